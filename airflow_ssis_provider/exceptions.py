@@ -47,3 +47,7 @@ class ExpressionError(SsisError):
         line = self.text[start : position + _EXCERPT].partition("\n")[0].replace("\t", " ").rstrip()
         caret = "" if self.position is None else f"\n    {' ' * (position - start)}^"
         return f"{headline}\n    {line}{caret}"
+
+
+class UnknownNameError(ExpressionError):
+    """No variable has this name."""

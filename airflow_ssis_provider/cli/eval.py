@@ -13,7 +13,7 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError, SsisError
 from airflow_ssis_provider.expressions import WSTR, DataType, cast_function, compile_javascript, variable_type
-from airflow_ssis_provider.model.evaluate import compile_standalone
+from airflow_ssis_provider.model.evaluate import compile_standalone, run_standalone
 from airflow_ssis_provider.model.variables import PackageVariable
 
 _JAVASCRIPT_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", type(None): "null"}
@@ -70,7 +70,7 @@ def _guess(text: str, language: str) -> Any:
 
 def _ssis(text: str, variables: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     expression, values = compile_standalone(text, variables)
-    value = expression.run(values)
+    value = run_standalone(expression, values)
     written = "NULL" if value is None else _written(value, expression.type)
     if isinstance(value, dt.date | dt.time):
         value = value.isoformat()
@@ -81,6 +81,8 @@ def _ssis(text: str, variables: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 
 def _written(value: Any, data_type: DataType) -> str:
+    if isinstance(value, dt.datetime) and value.tzinfo and data_type.kind != "DT_DBTIMESTAMPOFFSET":
+        return value.isoformat(" ")
     return value.hex().upper() if isinstance(value, bytes) else cast_function(data_type, WSTR)(value)
 
 

@@ -30,6 +30,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "on_truncation": _DISPOSITIONS,
     "function": get_args(parts.Function),
     "no_match": ("error", "redirect"),
+    "overwrite": (True, False, "once"),
     "how": ("inner", "left", "full"),
 }
 _LISTS = (

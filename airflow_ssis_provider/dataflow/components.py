@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal
 
+from airflow_ssis_provider.engine.built_path import PATH
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.steps.paths import PathMap
 
@@ -367,12 +368,14 @@ class FlatFileDestination(Destination, FlatFile):
     """
     Writes a delimited, fixed-width or ragged-right file.
 
-    :param overwrite: replace the file; otherwise add to it
+    :param overwrite: True replaces the file each time, False adds to it, and ``"once"`` replaces only what was there
+        before this run. By default rejected rows are written ``"once"``, and it is an error to write others twice.
     :param preamble: text to write before the header
     :param locale: how to write numbers and dates
     """
 
-    overwrite: bool = True
+    path: str = field(metadata=PATH)
+    overwrite: bool | Literal["once"] | None = None
     preamble: str = ""
     locale: str | None = None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,17 +12,21 @@ from typing import Any
 
 from airflow_ssis_provider.dataflow import components as parts
 from airflow_ssis_provider.dataflow.checks import check
-from airflow_ssis_provider.dataflow.components import OUTPUT, Component, Input
+from airflow_ssis_provider.dataflow.components import ERROR, NO_MATCH, OUTPUT, Component, Input
 from airflow_ssis_provider.dataflow.schema import Schema, listed
-from airflow_ssis_provider.dataflow.shapes import Given, Shape, output_names, shape_of
+from airflow_ssis_provider.dataflow.shapes import Given, Shape, declared, output_names, shape_of
 from airflow_ssis_provider.engine.databases import Database
+from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.steps.options import is_computed
 from airflow_ssis_provider.steps.paths import check_paths
 
 MAX_COMPONENTS = 250  # a batch passes down a chain of them by nested calls
+_DISPOSITIONS = ("on_error", "on_truncation")
 Port = tuple[str, str]
 
 
@@ -32,12 +37,16 @@ class Node:
         self.component = component
         self.inputs = inputs
         self.site = site
+        self.carries_rejects = False  # all its rows are ones that a component before it has turned away
         self._known: tuple[Any, Shape | None] = (None, None)
         settings: Any = component
         if isinstance(component, parts.Sql):
             self.database = Database.of(component.conn_id, component.database)
             self.session = self.database.prepare(site, join=not isinstance(component, parts.Query))
             settings = dataclasses.replace(component, conn_id="", database=None)
+            site.sends_sql(fixed=not any(is_computed(getattr(component, name, None)) for name in ("sql", "table")))
+        if isinstance(component, parts.FlatFileDestination) and not site.ssis_rules:
+            _check_writers(component, site)
         if isinstance(component, parts.File):
             check_paths(site, component.paths)
         self.current: Callable[[Run], Any] = site.settings(settings)
@@ -53,6 +62,28 @@ class Node:
         if key != self._known[0]:
             self._known = (key, shape_of(self.component, Given(self.site.scope, inputs, found)))
         return self._known[1]
+
+
+def _check_writers(destination: parts.FlatFileDestination, site: Site) -> None:
+    """Parallel iterations cannot tell which of them is the first to write a file."""
+    for above in site.outward():
+        above.writes.add(FILES)
+    loop = next((above for above in site.outward() if above.parallel), None)
+    if loop is None or destination.overwrite not in (None, "once"):
+        return
+    path: object = destination.path
+    if isinstance(path, Expr):
+        varies = any(map(loop.owns, site.expression(path.text, "path").reads))
+    elif isinstance(path, Template) and isinstance(path.value, str):
+        found = filter(None, map(site.scope.find, re.findall(r"\w+", path.value)))
+        varies = "xcom_pull" in path.value or any(loop.owns(symbol.key) for symbol in found)
+    else:
+        varies = isinstance(path, Template)
+    if not varies:
+        raise DefinitionError(
+            f"the iterations of {loop.title} run in parallel, and would replace each other's file; "
+            "set overwrite=False to add to it, or put a variable of the loop's own in its path"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +109,9 @@ class DataFlow:
 
 
 def missing_extra(error: ModuleNotFoundError) -> StepError:
-    return StepError(f"a data flow needs {error.name}: pip install 'airflow-provider-ssis[dataflow]'", permanent=True)
+    return StepError(
+        f"a data flow needs {error.name}: pip install 'airflow-provider-ssis[dataflow]'", permanent=True, fatal=True
+    )
 
 
 def _named(components: Sequence[Component]) -> dict[str, Component]:
@@ -115,14 +148,32 @@ def _nodes(components: dict[str, Component], site: Site) -> list[Node]:
         raise DefinitionError(f"its components feed each other in a circle: {' > '.join(error.args[1])}") from None
     nodes: list[Node] = []
     schemas: dict[Port, Schema] = {}
+    rejecting: set[str] = set()
+    read = {port for fed in feeds.values() for port in fed}
     for name in order:
         with _blaming(name, site):
             nodes.append(node := Node(components[name], feeds[name], site))
+            if node.inputs and all(output in (ERROR, NO_MATCH) or by in rejecting for by, output in node.inputs):
+                node.carries_rejects = True
+                rejecting.add(name)
+            if not site.ssis_rules:
+                _check_redirects(node.component, read)
             if all(port in schemas for port in node.inputs) and (
                 shape := node.shape([schemas[p] for p in node.inputs])
             ):
                 schemas.update({(name, output): schema for output, schema in shape.outputs.items()})
     return nodes
+
+
+def _check_redirects(component: Component, read: set[Port]) -> None:
+    ways = {getattr(each, kind, None) for each in (component, *declared(component).values()) for kind in _DISPOSITIONS}
+    used = [ERROR] * ("redirect" in ways) + [NO_MATCH] * (getattr(component, "no_match", None) == "redirect")
+    for output in used:
+        if (component.name, output) not in read:
+            raise DefinitionError(
+                f"it redirects rows to {output!r}, which nothing reads, so they would vanish; send them to a "
+                f'destination with input="{component.name}.{output}", or to a Multicast if they are to be dropped'
+            )
 
 
 def _inputs(component: Component, before: str | None) -> Sequence[Input]:

@@ -41,6 +41,7 @@ class Formula:
 @dataclass(frozen=True)
 class _Columns:
     schema: Schema
+    ssis_rules = False  # only the variables' are asked for
 
     def find(self, name: str) -> Symbol | None:
         # SSIS writes Source.Name where two sources have the name.

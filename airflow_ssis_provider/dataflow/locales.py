@@ -9,9 +9,18 @@ from typing import Any, NamedTuple
 
 from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, TEXTS, unlimited
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
-from airflow_ssis_provider.expressions import WSTR, DataType, cast_function
+from airflow_ssis_provider.expressions import WSTR, DataType, TruncationError, cast_function
+from airflow_ssis_provider.expressions.dates import without_zone
 from airflow_ssis_provider.expressions.errors import show
-from airflow_ssis_provider.expressions.types import DATES, DECIMALS, FLOATS, NUMBERS, STRINGS, encoding
+from airflow_ssis_provider.expressions.types import (
+    DATES,
+    DECIMALS,
+    FLOATS,
+    NAIVE_TIMESTAMPS,
+    NUMBERS,
+    STRINGS,
+    encoding,
+)
 
 Cast = Callable[[Any], Any]
 
@@ -84,11 +93,29 @@ def flow_cast(source: DataType, target: DataType, locale: str | None = None, cut
     if target.kind in TEXTS or (cut and target.kind == "DT_BYTES"):
         whole = unlimited(target)
         fit = _cutter(target) if cut else cast_function(whole, target)
-        return _chain(cast_function(source, whole), _writer(source, locale), fit)
+        write = _chain(cast_function(source, whole), _writer(source, locale))
+        return _chain(_with_offset(write) if source.kind in NAIVE_TIMESTAMPS else write, fit)
     cast = cast_function(source, target)
     if source.kind in STRINGS and target.kind in NUMBERS:
         return _chain(_number_reader(locale), cast)
     return _chain(_date_reader(locale), cast) if source.kind in STRINGS and target.kind in DATES else cast
+
+
+def exact_cast(source: DataType, target: DataType, locale: str | None) -> Cast:
+    """Do as ``flow_cast`` does to a number, but refuse to drop a decimal place."""
+    cast, whole = flow_cast(source, target, locale), flow_cast(source, DataType("DT_NUMERIC"), locale)
+
+    def run(value: Any) -> Any:
+        if (result := cast(value)) != (given := whole(value)):
+            way = "round it in a DerivedColumn, or set on_truncation='ignore'"
+            raise TruncationError(f"truncation: {given:f} has more decimal places than {target}; {way}")
+        return result
+
+    return run
+
+
+def _with_offset(write: Cast) -> Cast:
+    return lambda moment: f"{write(without_zone(moment))} {moment.isoformat(timespec='seconds')[19:]}".rstrip()
 
 
 def _chain(*casts: Cast | None) -> Cast:

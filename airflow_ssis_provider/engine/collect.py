@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from airflow_ssis_provider.engine.copies import plain_copy
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.engine.view import with_variables
+from airflow_ssis_provider.engine.view import as_one_change, with_variables
 from airflow_ssis_provider.model.nodes import Loop
 
 
@@ -25,8 +25,8 @@ def collector(site: Site, what: Any, body: list[Executable]) -> Callable[[Run], 
 
     def collect(run: Run) -> Any:
         value = read(run)
-        run.values.refuse_secret(value, "collect= would store")
-        return copy.deepcopy(value) if isinstance(value, list | dict | set) else value
+        run.values.secrets.refuse(value, "collect= would store")
+        return plain_copy(value) if isinstance(value, list | dict | set) else value
 
     return collect
 
@@ -47,7 +47,7 @@ def _output(step: Executable) -> Callable[[Run], Any]:
 
 def _reader(site: Site, what: Any, steps: dict[str, Executable]) -> Callable[[Run], Any]:
     if callable(what):
-        return with_variables(what, site)
+        return as_one_change(with_variables(what, site))
     if isinstance(what, list | tuple):
         parts = {name: _reader(site, name, steps) for name in what}
         return lambda run: {name: read(run) for name, read in parts.items()}

@@ -81,6 +81,8 @@ def brief(value: Any, hide: Callable[[str], str] = str) -> str:
     """:param hide: masks secrets, which it could not do once they are cut"""
     if type(value) is int:
         return str(value)
+    if value is None:
+        return "NULL"
     text = " ".join(hide(str(value)).split()).removesuffix(" 00:00:00")
     return text if len(text) <= _LABEL_WIDTH else f"…{text[1 - _LABEL_WIDTH :]}"
 

@@ -25,7 +25,7 @@ class Fired(NamedTuple):
         """Count the handlers' errors with those of the event's source."""
         for handler in self.failed:
             outcome.errors += handler.errors
-            outcome.cause = outcome.cause or handler.cause
+            outcome.cause = handler.cause if handler.fatal and not outcome.fatal else outcome.cause or handler.cause
             if outcome.status is Status.FAILURE:
                 outcome.failures = [*outcome.failures, *handler.failures]
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import copy
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from airflow_ssis_provider.engine import events
+from airflow_ssis_provider.engine import events, faults
 from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome, StepError
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.exceptions import SsisError
-from airflow_ssis_provider.model.nodes import Event, Status, Transaction
+from airflow_ssis_provider.model.nodes import Event, Loop, Status, Step, Transaction
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
@@ -31,6 +31,7 @@ class Executable(ABC):
         self.node = node = site.node
         self.name = node.name
         self.plain = is_plain(node)
+        self.setups: Collection[str] = ()  # the siblings that set up for it, or that it tears down
         self.gated = not self.plain and node.join not in TRIGGER_RULES  # no trigger rule can decide for it
         # Its trigger rule could start it in a container that has not been entered.
         self.overrules_entry = node.join in TRIGGER_RULES and site.parent is not site.root
@@ -54,7 +55,7 @@ class Executable(ABC):
     def admit(self, run: Run, statuses: Mapping[str, Status]) -> Outcome | None:
         """Return None if the constraints let the node run, or else the outcome that it gets."""
         try:
-            status = decide(self.node, statuses, lambda text: self._guards[text](run.values))
+            status = decide(self.node, statuses, lambda text: self._guards[text](run.values), self.setups)
         except SsisError as error:
             return self.fail(run, error)
         return Outcome(status) if status else None
@@ -63,7 +64,7 @@ class Executable(ABC):
         """Run the node, or go on with it if it has a frame."""
         began = time.perf_counter()
         try:
-            if self.name not in frames and self.settings(run).disabled:
+            if self.name not in frames and self.is_disabled(run):
                 return Outcome(Status.SUCCESS)
             for observer in run.observers:
                 observer.node_started(run, self, frames)
@@ -82,6 +83,9 @@ class Executable(ABC):
             observer.node_ended(run, self, outcome, time.perf_counter() - began)
         return outcome
 
+    def is_disabled(self, run: Run) -> bool:
+        return self.settings(run).disabled or (run.left_out and self is run.root)
+
     def begin(self, run: Run) -> events.Fired | None:
         """Enter the node, and return what came of its OnPreExecute handlers."""
         if self.start_key in run.values.declared or self.site.handlers:
@@ -94,8 +98,9 @@ class Executable(ABC):
             raise run.interrupts.pending from error
         known = error if isinstance(error, StepError) else StepError("")
         message = str(error) if isinstance(error, SsisError) else f"{type(error).__name__}: {error}"
-        mask = run.values.mask
-        failure = Failure(self.site.path, mask(message), run.iterations(), mask(known.detail), known.permanent)
+        mask = run.values.secrets.mask
+        last = known.permanent or (isinstance(self.node, Step) and self.node.owns_retries)
+        failure = Failure(self.site.path, mask(message), run.iterations(), mask(known.detail), last, self._fatal(error))
         for observer in run.observers:
             observer.failed(run, self, failure, error)
         outcome = Outcome.failed(failure)
@@ -105,11 +110,19 @@ class Executable(ABC):
             fired.charge(outcome)
         return outcome
 
+    def _fatal(self, error: BaseException) -> bool:
+        site = self.site
+        if not (site.loop or isinstance(self.node, Loop)):
+            return False
+        # Elsewhere a missing table may be expected, as by a DROP that is allowed to fail.
+        suspect = site.fixed_sql and not site.ssis_rules and not self.node.force_result
+        return faults.is_fatal(error) or (bool(suspect) and faults.is_wrong_sql(error))
+
     def conclude(self, run: Run, outcome: Outcome) -> Outcome:
         """Apply the node's settings to the outcome of its work."""
         node = self.node
         retried = self is run.root and not run.final_try and outcome.cause and not outcome.cause.permanent
-        if node.force_result and outcome.status is not Status.SKIPPED and not retried:
+        if node.force_result and outcome.status is not Status.SKIPPED and not retried and not outcome.fatal:
             outcome = self._forced(run, outcome, node.force_result)
         if outcome.status is Status.FAILURE:
             node = self.settings(run) if node.fail_parent or node.fail_package else node
@@ -124,11 +137,16 @@ class Executable(ABC):
         """Prepare to try again what failed with this outcome."""
         run.values.restore(outcome.undo)
 
-    def transact(self, run: Run, frames: Frames, work: Callable[[], Outcome]) -> Outcome:
-        """Do some work all or nothing. If it is rolled back, so is the node's frame."""
+    def transact(
+        self, run: Run, frames: Frames, work: Callable[[], Outcome], tolerated: Callable[[], object] = bool
+    ) -> Outcome:
+        """
+        Do some work all or nothing. If it is rolled back, so is the node's frame.
+
+        :param tolerated: says whether work that has failed will be left at that, and not tried again
+        """
         values, before = run.values, self.bookmark(frames)
-        outer, values.undo = values.undo, {}
-        undo = values.undo
+        values.begin()
         run.atomic += 1
         run.databases.begin(self.site)
         committed = False
@@ -138,16 +156,18 @@ class Executable(ABC):
                 outcome = self._commit(run, outcome)
             committed = outcome.status is not Status.FAILURE
         except BaseException:
-            values.restore(undo)
+            values.take_back()
             raise
         finally:
             run.atomic -= 1
-            values.undo = outer
             if not committed:
                 run.databases.rollback(self.site)
                 before()
-        if not committed:
-            outcome.undo = undo
+        if committed or tolerated():
+            values.keep()
+        else:
+            values.let_stand()  # as in SQL, variables outlast a rollback
+            outcome.undo = values.abandon()
         return outcome
 
     def bookmark(self, frames: Frames) -> Callable[[], None]:

@@ -41,6 +41,13 @@ class Host(Protocol):
     def started(self) -> datetime:
         """When the run began, or began again after a clear."""
 
+    @property
+    def is_rerun(self) -> bool:
+        """Whether the run only makes up for the items that failed in another."""
+
+    def has_written(self, key: str) -> bool:
+        """Whether a task that is not before or after this one has left the value with this key."""
+
     def connection(self, conn_id: str) -> Any:
         """Return the Airflow Connection with this id, or raise RunError."""
 
@@ -58,3 +65,6 @@ class Host(Protocol):
 
     def render(self, value: Any, site: Site, run: Run) -> Any:
         """Render the value of a ``Template``."""
+
+    def render_path(self, value: Any, site: Site, run: Run) -> Any:
+        """Do as ``render`` does, but give a ``BuiltPath`` for Jinja text."""

@@ -68,7 +68,7 @@ class Interrupts:
             self.cancel, self._exposed = None, False
 
     @contextmanager
-    def after(self, seconds: float, reason: TimedOut) -> Iterator[None]:
+    def after(self, seconds: float, reason: Interrupted) -> Iterator[None]:
         timer = threading.Timer(seconds, self.request, [reason])
         timer.start()
         try:

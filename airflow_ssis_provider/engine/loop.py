@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
 from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome, StepError
-from airflow_ssis_provider.engine.position import Frame, place
+from airflow_ssis_provider.engine.position import Frame, item_digest, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.site import Site
@@ -42,6 +42,7 @@ class LoopExecutable(SequenceExecutable):
         self._scratch_keys: list[str] = []
 
     def complete(self) -> None:
+        super().complete()
         node = self.node
         if node.collect not in (None, False):
             self._collect = collector(self.site, node.collect, self.children)
@@ -56,7 +57,7 @@ class LoopExecutable(SequenceExecutable):
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self.name not in frames:
-            frame = Frame()
+            frame = Frame(listed=run.listed if self is run.root else ())
             if self is run.root and run.replay is not None:
                 self.driver.replay(run, frame, run.replay)
             else:
@@ -79,7 +80,7 @@ class LoopExecutable(SequenceExecutable):
 
     def label(self, run: Run, frame: Frame) -> str:
         try:
-            return run.values.mask(self.driver.label(run, frame))
+            return run.values.secrets.mask(self.driver.label(run, frame))
         except SsisError:
             return f"iteration={frame.index + 1}"
 
@@ -105,8 +106,14 @@ class LoopExecutable(SequenceExecutable):
         run.values[self._number_key] = frame.index + 1
         self.driver.bind(run, frame)
 
-    def outputs(self, run: Run, frame: Frame | None) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return the summary that every loop has, and the output in the shape of this kind of loop."""
+    def outputs(
+        self, run: Run, frame: Frame | None, earlier: Iterable[dict[str, Any]] = ()
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """
+        Return the summary that every loop has, and the output in the shape of this kind of loop.
+
+        :param earlier: failures of other runs, to list after its own
+        """
         frame = frame or Frame(stopped="it is disabled")
         failures = [*frame.failures, *(failure for child in frame.outcomes.values() for failure in child.failures)]
         summary = {
@@ -114,7 +121,7 @@ class LoopExecutable(SequenceExecutable):
             "stopped": frame.stopped or "an iteration failed",
             "variables": run.values.visible(self.site.scope),
             "collected": list(frame.collected),
-            "failures": [failure.summary() for failure in failures],
+            "failures": [*(failure.summary() for failure in failures), *earlier],
         }
         return summary, self.driver.output(run, frame, summary)
 
@@ -148,7 +155,7 @@ class LoopExecutable(SequenceExecutable):
             message = f"its iterations have had {frame.errors} errors, and max_error_count is {allowed}"
             raise StepError(message, permanent=True)
         if not self.driver.enter(run, frame):
-            frame.stopped = run.values.mask(self.driver.reason(run, frame))
+            frame.stopped = run.values.secrets.mask(self.driver.reason(run, frame))
             return False
         if (limit := self.limit(run)) and frame.index >= limit:
             message = f"the loop has not ended after max_iterations={limit:,}; check its condition or raise the limit"
@@ -194,9 +201,9 @@ class LoopExecutable(SequenceExecutable):
     def _body(self, run: Run, frame: Frame) -> Outcome:
         outcome = self.run_children(run, frame)
         if outcome.jump is Jump.BREAK and self.node.parallel:
-            raise StepError("BreakLoop cannot stop iterations that run in parallel", permanent=True)
+            raise StepError("BreakLoop cannot stop iterations that run in parallel", permanent=True, fatal=True)
         if self.site.parallel and (changed := [key for key in run.values.changed() if not self.site.owns(key)]):
-            raise StepError(self.site.sharing(self.site.short_name(changed[0])), permanent=True)
+            raise StepError(self.site.sharing(self.site.short_name(changed[0])), permanent=True, fatal=True)
         return outcome
 
     def _transact_body(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
@@ -210,12 +217,14 @@ class LoopExecutable(SequenceExecutable):
                 return replace(outcome, status=Status.FAILURE)
             return outcome
 
-        outcome = self.transact(run, frames, attempt)
+        outcome = self.transact(run, frames, attempt, lambda: tolerated)
         return tolerated or outcome
 
     def _leave(self, run: Run, frame: Frame, outcome: Outcome) -> None:
         collects = self._collect and not outcome.errors and outcome.jump is not Jump.CONTINUE
         result = self._collect(run) if self._collect and collects else None
+        if frame.listed and (digest := item_digest(self.driver.item(run, frame))) in frame.listed:
+            frame.run_again += (digest,)
         replays = outcome.failures and self is run.root and self.driver.replays
         item = self.driver.item(run, frame) if replays else None
         if outcome.jump in (Jump.BREAK, Jump.HALT):

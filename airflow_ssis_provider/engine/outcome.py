@@ -59,12 +59,14 @@ class StepError(RunError):
 
     :param detail: what was attempted, such as the SQL as sent
     :param permanent: trying again would not help
+    :param fatal: it is no fault of the item, so no loop tolerates it
     """
 
-    def __init__(self, message: str, *, detail: str = "", permanent: bool = False) -> None:
+    def __init__(self, message: str, *, detail: str = "", permanent: bool = False, fatal: bool = False) -> None:
         super().__init__(message)
         self.detail = detail
         self.permanent = permanent
+        self.fatal = fatal
 
 
 @Codec.register
@@ -87,6 +89,7 @@ class Failure:
     iterations: tuple[Iteration, ...] = ()
     detail: str = ""
     permanent: bool = False
+    fatal: bool = False
 
     def __str__(self) -> str:
         places = [
@@ -121,6 +124,10 @@ class Outcome:
     skips: tuple[str, ...] = ()
     fails_parent: bool = False
     undo: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def fatal(self) -> bool:
+        return bool(self.cause and self.cause.fatal)
 
     @classmethod
     def failed(cls, failure: Failure) -> Outcome:

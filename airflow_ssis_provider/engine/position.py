@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,8 @@ class Frame:
     :param stopped: why the loop ended
     :param state: whatever the loop's driver keeps, such as the snapshot of its items
     :param failed_items: what the driver needs to run the iterations with ``failures`` again
+    :param listed: the ``item_digest`` of each item that has failed in an earlier run
+    :param run_again: those of them that have had an iteration
     """
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -41,6 +44,8 @@ class Frame:
     collected: Recordset = field(default_factory=Recordset)
     failures: Recordset = field(default_factory=Recordset)
     failed_items: Recordset = field(default_factory=Recordset)
+    listed: Collection[str] = ()
+    run_again: tuple[str, ...] = ()
 
     def end_pass(self) -> None:
         self.outcomes.clear()
@@ -75,6 +80,17 @@ class Position:
     commits: int = 0
     horizon: int = 0
     skips: dict[str, Failure] = field(default_factory=dict)
+
+
+def item_digest(item: Any) -> str:
+    return hashlib.blake2b(repr(_text_of(item)).encode(), digest_size=8).hexdigest()
+
+
+def _text_of(item: Any) -> Any:
+    """The same, whether or not the item has been stored on the way."""
+    if isinstance(item, dict):
+        return sorted((str(key), _text_of(value)) for key, value in item.items())
+    return list(map(_text_of, item)) if isinstance(item, list | tuple) else str(item)
 
 
 def place(iterations: Sequence[Iteration]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 
@@ -13,42 +13,91 @@ from airflow_ssis_provider.model.nodes import Constraint, Node, Status
 _RAN = (Status.SUCCESS, Status.FAILURE, Status.COMPLETION)
 _BAD = (Status.FAILURE, Status.BLOCKED)
 
-# Airflow's trigger rules, from the numbers of sources that succeeded, failed and were skipped.
-TRIGGER_RULES: dict[str, Callable[[int, int, int], bool]] = {
-    "all_done": lambda good, bad, skipped: True,
-    "always": lambda good, bad, skipped: True,
-    "all_done_setup_success": lambda good, bad, skipped: good + bad > 0,
-    "all_done_min_one_success": lambda good, bad, skipped: good > 0 and not skipped,
-    "all_failed": lambda good, bad, skipped: not good and not skipped,
-    "all_skipped": lambda good, bad, skipped: not good and not bad,
-    "one_success": lambda good, bad, skipped: good > 0,
-    "one_failed": lambda good, bad, skipped: bad > 0,
-    "one_done": lambda good, bad, skipped: good + bad > 0,
-    "none_failed": lambda good, bad, skipped: not bad,
-    "none_failed_min_one_success": lambda good, bad, skipped: good > 0 and not bad,
-    "none_skipped": lambda good, bad, skipped: not skipped,
+TEARDOWN = "all_done_setup_success"
+_GOOD, _FAILED, _BLOCKED, _SKIPPED = Status.SUCCESS, Status.FAILURE, Status.BLOCKED, Status.SKIPPED
+
+_Rule = Callable[[set[Status]], Status | None]
+
+
+def _one_success(seen: set[Status]) -> Status | None:
+    return None if _GOOD in seen else _SKIPPED if seen == {_SKIPPED} else _BLOCKED
+
+
+def _none_failed(seen: set[Status]) -> Status | None:
+    return None if seen.isdisjoint(_BAD) else _BLOCKED
+
+
+def _skipped_unless(holds: Callable[[set[Status]], object]) -> _Rule:
+    return lambda seen: None if holds(seen) else _SKIPPED
+
+
+# Airflow's trigger rules: from the statuses among the sources, None to run, or else the status to take.
+TRIGGER_RULES: dict[str, _Rule] = {
+    "all_done": lambda seen: None,
+    "always": lambda seen: None,
+    TEARDOWN: _one_success,  # of its setups alone
+    "all_done_min_one_success": lambda seen: _SKIPPED if _SKIPPED in seen else _one_success(seen),
+    "all_failed": _skipped_unless(lambda seen: seen <= {_FAILED, _BLOCKED}),
+    "all_skipped": _skipped_unless(lambda seen: seen == {_SKIPPED}),
+    "one_success": _one_success,
+    "one_failed": _skipped_unless(lambda seen: seen & {_FAILED, _BLOCKED}),
+    "one_done": _skipped_unless(lambda seen: seen & {_GOOD, _FAILED}),
+    "none_failed": _none_failed,
+    "none_failed_min_one_success": lambda seen: _none_failed(seen) or _one_success(seen),
+    "none_skipped": _skipped_unless(lambda seen: _SKIPPED not in seen),
 }
 
 
-def decide(node: Node, statuses: Mapping[str, Status], holds: Callable[[str], bool]) -> Status | None:
+def decide(
+    node: Node, statuses: Mapping[str, Status], holds: Callable[[str], bool], setups: Collection[str] = ()
+) -> Status | None:
     """
     Return None if the node runs, or else the status that it gets.
 
-    :param statuses: the status of each constraint's source
+    :param statuses: the status of each constraint's source, and of each setup
     :param holds: evaluates a constraint's expression
     """
     if not node.constraints:
         return None
-    sources = Counter(statuses[constraint.source] for constraint in node.constraints)
-    bad = sum(sources[status] for status in _BAD)
+    seen = _among(statuses, [constraint.source for constraint in node.constraints])
+    if node.join == TEARDOWN:
+        return _one_success(_among(statuses, setups)) if setups else None
+    indirect = _among(statuses, set(setups).difference(constraint.source for constraint in node.constraints))
+    if indirect - {_GOOD} and node.join != "always":
+        return _none_failed(indirect) or _SKIPPED
     if node.join in TRIGGER_RULES:
-        runs = TRIGGER_RULES[node.join](sources[Status.SUCCESS], bad, sources[Status.SKIPPED])
-    else:
-        join = all if node.join == "all" else any
-        runs = join(_satisfied(constraint, statuses[constraint.source], holds) for constraint in node.constraints)
-    if runs:
+        return TRIGGER_RULES[node.join](seen | {_GOOD} if node.outside_source else seen)
+    join = all if node.join == "all" else any
+    if join(_satisfied(constraint, statuses[constraint.source], holds) for constraint in node.constraints):
         return None
-    return Status.BLOCKED if bad else Status.SKIPPED
+    return _none_failed(seen) or _SKIPPED
+
+
+def _among(statuses: Mapping[str, Status], names: Iterable[str]) -> set[Status]:
+    return {_GOOD if statuses[name] is Status.COMPLETION else statuses[name] for name in names}
+
+
+def ancestors(ordered: Iterable[Node]) -> dict[str, set[str]]:
+    """Name all that comes before each of some siblings, which are ``in_order``."""
+    found: dict[str, set[str]] = {}
+    for node in ordered:
+        found[node.name] = {name for c in node.constraints for name in (c.source, *found[c.source])}
+    return found
+
+
+def find_setups(ordered: list[Node]) -> dict[str, set[str]]:
+    """As in Airflow, a setup is for what comes between it and its teardowns, or with none for all that follows it."""
+    setups = {node.name for node in ordered if node.setup}
+    if not setups:
+        return {}
+    before = ancestors(ordered)
+    torn = {n.name: setups & {c.source for c in n.constraints} for n in ordered if n.join == TEARDOWN}
+
+    def covers(setup: str, name: str) -> bool:
+        teardowns = [teardown for teardown, own in torn.items() if setup in own]
+        return not teardowns or any(name in before[teardown] for teardown in teardowns)
+
+    return {name: {each for each in setups & earlier if covers(each, name)} for name, earlier in before.items()} | torn
 
 
 def needs_success(node: Node) -> bool:

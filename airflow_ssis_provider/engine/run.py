@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from airflow_ssis_provider.engine.outcome import Iteration, Outcome
 from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.values import Values
 from airflow_ssis_provider.expressions import TIME_ZONE
-from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.model.nodes import Status, Step
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.executable import Executable
@@ -64,9 +64,11 @@ class Run:
         self.root = root
         self.host = host
         self.values = Values(root.site.scope.by_key, host.secret)
+        self.values.tracks = not isinstance(root.node, Step)
         self.take_up(position or Position())
         self.ledger: Ledger | None = None
         self.replay: Recordset | None = None  # the ``failed_items`` of another run, for a root loop to run instead
+        self.listed: Collection[str] = ()  # see ``Frame``; likewise for a root loop
         self.observers = list(observers)
         self.interrupts = interrupts or Interrupts()
         self.databases = Databases(self)
@@ -75,7 +77,9 @@ class Run:
         self.atomic = 0  # above 0 within a transaction or an event handler, where no position is valid
         self.shielded = False
         self.unsaved = False
+        self.left_out = False  # the root counts as disabled
         self.final_try = True  # until then a failure of the root is left to be retried, not forced into success
+        self.clears = ""  # changes when someone clears the task, but not when it is retried
         self._save = save
         self._save_at = time.monotonic() + SAVE_INTERVAL
         self._last_save = (time.monotonic(), sys.maxsize)
@@ -180,7 +184,7 @@ class Run:
 
     def hide(self, text: str) -> str:
         """Mask every secret in text that people will see."""
-        return self.host.redact(self.values.mask(text))
+        return self.host.redact(self.values.secrets.mask(text))
 
     def iterations(self) -> tuple[Iteration, ...]:
         return tuple(loop.iteration(self, frame) for loop, frame in self.loops)

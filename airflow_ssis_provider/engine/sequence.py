@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from airflow_ssis_provider.engine.events import Fired
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.outcome import Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
+from airflow_ssis_provider.engine.precedence import TEARDOWN, ancestors, find_setups
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.nodes import Node, Sequence, Status
@@ -26,6 +27,9 @@ class SequenceExecutable(Executable):
 
     def complete(self) -> None:
         """Check what can only be checked once the children are compiled."""
+        setups = find_setups([child.node for child in self.children])
+        for child in self.children:
+            child.setups = setups.get(child.name, ())
 
     def begin(self, run: Run) -> Fired | None:
         if self.site.parent and not self.node.keeps_variables:
@@ -49,12 +53,24 @@ class SequenceExecutable(Executable):
                 outcome = outcomes[child.name] = outcome or child.execute(run, frame.children)
                 if frame.children and outcome.status is not Status.FAILURE:
                     frame.children.pop(child.name, None)
+                if outcome.status is Status.FAILURE and self._awaits_retry(run, outcome):
+                    clean = False
+                    break
             if outcome.status is not Status.SUCCESS or outcome.failures or outcome.errors or outcome.skips:
                 clean = False
             if outcome.jump:
                 clean = False
                 break
         return Outcome(Status.SUCCESS) if clean else self.judge(run, outcomes, frame.errors)
+
+    def _awaits_retry(self, run: Run, failed: Outcome) -> bool:
+        """Like a task that is up for retry, such a step has not failed yet as far as those after it can tell."""
+        if run.final_try or run.shielded or not failed.cause:
+            return False
+        if not failed.fatal and not (failed.errors and _tolerates_nothing(self.site, run.root.site)):
+            return False
+        run.final_try = failed.cause.permanent
+        return not run.final_try
 
     def judge(self, run: Run, outcomes: Mapping[str, Outcome], earlier_errors: int = 0) -> Outcome:
         """Give the outcome of one pass over the children."""
@@ -63,7 +79,8 @@ class SequenceExecutable(Executable):
         failures = [failure for outcome in ended for failure in outcome.failures]
         jump = next((outcome.jump for outcome in ended if outcome.jump), None)
         failed = [outcome for outcome in ended if outcome.status is Status.FAILURE]
-        fatal = [outcome for outcome in failed if outcome.fails_parent or outcome.jump is Jump.HALT]
+        fatal = [outcome for outcome in ended if outcome.fatal]
+        fatal += [outcome for outcome in failed if outcome.fails_parent or outcome.jump is Jump.HALT]
         limit = self.settings(run).max_error_count
         if not fatal and not (errors and 0 < limit <= earlier_errors + errors):
             return Outcome(Status.SUCCESS, errors, failures=failures, jump=jump)
@@ -71,6 +88,8 @@ class SequenceExecutable(Executable):
         if cause is None and failures:
             note = f"errors count in every container above, so {self.site.title} needs a max_error_count too"
             cause = replace(failures[-1], message=f"{failures[-1].message} ({note})", permanent=True)
+        if cause and any(outcome.cause and outcome.cause.permanent for outcome in failed):
+            cause = replace(cause, permanent=True)  # a retry would run that step again too
         return Outcome(Status.FAILURE, errors, cause, failures, jump if jump is Jump.HALT else None)
 
     def reopen(self, run: Run, frames: Frames, outcome: Outcome) -> None:
@@ -96,22 +115,52 @@ class SequenceExecutable(Executable):
                 outcome and after and (outcome.status in _NOT_RUN or _on_failure_path(child.node, stale, failed))
             ):
                 stale.add(child.name)
-        return stale
+        return stale | self._torn_down(outcomes, stale)
+
+    def _torn_down(self, outcomes: Mapping[str, Outcome], stale: set[str]) -> set[str]:
+        """Name the setups that must run again, with their teardowns, as work that needs them is to be repeated."""
+        teardowns = [child for child in self.children if child.node.join == TEARDOWN and child.name in outcomes]
+        ran = [child for child in teardowns if outcomes[child.name].status not in _NOT_RUN]
+        before = ancestors(child.node for child in self.children) if ran else {}
+        again: set[str] = set()
+        for _ in ran:  # a setup that runs again may need another
+            work = (stale | again).difference(child.name for child in teardowns)
+            for teardown in ran:
+                if any(name in teardown.setups or not before[name].isdisjoint(teardown.setups) for name in work):
+                    again |= {teardown.name, *teardown.setups}
+        return again
 
     @staticmethod
     def _admit(run: Run, child: Executable, frame: Frame) -> Outcome | None:
         if child.name in frame.admitted:
             return None
-        own, outcomes = f"{child.site.path}.", frame.outcomes
+        outcomes, skips = frame.outcomes, {path for outcome in frame.outcomes.values() for path in outcome.skips}
         refusal: Outcome | None = Outcome(Status.SKIPPED)
-        if not any(f"{path}.".startswith(own) for outcome in outcomes.values() for path in outcome.skips):
-            refusal = child.admit(run, {c.source: outcomes[c.source].status for c in child.node.constraints})
+        if not skips or skips.isdisjoint(each.site.path for each in walk(child)):
+            names = (*(constraint.source for constraint in child.node.constraints), *child.setups)
+            refusal = child.admit(run, {name: outcomes[name].status for name in names})
         if refusal:
             for observer in run.observers:
                 observer.node_ended(run, child, refusal, 0)
         else:
             frame.admitted.add(child.name)
         return refusal
+
+
+def walk(executable: Executable) -> Iterator[Executable]:
+    yield executable
+    for child in executable.children if isinstance(executable, SequenceExecutable) else ():
+        yield from walk(child)
+
+
+def _tolerates_nothing(container: Site, root: Site) -> bool:
+    """Whether one error in a container is sure to fail the whole run."""
+    for site in container.outward():
+        if isinstance(site.node, Sequence) and site.node.max_error_count != 1:
+            return False
+        if site is root or site.node.force_result:
+            return site is root
+    return False
 
 
 def _on_failure_path(node: Node, stale: set[str], failed: set[str]) -> bool:

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from airflow_ssis_provider.engine.built_path import BuiltPath
 from airflow_ssis_provider.engine.system import system_variables
 from airflow_ssis_provider.engine.values import Values
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
 from airflow_ssis_provider.expressions import (
     BOOL,
     Expression,
@@ -19,6 +20,7 @@ from airflow_ssis_provider.expressions import (
     compile_expression,
     infer_variable_type,
 )
+from airflow_ssis_provider.expressions.pieces import pieces
 from airflow_ssis_provider.model.nodes import Event, Loop, Node, Sequence, Transaction, child_path
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
@@ -49,7 +51,8 @@ class Site:
         self.path: str = child_path(parent.path, node.name) if parent else ""
         self.title = f"{node.kind} {self.path!r}" if parent else "the package"
         own = system_variables(node, self.path, event) | dict(node.variables)
-        self.scope: Scope = Scope(own, self.path, parent.scope if parent else None)
+        self.ssis_rules: bool = bool(parent and parent.ssis_rules) if node.ssis_rules is None else node.ssis_rules
+        self.scope: Scope = Scope(own, self.path, parent.scope if parent else None, self.ssis_rules)
         self.handlers: dict[Event, Executable] = {}
         self.transaction: Site | None = self._transaction_owner()
         self.loop: Site | None = (parent if isinstance(parent.node, Loop) else parent.loop) if parent else None
@@ -57,6 +60,8 @@ class Site:
         self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write
         self.databases: set[Any] = set()  # likewise the databases that it uses
         self.ledgers: set[Any] = set()  # and those that it writes to exactly once
+        self.fixed_sql: bool | None = None  # whether all its SQL, and where that goes, is the same for every item
+        self.lends_copies = False  # its Python code may change a list without calling the list's methods
         self.recorded = False  # its transaction commits the position too
         self.control_keys: frozenset[str] = frozenset()  # the keys that decide how often a loop runs
         self.needs_one_process = isinstance(node, Sequence) and node.retain_connection
@@ -110,11 +115,11 @@ class Site:
         """
         if name not in self._writers:
             variable = self.variable(name)
-            key, coerce = self._claim(variable.symbol, control), variable.type.coerce
+            key, coerce, rules = self._claim(variable.symbol, control), variable.type.coerce, variable.ssis_rules
 
             def write(values: Values, value: Any) -> None:
                 try:
-                    values.set(key, coerce(value))
+                    values.set(key, coerce(value, rules))
                 except ExpressionError as error:
                     error.where = f"variable {shorten(variable.symbol.name)!r}"
                     raise
@@ -149,23 +154,38 @@ class Site:
         return Assigner(self._claim(assignment.target, control), assignment.value)
 
     def setting(self, value: Any, part: str, kind: type | None = None) -> Callable[[Run], Any]:
-        """Return a function that gives a setting's value now, be it a constant, an ``Expr`` or a ``Template``."""
-        if isinstance(value, Expr) and (convert := value.convert):
-            text = self.setting(Expr(value.text), part, str)
-            return lambda run: convert(text(run) or "")
+        """
+        Return a function that gives a setting's value now, be it a constant, an ``Expr`` or a ``Template``.
+
+        :param kind: the class to convert it to, which leaves no room for NULL; ``BuiltPath`` for a path
+        """
         if isinstance(value, Expr):
-            cast_to = infer_variable_type(kind).data_type if kind else None
-            evaluate = self.expression(value.text, f"expression for {part}", cast_to=cast_to).run
+            return self._computed(value, f"expression for {part}", kind)
+        if not isinstance(value, Template):
+            return lambda run: value
+        if kind is BuiltPath:
+            return lambda run: run.host.render_path(value.value, self, run)
+        if kind not in (bool, int, float):
+            return lambda run: run.host.render(value.value, self, run)
+        coerce = infer_variable_type(kind).coerce
+        return lambda run: _present(coerce(run.host.render(value.value, self, run)), part)
+
+    def _computed(self, given: Expr, part: str, kind: type | None) -> Callable[[Run], Any]:
+        kind = str if given.convert else kind
+        expression = self.expression(given.text, part, cast_to=infer_variable_type(kind).data_type if kind else None)
+        evaluate = expression.run
+        if convert := given.convert:
+            return lambda run: convert(evaluate(run.values) or "")
+        if kind is BuiltPath:
+            return lambda run: _present(evaluate(run.values), part) and BuiltPath(pieces(expression, run.values))
+        if kind is None or self.ssis_rules:
             return lambda run: evaluate(run.values)
-        if isinstance(value, Template):
-            coerce = infer_variable_type(kind if kind in (bool, int, float) else object).coerce
-            return lambda run: coerce(run.host.render(value.value, self, run))
-        return lambda run: value
+        return lambda run: _present(evaluate(run.values), part)
 
     def settings(self, given: T) -> Callable[[Run], T]:
         """Do as ``setting`` does for every field of a dataclass, casting to the first type in its annotation."""
         changing = {
-            field.name: self.setting(value, field.name, _KINDS.get(str(field.type).partition(" |")[0]))
+            field.name: self.setting(value, field.name, _kind_of(field))
             for field in dataclasses.fields(given)  # type: ignore[arg-type]
             if isinstance(value := getattr(given, field.name), Expr | Template)
         }
@@ -184,6 +204,14 @@ class Site:
     def uses(self, database: Any) -> None:
         for site in self.outward():
             site.databases.add((database, self.transaction))
+
+    def sends_sql(self, *, fixed: bool) -> None:
+        self.fixed_sql = fixed and self.fixed_sql is not False
+
+    def calls(self, function: Any) -> None:
+        """Note a user's function. ``heapq`` is the one usual way round a list's methods."""
+        names = (*getattr(function, "__globals__", ()), *getattr(getattr(function, "__code__", None), "co_names", ()))
+        self.lends_copies |= any(name.startswith("heap") for name in names)
 
     def owns(self, key: str) -> bool:
         return key.startswith((f"{self.path}/", f"{self.path}."))
@@ -226,6 +254,17 @@ class Assigner:
         if self.key is not None:
             values.set(self.key, result)
         return result
+
+
+def _kind_of(field: dataclasses.Field[Any]) -> type | None:
+    return BuiltPath if field.metadata.get("path") else _KINDS.get(str(field.type).partition(" |")[0])
+
+
+def _present(value: Any, part: str) -> Any:
+    """NULL would pass for a setting that was left out, and so for the default database, say."""
+    if value is None:
+        raise RunError(f"the {part} gave NULL; say what stands in for that, as with REPLACENULL()")
+    return value
 
 
 def _starts_afresh(node: Node) -> bool:

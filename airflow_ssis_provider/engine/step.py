@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine import events
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer, StepError
-from airflow_ssis_provider.engine.run import SAVE_INTERVAL, Run
+from airflow_ssis_provider.engine.run import SAVE_INTERVAL, Run, Suspended
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.nodes import Event, Status, Step
 
@@ -26,82 +26,88 @@ class StepExecutable(Executable):
         super().__init__(site)
         self._action: Callable[[Run], Any] = self.node.action.prepare(site)
         self._slow = True
+        self._tries = f"{site.path}/tries"
+        self._runs_once = self.node.owns_retries and not self.node.retry_delays
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self._slow and run.unsaved:
             run.save()  # or a hard kill during this step would repeat the steps before it
         began = time.monotonic()
-        outcome = self.transact(run, frames, lambda: self._try(run)) if self._transacted else self._try(run)
+        attempt = self._only_once if self._runs_once else self._with_retries if self.node.retry_delays else self._try
+        outcome = self.transact(run, frames, lambda: attempt(run)) if self._transacted else attempt(run)
         self._slow = time.monotonic() - began > SAVE_INTERVAL
         run.unsaved = True
         if outcome.status is Status.FAILURE and self._observed:
             events.fire(run, self.site, Event.TASK_FAILED, outcome.cause).charge(outcome)
         return outcome
 
-    def _try(self, run: Run) -> Outcome:
-        values = run.values
-        undo: dict[str, Any] = {}
-        if not run.atomic:
-            values.undo = undo
+    def _only_once(self, run: Run) -> Outcome:
+        """Leave word that it has begun, so that the task's retry does not run it again if the task is cut short."""
+        key = f"{self.site.path}/started"
+        if run.notes.pop(key, None) == run.clears:
+            return self.fail(run, StepError("it was cut short, and has retries=0; clear the task to run it again"))
+        if not run.final_try:
+            run.notes[key] = run.clears
+            run.save()
         try:
-            output = self._with_retries(run) if self.node.retry_delays else self._once(run)
-        except Steer as steer:
-            return self._steered(run, steer)
+            outcome = self._try(run)
+        except Suspended:
+            run.notes.pop(key, None)
+            raise
+        run.notes.pop(key, None)
+        return outcome
+
+    def _with_retries(self, run: Run) -> Outcome:
+        delays = self.node.retry_delays
+        while True:
+            if failed := run.notes.get(self._tries, 0):
+                run.wait(f"{self.site.path}/retry", delays[min(failed, len(delays)) - 1])
+            try:
+                outcome = self._try(run, may_retry=failed < len(delays))
+            except _Retry as retry:
+                masked = run.values.secrets.mask(str(retry.__cause__))
+                log.warning("Step %s failed on try %d of %d: %s", self.site.path, failed + 1, len(delays) + 1, masked)
+                run.notes[self._tries] = failed + 1
+            else:
+                run.notes.pop(self._tries, None)
+                return outcome
+
+    def _try(self, run: Run, may_retry: bool = False) -> Outcome:
+        values = run.values
+        values.begin()
+        try:
+            outcome = self._once(run)
+            values.keep()
         except (Exception, SystemExit) as error:
             if run.interrupts.pending and not run.shielded:
-                values.restore(undo)
-            values.undo = values.undo if run.atomic else {}
+                values.take_back()
+                raise run.interrupts.pending from error
+            if may_retry and not run.interrupts.pending and not (isinstance(error, StepError) and error.permanent):
+                values.take_back()
+                raise _Retry from error
+            if self.site.ssis_rules:
+                values.let_stand()
+            undo = values.abandon()
             outcome = self.fail(run, error)
             outcome.undo = undo
-            return outcome
         except BaseException:
-            values.restore(undo)
+            values.take_back()
             raise
-        if output is not None:
-            run.outputs[self.site.path] = output
-        return Outcome(Status.SUCCESS)
+        return outcome
 
-    def _steered(self, run: Run, steer: Steer) -> Outcome:
-        loop = self.site.loop
-        if steer.jump in (Jump.BREAK, Jump.CONTINUE) and loop is None:
-            return self.fail(run, StepError(f"{type(steer).__name__} was raised outside any loop", permanent=True))
-        return Outcome(steer.status, jump=steer.jump, skips=steer.skips)
-
-    def _with_retries(self, run: Run) -> Any:
-        delays, tries, pause = self.node.retry_delays, f"{self.site.path}/tries", f"{self.site.path}/retry"
-        while True:
-            if failed := run.notes.get(tries, 0):
-                run.wait(pause, delays[min(failed, len(delays)) - 1])
-            outer, run.values.undo = run.values.undo, {}  # within a transaction, the outer one goes back further
-            undo = run.values.undo
-            try:
-                output = self._once(run)
-            except Exception as error:
-                final = isinstance(error, Steer) or (isinstance(error, StepError) and error.permanent)
-                if final or failed >= len(delays) or run.interrupts.pending:
-                    run.notes.pop(tries, None)
-                    raise
-                masked = run.values.mask(str(error))
-                log.warning("Step %s failed on try %d of %d: %s", self.site.path, failed + 1, len(delays) + 1, masked)
-                run.notes[tries] = failed + 1
-                run.values.restore(undo)
-                undo.clear()
-            else:
-                run.notes.pop(tries, None)
-                return output
-            finally:
-                outer.update(undo | outer)
-                run.values.undo = outer
-
-    def _once(self, run: Run) -> Any:
+    def _once(self, run: Run) -> Outcome:
         try:
             output = self._timed(run)
-        finally:
+        except Steer as steer:
+            if steer.jump in (Jump.BREAK, Jump.CONTINUE) and self.site.loop is None:
+                raise StepError(f"{type(steer).__name__} was raised outside any loop", permanent=True) from None
+            return Outcome(steer.status, jump=steer.jump, skips=steer.skips)
+        if output is not None:
             if run.values.secrets:
-                run.values.refuse_added_secrets()
-        if run.values.secrets:
-            run.values.refuse_secret(output, "its output, which is stored, would hold")
-        return output
+                run.values.review()  # the output may be a variable's own list
+                run.values.secrets.refuse(output, "its output, which is stored, would hold")
+            run.outputs[self.site.path] = output
+        return Outcome(Status.SUCCESS)
 
     def _timed(self, run: Run) -> Any:
         if self.node.timeout is None:
@@ -115,3 +121,7 @@ class StepExecutable(Executable):
                 if run.interrupts.pending is not limit:
                     raise
                 raise StepError(f"it took longer than its timeout of {seconds:g} s") from error
+
+
+class _Retry(Exception):
+    """The step has failed, and has a try left."""

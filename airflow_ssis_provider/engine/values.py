@@ -1,29 +1,51 @@
-"""The values of a run's variables."""
+"""
+The values of a run's variables, and the taking back of what a piece of work has done to them.
+
+Python code never gets a list or a dict that could not be put back. It is lent a copy of a small one, and a large one
+is tracked.
+"""
 
 from __future__ import annotations
 
 import copy
-import json
-import time
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, quote_plus
 
+from airflow_ssis_provider.engine.copies import (
+    UntrackableError,
+    differs,
+    is_mutable,
+    is_small,
+    plain_copy,
+    track_added,
+    tracked_copy,
+)
+from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.secrets import Secrets
+from airflow_ssis_provider.engine.tracked import Edit, Tracked
 from airflow_ssis_provider.exceptions import ExpressionError, RunError
 from airflow_ssis_provider.expressions import TIME_ZONE
+from airflow_ssis_provider.model.codec import ATOMS
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
 
-MASK = "***"
-_LONG = 1_000
-_MUTABLE = (list, dict, set, deque, Recordset)
-_COPY_SHARE = 0.1  # of the time, for copying long values; copying one at every step would take quadratic time
-_COPY_CREDIT = 5.0
-_SHORT = 5  # as for Airflow's own masking: a shorter secret would be found in innocent text
-_HARMLESS = frozenset({int, float, bool, type(None)})
+Undo = dict[str, Any]  # by key, [the value before], or [] if there was none
+
+
+@dataclass(slots=True)
+class _Savepoint:
+    """
+    :param edits: how many there were when it was set
+    :param unwritten: the keys that had not been written until then
+    :param stands: what has been written since outlasts a failure, until the work is tried again
+    """
+
+    edits: int
+    before: Undo = field(default_factory=dict)
+    unwritten: list[str] = field(default_factory=list)
+    stands: bool = False
 
 
 class Values(dict[str, Any]):
@@ -33,14 +55,15 @@ class Values(dict[str, Any]):
         super().__init__()
         self.declared = declared
         self.written: set[str] = set()
-        self.undo: dict[str, Any] = {}
         self.conflicts: dict[str, str] = {}
-        self.secrets: dict[str, Any] = {}
-        self._forms: list[str] = []  # the texts that give a secret away, longest first
+        self.secrets = Secrets()
+        self.tracks = False  # whether a value may be lent often enough for tracking to pay
         self._reveal = reveal
-        self._lent: dict[str, Any] = {}
+        self._savepoints: list[_Savepoint] = []
+        self._edits: list[Edit] = []
+        self._taken_in = 0  # how many of the edits have been dealt with
+        self._lent: dict[str, Any] = {}  # for each value that Python code holds, what it was before
         self._changed: set[str] = set()
-        self._copy_at = time.monotonic() - _COPY_CREDIT
 
     def __missing__(self, key: str) -> Any:
         if key in self.conflicts:
@@ -52,16 +75,11 @@ class Values(dict[str, Any]):
         if key not in self.secrets:
             text = self._secret(variable)
             try:
-                self.add_secret(key, variable.type.coerce(text))
+                self.secrets.add(key, variable.coerce(text))
             except ExpressionError:
                 name = shorten(variable.symbol.name)
                 raise RunError(f"the value of sensitive variable {name!r} is not a {variable.type.name}") from None
         return self.secrets[key]
-
-    def add_secret(self, key: str, value: Any) -> None:
-        if self.secrets.get(key) != value:
-            self._forms[:] = sorted({*self._forms, *secret_forms(str(value))}, key=len, reverse=True)
-        self.secrets[key] = value
 
     def learn_secrets(self) -> None:
         """Fetch every secret, so that one is recognised even in a process that never reads its variable."""
@@ -70,110 +88,142 @@ class Values(dict[str, Any]):
                 self[key]
 
     def set(self, key: str, value: Any) -> None:
-        if self.secrets and self.holds_secret(value):
+        if self.secrets and self.secrets.found_in(value):
             raise RunError(
                 f"{shorten(key)} would hold a sensitive value, and variables are stored between tasks; "
                 "use PackageVariable(expression=...) to build on a sensitive variable"
             )
-        if key not in self.undo:
-            self.undo[key] = [self[key]] if key in self else []
-        elif isinstance(length := self.undo[key], int) and value is not self.get(key):
-            before = copy.copy(self.get(key))
-            self.undo[key] = [before] if _truncate(before, length) else length
-        if isinstance(value, _MUTABLE) and any(value is other and name != key for name, other in self.items()):
-            value = copy.copy(value)  # two variables could only share it until the next task
-        self.written.add(key)
+        if self._savepoints:
+            self._remember(key)
+        if self._lent:
+            self._lent.pop(key, None)
+        if type(value) not in ATOMS and self._savepoints and is_mutable(value):
+            if any(value is self.get(other) for other in self._lent):
+                value = plain_copy(value)  # two variables could only share it until the next task
+            self._lent[key] = value.copy() if isinstance(value, Recordset) else None  # its owner may go on changing it
+        elif isinstance(value, Tracked):
+            value = plain_copy(value)
+        if key not in self.written:
+            self._mark_written(key)
         self[key] = value
 
-    def lend(self, key: str) -> Any:
-        """Read a value for Python code, which may change a list or a dict in place."""
-        value = self[key]
-        if key not in self.undo and isinstance(value, _MUTABLE):
-            if key not in self.written and key not in self._lent:
-                self._lent[key] = copy.deepcopy(value)
-            self.undo[key] = self._undo_for(value)
-        return value
+    def lend(self, key: str, *, copied: bool = False) -> Any:
+        """
+        Read a value for Python code, which may change it in place.
 
-    def _undo_for(self, value: Any) -> Any:
-        """Copy a value, unless copies have had their share of the time: then its length still undoes additions."""
-        if len(value) <= _LONG:
-            return [copy.copy(value)]
-        if time.monotonic() < self._copy_at:
-            return len(value)
-        began = time.thread_time()
-        before = copy.copy(value)
-        self._copy_at += (time.thread_time() - began) / _COPY_SHARE
-        return [before]
+        :param copied: the code may get round a tracked container's methods
+        """
+        value = self[key]
+        if type(value) in ATOMS or key in self._lent or not is_mutable(value):
+            return value
+        if self._savepoints:
+            self._remember(key)
+        lent = self[key] = self._own_copy(key, value, copied=copied)
+        self._lent[key] = lent if isinstance(lent, Tracked) else value
+        return lent
 
     def forget(self, keys: Iterable[str]) -> None:
+        """Go back to the declarations."""
         for key in keys:
             self.pop(key, None)
+            self._lent.pop(key, None)
+
+    def show(self, key: str, value: Any) -> None:
+        """Give Python code this very value until it is erased. It is not checked, copied or undone."""
+        self[key] = self._lent[key] = value
+
+    def erase(self, key: str) -> None:
+        """Leave no trace of a value."""
+        self.forget([key])
+        self.written.discard(key)
+        for savepoint in self._savepoints:
+            savepoint.before.pop(key, None)
+
+    def begin(self) -> None:
+        """Set a savepoint. One of ``keep``, ``take_back`` and ``abandon`` ends the latest."""
+        if self._lent:
+            self._take_in()
+        self._savepoints.append(_Savepoint(len(self._edits)))
+
+    def review(self) -> None:
+        """Find what Python code has changed in place, which no assignment shows, and refuse a secret in it."""
+        for key, was in self._lent.items():
+            value = self[key]
+            if value is not was and (was is None or _differs(value, was)):
+                self._accept(key, value[len(was) :] if isinstance(was, Recordset) else value)
+        for edit in self._edits[self._taken_in :]:
+            self._accept(edit.key, [pair if pair[0] is not None else edit.container.plain() for pair in edit.added])
+
+    def keep(self) -> None:
+        """If this raises, ``take_back`` must follow."""
+        if self._lent or self._edits:
+            self._take_in()
+        ended = self._savepoints.pop()
+        if self._savepoints:
+            outer = self._savepoints[-1]
+            for key, before in ended.before.items():
+                outer.before.setdefault(key, before)
+            outer.unwritten += ended.unwritten
+        elif self._edits:
+            self._edits.clear()
+            self._taken_in = 0
+
+    def take_back(self) -> None:
+        ended = self._savepoints.pop()
+        undone = self._edits[ended.edits :]
+        for edit in reversed(undone):
+            edit.undo()
+        for container in {id(edit.container): edit.container for edit in undone}.values():
+            container.put_back_in_order()
+        del self._edits[ended.edits :]
+        self._taken_in = ended.edits
+        self._lent.clear()
+        self.restore(ended.before)
+        self.written.difference_update(ended.unwritten)
+        self._changed.difference_update(ended.unwritten)
+
+    def let_stand(self) -> None:
+        """Have what the running step has written outlast its failure, for the steps that report on it."""
+        self._savepoints[-1].stands = True
+
+    def abandon(self) -> Undo:
+        """End failed work, and return what is left to ``restore`` before it is tried again."""
+        savepoint, after = self._savepoints[-1], {}
+        with suppress(RunError):  # what holds a secret cannot stand
+            if savepoint.stands:
+                self.review()
+                keys = self.written.intersection(savepoint.before).intersection(self)
+                after = {key: plain_copy(self[key]) for key in keys}
+        self.take_back()
+        undo = {key: [plain_copy(self[key])] if key in self else [] for key in after}
+        for key, value in after.items():
+            self.set(key, value)
+        return undo
 
     def restore(self, undo: Mapping[str, Any]) -> None:
         for key, before in undo.items():
             if isinstance(before, int):
-                if key in self and not _truncate(self[key], before):
-                    del self[key]
-                    self.conflicts[key] = (
-                        f"variable {key.rpartition('::')[2]!r} was too large to copy before a step changed it and "
-                        "failed, so its value is lost; start the loop again"
-                    )
+                self._shorten(key, before)
             elif before:
                 self[key] = before[0]
             else:
                 self.pop(key, None)
 
     def changed(self) -> list[str]:
-        """Find the lists and dicts that Python code has changed in place, which no assignment shows."""
-        unwritten = (pair for pair in self._lent.items() if pair[0] not in self.written)
-        found = [key for key, was in unwritten if _differs(self.get(key, was), was)]
-        self.written.update(found)
-        self._changed.update(found)
+        """Name the values that Python code has changed in place."""
+        self.review()
         return sorted(self._changed)
 
     def stored(self) -> dict[str, Any]:
-        self.changed()
+        self.review()
         return {key: value for key, value in self.items() if key != TIME_ZONE}
 
     def scratch(self) -> Values:
         """Copy, for a trial run that must leave no trace."""
         twin = Values(self.declared, self._reveal)
         twin.update(self)
-        twin.conflicts, twin.secrets, twin._forms = self.conflicts, self.secrets, self._forms
+        twin.conflicts, twin.secrets = self.conflicts, self.secrets
         return twin
-
-    def mask(self, text: str) -> str:
-        for form in self._forms:
-            text = text.replace(form, MASK)
-        return text
-
-    def holds_secret(self, value: Any) -> bool:
-        if isinstance(value, bytes | bytearray):
-            value = value.decode(errors="replace")
-        if isinstance(value, str):
-            return any(form in value if len(form) >= _SHORT else form == value for form in self._forms)
-        if isinstance(value, dict):
-            return any(map(self.holds_secret, value.items()))
-        if isinstance(value, list | tuple | set | frozenset | Recordset):
-            return any(self.holds_secret(item) for item in value if type(item) not in _HARMLESS)
-        return hasattr(value, "__dataclass_fields__") and self.holds_secret(repr(value))
-
-    def refuse_secret(self, value: Any, what: str) -> None:
-        if self.secrets and self.holds_secret(value):
-            raise RunError(f"{what} a sensitive value; read the sensitive variable where it is needed instead")
-
-    def refuse_added_secrets(self) -> None:
-        """Take back, and refuse, a secret that Python code has put into a list or a dict in place."""
-        for key, before in self.undo.items():
-            value = self.get(key)
-            if not isinstance(value, list | dict | set):
-                continue
-            length = len(before[0]) if isinstance(before, list) and before and _is_long(before[0]) else before
-            added = list(islice(reversed(_members(value)), len(value) - length)) if _grown(value, length) else value
-            if self.holds_secret(added):
-                self._scrub(value)  # the undo is a shallow copy, so it shares what is nested
-                self.restore({key: before})
-                self.refuse_secret(self._forms[0], f"{shorten(key)}, which is stored between tasks, would hold")
 
     def visible(self, scope: Scope) -> dict[str, Any]:
         """Name the user's variables in a scope with their values, less any that is sensitive or cannot be read."""
@@ -189,57 +239,65 @@ class Values(dict[str, Any]):
                     continue
         return found
 
-    def _scrub(self, value: Any) -> None:
-        members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-        for place, member in list(members):
-            if self.holds_secret(place):
-                del value[place]
-            elif isinstance(member, list | dict):
-                self._scrub(member)
-            elif self.holds_secret(member):
-                value[place] = MASK
+    def _remember(self, key: str) -> None:
+        if key not in (before := self._savepoints[-1].before):
+            before[key] = [self[key]] if key in self else []
+
+    def _mark_written(self, key: str) -> None:
+        self.written.add(key)
+        if self._savepoints:
+            self._savepoints[-1].unwritten.append(key)
+
+    def _accept(self, key: str, added: Any) -> None:
+        self.secrets.refuse(added, f"{shorten(key)}, which is stored between tasks, would hold")
+        if key not in self.written:
+            self._mark_written(key)
+            self._changed.add(key)
+
+    def _take_in(self) -> None:
+        """Once Python code has returned, track what it has put into tracked containers, and share none of them."""
+        self.review()
+        untrackable = set()
+        for edit in self._edits[self._taken_in :]:
+            try:
+                track_added(edit, self._edits)
+            except UntrackableError:
+                untrackable.add(edit.key)
+        self._taken_in = len(self._edits)
+        for key in untrackable.intersection(self):
+            self[key] = plain_copy(self[key])
+        for key in self._lent.keys() - untrackable:
+            if self[key] is not self._lent[key] and (self._lent[key] is None or key in self.written):
+                self[key] = self._own_copy(key, self[key])
+        self._lent.clear()
+
+    def _own_copy(self, key: str, value: Any, *, copied: bool = False) -> Any:
+        if self.tracks and not copied and (isinstance(value, Tracked) or not is_small(value)):
+            with suppress(UntrackableError):
+                return tracked_copy(value, key, self._edits)
+        return plain_copy(value)
+
+    def _shorten(self, key: str, length: int) -> None:
+        """Format 1 may hold only the length that a large list or dict had."""
+        value = self.get(key)
+        while isinstance(value, list | dict) and len(value) > length:
+            value.pop() if isinstance(value, list) else value.popitem()
+        if key in self and len(self[key]) != length:
+            del self[key]
+            self.conflicts[key] = f"variable {shorten(key)!r} was changed by a step that failed; start the loop again"
 
     def _secret(self, variable: Variable) -> str:
+        given = variable.declaration.value
         try:
-            return self._reveal(variable.declaration.value or variable.symbol.name.partition("::")[2])
+            return self._reveal(given if given and isinstance(given, str) else variable.symbol.name.partition("::")[2])
         except LookupError:
             # The reference is not quoted, in case someone has put the secret itself there.
-            raise RunError(
+            raise StepError(
                 f"sensitive variable {shorten(variable.symbol.name)!r} refers to nothing: its value must be "
-                "the key of an Airflow Variable, or conn.<id>.<field> for a field of an Airflow Connection"
+                "the key of an Airflow Variable, or conn.<id>.<field> for a field of an Airflow Connection",
+                fatal=True,
             ) from None
 
 
-def secret_forms(secret: str) -> set[str]:
-    """Return a secret as it is, and as error messages and requests quote it."""
-    return {secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, safe=""), quote_plus(secret)} - {""}
-
-
-def _grown(value: Any, before: Any) -> bool:
-    return isinstance(before, int) and len(value) >= before and not isinstance(value, set)
-
-
-def _is_long(value: Any) -> bool:
-    return isinstance(value, list | dict) and len(value) > _LONG
-
-
 def _differs(value: Any, was: Any) -> bool:
-    if isinstance(value, Recordset) and isinstance(was, Recordset):
-        return len(value) != len(was)  # rows can only be added
-    try:
-        return bool(value != was)
-    except ValueError:  # it holds arrays or data frames, whose comparison has no one answer
-        return True
-
-
-def _members(value: Any) -> Any:
-    return value.items() if isinstance(value, dict) else value
-
-
-def _truncate(value: Any, length: int) -> bool:
-    """Take back what was added, and say whether that gives the length."""
-    if isinstance(value, list):
-        del value[length:]
-    while isinstance(value, dict) and len(value) > length:
-        value.popitem()
-    return isinstance(value, _MUTABLE) and len(value) == length
+    return len(value) != len(was) if isinstance(value, Recordset) else differs(value, was)  # rows can only be added

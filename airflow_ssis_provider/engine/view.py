@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from airflow_ssis_provider.expressions.pieces import Piece, pieces
+from airflow_ssis_provider.expressions.verbatim import unwrapped
 from airflow_ssis_provider.model.variables import shorten
 
 if TYPE_CHECKING:
@@ -29,7 +31,9 @@ class Variables:
 
     def __getitem__(self, name: str) -> Any:
         symbol = self._site.variable(name).symbol
-        return symbol.compute.run(self._values) if symbol.compute else self._values.lend(symbol.key)
+        if symbol.compute:
+            return symbol.compute.run(self._values)
+        return unwrapped(self._values.lend(symbol.key, copied=self._site.lends_copies))
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._site.writer(name)(self._values, value)
@@ -54,8 +58,31 @@ class Variables:
         return f"ssis({self._values.visible(self._site.scope)})"
 
 
+def pieces_of(variables: Variables, name: str) -> list[Piece] | None:
+    """Take the text of an expression variable apart, or return None if the variable is no such."""
+    compute = variables._site.variable(name).symbol.compute
+    return pieces(compute, variables._values) if compute and isinstance(compute.run(variables._values), str) else None
+
+
 def with_variables(function: Callable[..., Any], site: Site) -> Callable[[Run], Any]:
     """Bind a user's function, which takes ``ssis`` or nothing, to a site."""
-    if inspect.signature(function).parameters:
-        return lambda run: run.interrupts.call(function, Variables(site, run.values))
-    return lambda run: run.interrupts.call(function)
+    if not inspect.signature(function).parameters:
+        return lambda run: run.interrupts.call(function)
+    site.calls(function)
+    return lambda run: run.interrupts.call(function, Variables(site, run.values))
+
+
+def as_one_change(call: Callable[[Run], Any]) -> Callable[[Run], Any]:
+    """For a function that is no step, such as a condition: if it fails, it leaves the variables as it found them."""
+
+    def guarded(run: Run) -> Any:
+        run.values.begin()
+        try:
+            result = call(run)
+            run.values.keep()
+        except BaseException:
+            run.values.take_back()
+            raise
+        return result
+
+    return guarded

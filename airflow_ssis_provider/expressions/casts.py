@@ -1,8 +1,8 @@
 """
 Conversions between data types.
 
-Values are plain: bool, int, float, Decimal, str, bytes, UUID, date (DT_DBDATE), time, and datetime, which is aware only
-for DT_DBTIMESTAMPOFFSET. Which conversion applies is settled once for a pair of types, never for each value.
+Values are plain: bool, int, float, Decimal, str, bytes, UUID, date (DT_DBDATE), time, and datetime. Which conversion
+applies is settled once for a pair of types, never for each value.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ from airflow_ssis_provider.expressions.types import (
     DECIMALS,
     FLOATS,
     INTEGERS,
+    NAIVE_TIMESTAMPS,
     NUMBERS,
     R8,
     RANGES,
@@ -257,7 +258,12 @@ def _to_guid(source: DataType, target: DataType) -> Cast | None:
 
 
 def _to_temporal(source: DataType, target: DataType) -> Cast | None:
-    return _then(_as_moment(source, target), moment_fitter(target))
+    drops_offset = source.kind not in NAIVE_TIMESTAMPS and target.kind != "DT_DBTIMESTAMPOFFSET"
+    return _then(_then(_as_moment(source, target), _in_utc if drops_offset else unchanged), _moment_fitter(target))
+
+
+def _in_utc(moment: dt.datetime) -> dt.datetime:
+    return dates.as_clock(dates.moved(moment, dt.UTC)) if moment.tzinfo else moment
 
 
 def _as_moment(source: DataType, target: DataType) -> Cast | None:
@@ -269,7 +275,7 @@ def _as_moment(source: DataType, target: DataType) -> Cast | None:
     if source.kind == "DT_DBDATE":
         return lambda day: dt.datetime.combine(day, dates.MIDNIGHT)
     if source.kind in TIMES:
-        return lambda time: dt.datetime.combine(dates.now(dt.UTC), time)
+        return lambda time: dt.datetime.combine(dates.now(dt.UTC).date(), time)
     if source.kind in TEMPORALS and (source.kind, target.kind) != ("DT_DATE", "DT_FILETIME"):
         return unchanged
     return None
@@ -287,8 +293,8 @@ def _moment_parser(target: DataType) -> Cast:
     return parse
 
 
-def moment_fitter(target: DataType) -> Cast:
-    """Keep the parts of a datetime that a date or time type has. An offset is dropped by moving to UTC."""
+def _moment_fitter(target: DataType) -> Cast:
+    """Keep the parts of a datetime that a date or time type has."""
     scale = 0 if target.kind == "DT_DBTIME" else target.scale
     step = 1 if scale is None else 10 ** max(0, 6 - scale)
     keeps_offset, is_day, is_time = (
@@ -302,8 +308,6 @@ def moment_fitter(target: DataType) -> Cast:
             moment = moment.replace(microsecond=moment.microsecond - excess)
         if keeps_offset:
             return moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
-        if moment.tzinfo:
-            moment = dates.wall_time(moment, dt.UTC)
         return moment.date() if is_day else moment.time() if is_time else moment
 
     return fit

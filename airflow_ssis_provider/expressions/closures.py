@@ -17,35 +17,39 @@ from airflow_ssis_provider.expressions.errors import Site
 from airflow_ssis_provider.expressions.numbers import overflow
 from airflow_ssis_provider.expressions.operators import Operation
 from airflow_ssis_provider.expressions.strings import MAX_STRING, check_size
-from airflow_ssis_provider.expressions.symbols import Values
+from airflow_ssis_provider.expressions.symbols import Expression, Values
 from airflow_ssis_provider.expressions.types import RANGES, DataType
 
 Run = Callable[[Values], Any]
 
 
 class Code(NamedTuple):
-    """A compiled part of an expression. ``value`` is meaningful only if it is ``constant``."""
+    """
+    A compiled part of an expression. ``value`` is meaningful only if it is ``constant``.
+
+    :param source: for an expression variable, its expression
+    """
 
     type: DataType
     run: Run
     constant: bool = False
     value: Any = None
+    source: Expression | None = None
 
 
 def constant(data_type: DataType, value: Any) -> Code:
     return Code(data_type, lambda values: value, True, value)
 
 
-def timestamp(key: str, site: Site) -> Run:
-    """Read a datetime; an aware one becomes the wall time in the run's zone."""
+def in_zone(operand: Run, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], site: Site) -> Run:
+    """Apply ``move``, with the run's zone, to a datetime that has an offset."""
 
     def run(values: Values) -> Any:
-        moment = values[key]
+        moment = operand(values)
         if moment is None or moment.tzinfo is None:
             return moment
-        zone = dates.time_zone(values)
         try:
-            return dates.wall_time(moment, zone)
+            return move(moment, dates.time_zone(values))
         except ExpressionError as error:
             raise site.place(error) from None
 
@@ -55,7 +59,7 @@ def timestamp(key: str, site: Site) -> Run:
 def today_at(operand: Run) -> Run:
     def run(values: Values) -> Any:
         time = operand(values)
-        return None if time is None else dt.datetime.combine(dates.now(dates.time_zone(values)), time)
+        return None if time is None else dt.datetime.combine(dates.now(dates.time_zone(values)).date(), time)
 
     return run
 

@@ -28,7 +28,7 @@ from airflow_ssis_provider.expressions.types import (
     DataType,
     common_type,
 )
-from airflow_ssis_provider.expressions.variable_types import stored_null
+from airflow_ssis_provider.expressions.variable_types import null_stand_in
 
 # Each level of a tree is a frame when it runs. This allows three operators for every level of parentheses.
 _MAX_DEPTH = 3 * MAX_NESTING + 10
@@ -38,6 +38,7 @@ _MAX_COST = 1_000_000
 _SMALL = 40
 _LONGEST_FOLDED = 8000
 _OBJECT = DataType("Object")
+_CLOCKS = ("GETDATE", "GETUTCDATE")
 
 Casts = Callable[[DataType, DataType], Callable[[Any], Any]]
 
@@ -110,8 +111,7 @@ class _Compiler:
                     raise ExpressionError(f"more than {MAX_NESTING} levels of nesting")
                 self._check_operands(node, done[first:])
                 done[first:] = [_RULES[type(node)](self, node, done[first:])]
-                if self._columns is not None:
-                    self._parts[node] = done[-1]
+                self._parts[node] = done[-1]
             except ExpressionError as error:
                 raise self._site(node.position).place(error) from None
             except RecursionError:
@@ -162,16 +162,31 @@ class _Compiler:
         if code.type.kind in TIMES and target.kind in DATES:
             self._volatile = True
             code = Code(TIMESTAMP, closures.today_at(code.run))
+        if target.kind not in NAIVE_TIMESTAMPS and target.kind != "DT_DBTIMESTAMPOFFSET":
+            code = self._moved(code, dates.wall_time, position)
         try:
             convert = self._casts(code.type, target)
         except ExpressionError as error:
             raise self._site(position).place(error) from None
-        return code._replace(type=target) if convert is unchanged else self._apply(target, convert, [code], position)
+        if convert is unchanged:
+            return code._replace(type=target)
+        return self._by_rules(self._apply(target, convert, [code], position), position)
+
+    def _moved(self, code: Code, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], position: int) -> Code:
+        if code.type.kind not in NAIVE_TIMESTAMPS:
+            return code
+        return self._folded(code.type, closures.in_zone(code.run, move, self._site(position)), [code])
+
+    def _by_rules(self, code: Code, position: int) -> Code:
+        """Drop the offset of a value where SSIS would have none."""
+        return self._moved(code, dates.wall_time, position) if self._symbols.ssis_rules else code
 
     def stored(self, code: Code, target: DataType, position: int) -> Code:
-        """Convert to what a variable holds, which is never NULL."""
+        """Convert to what a variable holds."""
         code = self.cast(code, target, position)
-        fallback = closures.lazily(partial(stored_null, target), self._site(position))
+        if not self._symbols.ssis_rules:
+            return code
+        fallback = closures.lazily(partial(null_stand_in, target), self._site(position))
         return self._folded(target, closures.coalesce(code.run, fallback), [code])
 
     def variable(self, node: nodes.Variable) -> Symbol:
@@ -207,11 +222,10 @@ class _Compiler:
             self._cost += compute.cost
             code = Code(compute.type, compute.run)
             code = self._folded(code.type, code.run, []) if compute.constant and compute.cost == 1 else code
-            return self.stored(code, symbol.type, position) if symbol.type else code._replace(type=_OBJECT)
+            code = self.stored(code, symbol.type, position) if symbol.type else code._replace(type=_OBJECT)
+            return code._replace(source=compute)
         self._reads.add(symbol.key)
-        if symbol.type and symbol.type.kind in NAIVE_TIMESTAMPS:
-            return Code(symbol.type, closures.timestamp(symbol.key, self._site(position)))
-        return Code(symbol.type or _OBJECT, itemgetter(symbol.key))
+        return self._by_rules(Code(symbol.type or _OBJECT, itemgetter(symbol.key)), position)
 
     def _unary(self, node: nodes.Unary, operands: Sequence[Code]) -> Code:
         operation = operators.unary(node.operator, operands[0].type)
@@ -225,6 +239,7 @@ class _Compiler:
             raise self._site(node.position).error(f"{user} needs a Boolean, found {code.type.kind}")
 
     def _chain(self, node: nodes.Chain, operands: Sequence[Code]) -> Code:
+        operands = [self._moved(operand, dates.local, node.position) for operand in operands]
         runs = [operand.run for operand in operands]
         if node.operators[0] in ("&&", "||"):
             for child, operand in zip(node.operands, operands, strict=True):
@@ -270,6 +285,8 @@ class _Compiler:
             return rule(self, node, operands)
         function = find_function(node.name, _SPECIAL_FORMS)
         check_count(name, len(function.parameters), len(operands))
+        if name == "DATEDIFF" and all(map(_is_clock, node.operands[1:])):  # the idiom for the zone's offset
+            operands = [self._moved(operand, dates.wall_time, node.position) for operand in operands]
         arguments = [
             self._argument(f"argument {number} of {name}", *each)
             for number, each in enumerate(zip(function.parameters, node.operands, operands, strict=True), 1)
@@ -282,7 +299,7 @@ class _Compiler:
         if code.type.kind not in parameter.kinds:
             raise site.error(f"{label} must be {parameter.description}, found {code.type.kind}{parameter.advice}")
         if parameter.cast_to:
-            return self.cast(code, parameter.cast_to, node.position)
+            return self._moved(self.cast(code, parameter.cast_to, node.position), dates.local, node.position)
         if parameter.read:
             run = closures.call(parameter.read, [code], site)
             return closures.constant(code.type, run({})) if code.constant else Code(code.type, run)
@@ -302,9 +319,13 @@ class _Compiler:
 
     def _clock(self, node: nodes.Call, operands: Sequence[Code]) -> Code:
         self._volatile = True
-        if node.name.upper() == "GETUTCDATE":
-            return Code(TIMESTAMP, lambda values: dates.now(dt.UTC))
-        return Code(TIMESTAMP, lambda values: dates.now(dates.time_zone(values)))
+        in_utc = node.name.upper() == "GETUTCDATE"
+        code = Code(TIMESTAMP, lambda values: dates.now(dt.UTC if in_utc else dates.time_zone(values)))
+        return self._by_rules(code, node.position)
+
+
+def _is_clock(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Call) and node.name.upper() in _CLOCKS
 
 
 _Rule = Callable[[_Compiler, Any, Sequence[Code]], Code]
@@ -323,6 +344,5 @@ _RULES: dict[type[nodes.Node], _Rule] = {
 _SPECIAL_FORMS: dict[str, tuple[int, _Rule]] = {
     "ISNULL": (1, _Compiler._is_null),
     "REPLACENULL": (2, _Compiler._replace_null),
-    "GETDATE": (0, _Compiler._clock),
-    "GETUTCDATE": (0, _Compiler._clock),
+    **dict.fromkeys(_CLOCKS, (0, _Compiler._clock)),
 }

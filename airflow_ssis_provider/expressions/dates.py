@@ -1,4 +1,10 @@
-"""Dates and times: the clock, their text, and their day numbers."""
+"""
+Dates and times: the clock, their text, and their day numbers.
+
+A datetime is one of three things. Without a zone it is a wall time. With one it is an instant, which is shown in the
+run's zone. A *clock time* is what SSIS would hold as a wall time, though its offset is known: the result of GETDATE(),
+or of a cast that moved an offset to UTC. It is always shown as it is, and is also an instant.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +22,7 @@ from airflow_ssis_provider.expressions.types import TIMES, DataType
 DAY_ZERO = dt.datetime(1899, 12, 30)
 MIDNIGHT = dt.time()
 
+CLOCK = "clock"
 _DAY = dt.timedelta(days=1)
 _MAX_OFFSET = dt.timedelta(hours=14)
 _MONTHS = "january february march april may june july august september october november december"
@@ -45,16 +52,46 @@ def time_zone(values: Values) -> dt.tzinfo:
 
 
 def now(zone: dt.tzinfo) -> dt.datetime:
-    """The wall time in a zone, in whole milliseconds."""
+    """The clock time in a zone, in whole milliseconds."""
     moment = dt.datetime.now(zone)
-    return moment.replace(microsecond=moment.microsecond // 1000 * 1000, tzinfo=None, fold=0)
+    return as_clock(moment.replace(microsecond=moment.microsecond // 1000 * 1000))
+
+
+def as_clock(moment: dt.datetime) -> dt.datetime:
+    offset = moment.utcoffset()
+    return moment if offset is None else moment.replace(tzinfo=dt.timezone(offset, CLOCK), fold=0)
+
+
+def is_clock(moment: dt.datetime) -> bool:
+    return moment.tzname() == CLOCK
+
+
+def moved(moment: dt.datetime, zone: dt.tzinfo | None) -> dt.datetime:
+    try:
+        return moment.astimezone(zone)
+    except OverflowError:
+        raise out_of_range() from None
+
+
+def local(moment: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
+    """The same instant, as people in the run's zone are to see it."""
+    return moment if is_clock(moment) else moved(moment, zone)
 
 
 def wall_time(moment: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
-    try:
-        return moment.astimezone(zone).replace(tzinfo=None, fold=0)
-    except OverflowError:
-        raise out_of_range() from None
+    return without_zone(local(moment, zone))
+
+
+def without_zone(moment: dt.datetime) -> dt.datetime:
+    return moment.replace(tzinfo=None, fold=0) if moment.tzinfo else moment
+
+
+def comparable(first: dt.datetime, second: dt.datetime) -> tuple[dt.datetime, dt.datetime]:
+    """Give two instants one fixed offset, as Python would compare those of one zone by their wall times."""
+    if first.tzinfo and second.tzinfo:
+        first = as_clock(first)
+        second = moved(second, first.tzinfo)
+    return without_zone(first), without_zone(second)
 
 
 def parse(text: str) -> tuple[dt.date | None, dt.time | None]:
@@ -121,7 +158,7 @@ def _locale_text(moment: dt.datetime) -> str:
 
 def to_day_number(moment: dt.datetime) -> float:
     """Days since day zero. Before it the fraction still counts from midnight, so -1.25 is 06:00."""
-    days, rest = divmod(moment - DAY_ZERO, _DAY)
+    days, rest = divmod(without_zone(moment) - DAY_ZERO, _DAY)
     return days + (rest / _DAY if days >= 0 else -rest / _DAY)
 
 

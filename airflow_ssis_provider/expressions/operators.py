@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.casts import cast_function, unchanged
+from airflow_ssis_provider.expressions.dates import comparable
 from airflow_ssis_provider.expressions.numbers import EXACT, decimal_fitter, float_fitter, integer_fitter
 from airflow_ssis_provider.expressions.strings import check_size, sort_key
 from airflow_ssis_provider.expressions.types import (
     BOOL,
+    DATES,
     DECIMALS,
     FLOATS,
     INTEGERS,
@@ -120,6 +122,8 @@ def _comparison(symbol: str, left: DataType, right: DataType, common: DataType) 
     kind, compare = common.kind, (_EQUALITY | _ORDER)[symbol]
     if kind in STRINGS and symbol in _ORDER:
         return Operation(BOOL, lambda a, b: compare(sort_key(a), sort_key(b)))
+    if kind in DATES and kind != "DT_DBDATE":
+        return Operation(BOOL, _converting(lambda a, b: compare(*comparable(a, b)), left, right, common))
     if kind in FLOATS or kind in TEMPORALS:
         return Operation(BOOL, _converting(compare, left, right, common))
     if kind in NUMBERS or (symbol in _EQUALITY and kind in ("DT_WSTR", "DT_BOOL", "DT_GUID", "DT_BYTES")):

@@ -26,7 +26,7 @@ class Expression:
     :param volatile: whether it uses the clock, through expression variables too
     :param tree: the parsed text
     :param cost: how many operations one run can take
-    :param parts: in a data flow, each node of the tree compiled by itself
+    :param parts: each node of the tree, compiled by itself
     """
 
     text: str
@@ -63,6 +63,10 @@ class Symbol:
 
 class Symbols(Protocol):
     """The names that an expression can see."""
+
+    @property
+    def ssis_rules(self) -> bool:
+        """Whether, as in SSIS, a variable cannot hold NULL and only DT_DBTIMESTAMPOFFSET has an offset."""
 
     def find(self, name: str) -> Symbol | None:
         """Look up a name without its ``@`` and brackets. May raise an ExpressionError, which the compiler places."""

@@ -16,6 +16,9 @@ from airflow_ssis_provider.expressions.casts import parse_boolean, unchanged
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.numbers import decimal_fitter, overflow, parse_number, to_double, to_single
 from airflow_ssis_provider.expressions.types import BOOL, DATE, R4, R8, RANGES, WSTR, DataType
+from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, unwrapped
+
+_PLAIN = frozenset({bool, int, float, str, Decimal, dt.datetime, dt.date})
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +27,21 @@ class VariableType:
     What a variable can hold.
 
     :param data_type: its type inside an expression; None if expressions cannot read it
-    :param coerce: converts any Python value to one that it holds, or raises ExpressionError
+    :param convert: does ``coerce`` for a value that is not NULL
     """
 
     name: str
     data_type: DataType | None = field(repr=False)
     default: Any = field(repr=False, compare=False)
-    coerce: Callable[[Any], Any] = field(repr=False, compare=False)
+    convert: Callable[[Any], Any] = field(repr=False, compare=False)
+
+    def coerce(self, value: Any, ssis_rules: bool = False) -> Any:
+        """Convert any Python value to one that it holds, or raise ExpressionError."""
+        if type(value) not in _PLAIN and self.data_type:
+            value = _scalar(value)
+            if value is None:
+                return null_stand_in(self.data_type) if ssis_rules else None
+        return self.convert(value)
 
     def __str__(self) -> str:
         return self.name
@@ -40,23 +51,19 @@ class VariableType:
 
 
 def _refuse(value: object, name: str) -> ExpressionError:
-    if value is None:
-        return ExpressionError(
-            f"a variable of type {name} cannot hold NULL; replace it first (COALESCE in SQL, REPLACENULL in an "
-            "expression), or use an Object variable"
-        )
     return ExpressionError(f"a variable of type {name} cannot hold {show(value)}")
 
 
-def _unwrap(value: Any) -> Any:
-    """The Python scalar inside a NumPy one, without importing NumPy."""
+def _scalar(value: Any) -> Any:
+    """The Python value inside one of NumPy's, and None for any kind of NULL, without importing NumPy or pandas."""
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
     if getattr(value, "shape", None) != () or not hasattr(value, "item"):
-        return value
+        return unwrapped(value)
     return (value.astype("datetime64[us]") if type(value).__name__ == "datetime64" else value).item()
 
 
 def _number(value: Any, name: str) -> int | float | Decimal:
-    value = _unwrap(value)
     if isinstance(value, str):
         return parse_number(value)
     if isinstance(value, Integral):
@@ -100,6 +107,7 @@ _fit_decimal = decimal_fitter(DataType("DT_NUMERIC"))
 
 
 def _decimal(value: Any) -> Decimal:
+    value = value.text if isinstance(value, Verbatim) and isinstance(value, float) else value
     number = value if type(value) is Decimal else _number(value, "Decimal")
     return _fit_decimal(Decimal(repr(number)) if isinstance(number, float) else number)
 
@@ -110,11 +118,10 @@ def _string(value: Any) -> str:
     from os import PathLike, fsdecode
     from uuid import UUID
 
-    value = _unwrap(value)
-    if value is None:
-        return ""
     if isinstance(value, str):
         return str.__str__(value)
+    if isinstance(value, Verbatim):
+        return text_of(value)
     if isinstance(value, Decimal) or type(value) is int:
         return format(Decimal(value), "f")
     if isinstance(value, Real | UUID | dt.date | dt.time):
@@ -135,9 +142,6 @@ def _char(value: Any) -> str:
 def _date_time(value: Any) -> dt.datetime:
     if type(value) is dt.datetime:
         return value
-    value = _unwrap(value)
-    if value is None or (isinstance(value, dt.datetime) and value != value):  # pandas writes NULL as NaT
-        return dates.DAY_ZERO
     if isinstance(value, dt.datetime):
         return dt.datetime.combine(value.date(), value.time(), value.tzinfo)
     if isinstance(value, dt.date):
@@ -206,7 +210,12 @@ def infer_variable_type(value: Any) -> VariableType:
     return variable_type(name)
 
 
-def stored_null(data_type: DataType) -> Any:
-    """What a variable holds once NULL is assigned to it. Raises ExpressionError for the types that have no stand-in."""
+def null_stand_in(data_type: DataType) -> Any:
+    """What a variable holds in SSIS once NULL is assigned to it. Raises ExpressionError for a type that has nothing."""
     holder = _BY_DATA_TYPE.get(data_type)
-    return holder.coerce(None) if holder else None
+    if holder and holder.name not in ("String", "DateTime", "Date"):
+        raise ExpressionError(
+            f"a variable of type {holder} cannot hold NULL; replace it first (COALESCE in SQL, REPLACENULL in an "
+            "expression), or use an Object variable"
+        )
+    return holder.default if holder else None

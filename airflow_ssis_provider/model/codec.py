@@ -16,15 +16,18 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from airflow_ssis_provider.exceptions import RunError
+from airflow_ssis_provider.expressions.dates import CLOCK, as_clock, is_clock
+from airflow_ssis_provider.expressions.verbatim import Verbatim, verbatim
 
 T = TypeVar("T")
 
 _TAG = "$"
 _PLAIN: frozenset[type] = frozenset({str, int, float, bool, type(None)})
 _TEXTUAL = frozenset({dt.datetime, dt.date, dt.time, Decimal, UUID, bytes})
+ATOMS = _PLAIN | _TEXTUAL | {dt.timedelta}  # the usual kinds that hold nothing, and cannot change
 _LONG = 16
 _FACTORIES = {kind.__name__: kind for kind in (int, float, Decimal, str, list, set, dict, Counter)}
-_OWN_DICTS = (Counter, OrderedDict, defaultdict)
+_OWN_KINDS = (Counter, OrderedDict, defaultdict, Verbatim)  # lists and dicts with more to them
 _Form = tuple[str, Callable[[Any], Any], Callable[[Any], Any]]
 
 
@@ -34,6 +37,8 @@ def _base64(data: bytes) -> str:
 
 def _write_moment(moment: dt.datetime) -> str:
     """Name the zone, as RFC 9557 does: an offset alone would give wrong sums across a change of the clocks."""
+    if is_clock(moment):
+        return f"{moment.isoformat()}[{CLOCK}]"
     zone = moment.tzinfo
     named = isinstance(zone, ZoneInfo) and zone.key not in (None, "UTC")
     return dt.datetime.isoformat(moment) + (f"[{zone.key}]" if named else "")  # type: ignore[union-attr]
@@ -44,6 +49,8 @@ def _read_moment(text: str) -> dt.datetime:
     moment = dt.datetime.fromisoformat(fixed)
     if not zone:
         return moment
+    if zone[:-1] == CLOCK:
+        return as_clock(moment)
     local = moment.replace(tzinfo=ZoneInfo(zone[:-1]))
     return local if local.utcoffset() == moment.utcoffset() else local.replace(fold=1)
 
@@ -59,6 +66,7 @@ class Codec:
 
     # A subclass must come before its base: a datetime is a date.
     _forms: ClassVar[dict[type, _Form]] = {
+        Verbatim: ("verbatim", lambda v: [v.plain(), v.text, v.is_json], lambda parts: verbatim(*parts)),
         dt.datetime: ("datetime", _write_moment, _read_moment),
         dt.date: ("date", dt.date.isoformat, dt.date.fromisoformat),
         dt.time: ("time", dt.time.isoformat, dt.time.fromisoformat),
@@ -118,10 +126,11 @@ class Codec:
         kind = type(value)
         if kind in _PLAIN:
             return value
-        if isinstance(value, list):
-            return self._tagged_list(value)
-        if isinstance(value, dict) and kind not in _OWN_DICTS and _TAG not in value and set(map(type, value)) <= {str}:
-            return self._tagged_dict(value)
+        if not isinstance(value, _OWN_KINDS):
+            if isinstance(value, list):
+                return self._tagged_list(value)
+            if isinstance(value, dict) and _TAG not in value and set(map(type, value)) <= {str}:
+                return self._tagged_dict(value)
         form = self._forms.get(kind) or next((f for base, f in self._forms.items() if isinstance(value, base)), None)
         if form is None and isinstance(value, str | int | float):
             return value

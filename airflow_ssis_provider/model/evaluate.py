@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import Expression, Values, compile_expression, compile_javascript
+from airflow_ssis_provider.expressions.dates import is_clock, without_zone
 from airflow_ssis_provider.model.variables import Scope
 
 
@@ -22,8 +24,14 @@ def evaluate(text: str, variables: Mapping[str, Any] | None = None, language: st
         return compile_javascript(text).run(variables or {})
     if language != "ssis":
         raise ExpressionError(f"language must be 'ssis' or 'javascript', not {language!r}")
-    expression, values = compile_standalone(text, variables or {})
-    return expression.run(values)
+    return run_standalone(*compile_standalone(text, variables or {}))
+
+
+def run_standalone(expression: Expression, values: Values) -> Any:
+    """A clock time is given as the wall time that it shows."""
+    value = expression.run(values)
+    shown = isinstance(value, datetime) and is_clock(value) and expression.type.kind != "DT_DBTIMESTAMPOFFSET"
+    return without_zone(value) if shown else value
 
 
 def compile_standalone(text: str, variables: Mapping[str, Any]) -> tuple[Expression, Values]:

@@ -80,6 +80,9 @@ class Node:
     :param label: the name that people see
     :param join: ``"all"`` or ``"any"`` of the constraints, or an Airflow trigger rule over their sources
     :param force_result: replaces the result; a forced success also absorbs the errors
+    :param setup: it is one of Airflow's setups; a teardown is known by its ``join``
+    :param outside_source: for a trigger rule, it has a source outside its container too, which has succeeded
+    :param ssis_rules: where Python and SQL differ from SSIS, as on NULL, it follows SSIS; by default, as its container
     """
 
     name: str
@@ -88,11 +91,14 @@ class Node:
     variables: Mapping[str, Any] = field(default_factory=dict)
     constraints: tuple[Constraint, ...] = ()
     join: str = "all"
+    setup: bool = False
+    outside_source: bool = False
     disabled: bool = False
     force_result: Status | None = None
     fail_parent: bool = False
     fail_package: bool = False
     quiet: bool = False  # it is only plumbing, so it raises no events
+    ssis_rules: bool | None = None
     transaction: Transaction = Transaction.JOIN
     handlers: Mapping[Event, Sequence] = field(default_factory=dict)
 
@@ -113,11 +119,13 @@ class Step(Node):
     One piece of work. ``action.prepare(site)`` returns a function of the run, whose result is the step's output.
 
     :param retry_delays: the seconds to wait before each retry
+    :param owns_retries: those are all that it gets, so its failure is no reason to try its task again
     :param timeout: the seconds that one try may take
     """
 
     action: Preparable
     retry_delays: tuple[float, ...] = ()
+    owns_retries: bool = False
     timeout: float | None = None
 
 

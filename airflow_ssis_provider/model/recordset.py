@@ -3,25 +3,52 @@
 from __future__ import annotations
 
 import base64
+import copy
 import hashlib
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any, overload
 
 from airflow_ssis_provider.exceptions import RunError
-from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.model.codec import ATOMS, Codec
+from airflow_ssis_provider.model.spill import Spill
 
 MAX_ROWS = 10_000_000
 MAX_BYTES = 1 << 30
 CHUNK_ROWS = 5_000
-_RAW_ROWS = 50_000  # a list that never leaves its process need not be packed, until it grows this long
+CHUNK_BYTES = 4 << 20
+# Rows that never leave their process need not be packed, nor packed ones be put on disk, until there are this many.
+_RAW_ROWS, _HELD_BYTES = 50_000, 32 << 20
+
+
+def weight(value: Any) -> int:
+    """Estimate the bytes of text and binary data in a value. Numbers and the like are limited by the row count."""
+    if not isinstance(value, list | tuple | dict):
+        return len(value) if isinstance(value, str | bytes | bytearray) else 0
+    items = value.values() if isinstance(value, dict) else value
+    return sum(map(length_hint if ATOMS.issuperset(map(type, items)) else weight, items)) + len(value)
+
+
+def _unshared(row: Any) -> Any:
+    """Copy what its reader could change."""
+    flat = type(row) in ATOMS or (type(row) is tuple and ATOMS.issuperset(map(type, row)))
+    return row if flat else _copied(row)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(value if ATOMS.issuperset(map(type, value)) else map(_copied, value))
+    if type(value) is dict:
+        return {key: item if type(item) in ATOMS else _copied(item) for key, item in value.items()}
+    return value if type(value) in ATOMS else copy.deepcopy(value)
 
 
 @dataclass(eq=False)
 class Chunk:
-    """Some rows, in any of three states: in memory, packed, or at an address from which ``fetch`` brings them."""
+    """Some rows, in any of three states: in memory, packed, or somewhere from which ``fetch`` brings them."""
 
     count: int
     rows: list[Any] | None = None
@@ -61,13 +88,16 @@ class Recordset(Sequence[Any]):
         self.tail: list[Any] = []
         self._codec = codec or Codec()
         self._starts = [0]
-        self._bytes = 0
+        self.tail_weight = 0
+        self._weight = self._bytes = 0
+        self._spill: Spill | None = None
         self._open: tuple[int, list[Any]] = (-1, [])
         self.extend(rows)
 
     def append(self, row: Any) -> None:
         self.tail.append(list(row) if self.columns else row)
-        if len(self.tail) >= CHUNK_ROWS:
+        self.tail_weight += weight(row)
+        if len(self.tail) >= CHUNK_ROWS or self.tail_weight >= CHUNK_BYTES:
             self.seal()
 
     def extend(self, rows: Iterable[Any]) -> None:
@@ -77,16 +107,24 @@ class Recordset(Sequence[Any]):
     def seal(self) -> None:
         """Turn the rows since the last chunk into one."""
         chunk = Chunk(len(self.tail), self.tail)
-        self.tail = []
+        self._weight += self.tail_weight
+        self.tail, self.tail_weight = [], 0
         self.add_chunk(chunk)
-        if len(self) > _RAW_ROWS:
-            self._bytes += len(chunk.pack(self._codec))
-            chunk.rows = None
+        if len(self) > _RAW_ROWS or self._weight > _HELD_BYTES:
+            self.hold(chunk, chunk.pack(self._codec))
         if len(self) > MAX_ROWS or self._bytes > MAX_BYTES:
             raise RunError(
                 f"a recordset holds at most {MAX_ROWS:,} rows and {MAX_BYTES >> 30} GiB compressed; "
                 "select fewer rows or columns, or loop over ranges of keys"
             )
+
+    def hold(self, chunk: Chunk, packed: str) -> None:
+        """Keep a chunk as this text alone."""
+        self._bytes += len(packed) * 3 // 4  # it is Base64
+        chunk.rows, chunk.packed = None, packed
+        if self._bytes > _HELD_BYTES:
+            self._spill = self._spill or Spill()
+            chunk.packed, chunk.fetch = None, self._spill.keep(packed)
 
     def add_chunk(self, chunk: Chunk) -> None:
         self.chunks.append(chunk)
@@ -97,7 +135,8 @@ class Recordset(Sequence[Any]):
         twin = Recordset(columns=self.columns, codec=self._codec)
         for chunk in self.chunks:
             twin.add_chunk(chunk)
-        twin.tail = self.tail.copy()
+        twin.tail, twin.tail_weight = self.tail.copy(), self.tail_weight
+        twin._weight, twin._bytes, twin._spill, twin._open = self._weight, self._bytes, self._spill, self._open
         return twin
 
     __copy__ = copy
@@ -124,12 +163,12 @@ class Recordset(Sequence[Any]):
                 self._open = (number, self.chunks[number].unpack(self._codec))
             rows = self._open[1]
         row = rows[place - self._starts[number]]
-        return tuple(row) if self.columns else row
+        return _unshared(tuple(row) if self.columns else row)
 
     def __iter__(self) -> Iterator[Any]:
         for chunk in (*self.chunks, Chunk(len(self.tail), self.tail)):
             rows = chunk.unpack(self._codec)
-            yield from map(tuple, rows) if self.columns else rows
+            yield from map(_unshared, map(tuple, rows) if self.columns else rows)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Recordset | list) and list(self) == list(other))

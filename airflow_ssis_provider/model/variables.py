@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, UnknownNameError
 from airflow_ssis_provider.expressions import (
     Expression,
     Symbol,
@@ -24,7 +24,7 @@ class PackageVariable:
     """
     A variable that needs more than an initial value.
 
-    :param value: the initial value, or a class such as ``object`` or ``datetime`` for that type's default
+    :param value: the initial value, None for NULL, or a class such as ``datetime`` for that type's default
     :param type: an SSIS variable type such as ``"Int64"``; by default it follows from the value
     :param expression: computes the variable afresh on every read
     :param sensitive: ``value`` names an Airflow Variable, or a connection's field as ``conn.<id>.<field>``
@@ -32,7 +32,7 @@ class PackageVariable:
     :param read_only: refuse writes
     """
 
-    value: Any = None
+    value: Any = object
     type: str | None = None
     _: KW_ONLY
     expression: str | None = None
@@ -49,6 +49,10 @@ class Variable:
     type: VariableType
     initial: Any
     declaration: PackageVariable
+    ssis_rules: bool
+
+    def coerce(self, value: Any) -> Any:
+        return self.type.coerce(value, self.ssis_rules)
 
 
 def qualify(name: str) -> str:
@@ -66,7 +70,10 @@ class Scope:
     A variable's key is its name behind the path of its container, so that one flat dict holds a whole run's values.
     """
 
-    def __init__(self, variables: Mapping[str, Any], path: str = "", parent: Scope | None = None) -> None:
+    def __init__(
+        self, variables: Mapping[str, Any], path: str = "", parent: Scope | None = None, ssis_rules: bool = False
+    ) -> None:
+        self.ssis_rules = ssis_rules
         self.path = path
         self.parent = parent
         self.by_key: dict[str, Variable] = parent.by_key if parent else {}
@@ -102,7 +109,7 @@ class Scope:
         known = {shorten(known).lower(): shorten(known) for known in self.names()}
         near = get_close_matches(shorten(name).lower(), known, n=1)
         hint = f"did you mean {known[near[0]]!r}?" if near else "declare it in variables= or declare_variables()"
-        raise ExpressionError(f"unknown variable {name!r}; {hint}")
+        raise UnknownNameError(f"unknown variable {name!r}; {hint}")
 
     def names(self) -> Iterator[str]:
         for scope in self._outward():
@@ -146,10 +153,10 @@ class Scope:
                 f"variable {shorten(name)!r} cannot persist: declare it with declare_variables(), "
                 "and not as read-only, sensitive or an expression"
             )
-        unset = value is None or isinstance(value, type) or declaration.sensitive
+        unset = isinstance(value, type) or declaration.sensitive or (value is None and self.ssis_rules)
         data_type = compute.type if compute else kind.data_type
         symbol = Symbol(name, self.key(name), data_type, read_only, compute)
-        return Variable(symbol, kind, kind.default if unset else kind.coerce(value), declaration)
+        return Variable(symbol, kind, kind.default if unset else kind.coerce(value), declaration, self.ssis_rules)
 
     def _computation(self, declaration: PackageVariable, kind: VariableType) -> Expression:
         return compile_expression(declaration.expression or "", self, cast_to=kind.data_type)

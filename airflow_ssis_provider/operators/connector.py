@@ -84,11 +84,12 @@ class HookConnector:
         try:
             hook = connection.get_hook(hook_params=options)
         except Exception as error:
-            raise StepError(f"{name} has no usable hook; install its provider ({error})") from error
+            raise StepError(f"{name} has no usable hook; install its provider ({error})", fatal=True) from error
         if not isinstance(hook, DbApiHook):
-            raise StepError(f"{name} is not a SQL database", permanent=True)
+            raise StepError(f"{name} is not a SQL database", permanent=True, fatal=True)
         if elsewhere and not options:
             if not hasattr(hook, "database"):
-                raise StepError(f"{name} cannot change its database; use one connection for each", permanent=True)
+                message = f"{name} cannot change its database; use one connection for each"
+                raise StepError(message, permanent=True, fatal=True)
             hook.database = self._database
         return hook

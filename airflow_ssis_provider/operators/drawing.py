@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -11,12 +12,12 @@ from airflow.sdk import BaseOperator, TaskGroup
 
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, Sequence, Step, child_path
-from airflow_ssis_provider.model.variables import PackageVariable
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, Sequence, Status, Step, child_path
+from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.operators.callbacks import CALLBACKS
 from airflow_ssis_provider.operators.foreign import Foreign
-from airflow_ssis_provider.operators.runtime.internals import MappedOperator, outside_dag
+from airflow_ssis_provider.operators.runtime.internals import MappedOperator, outside_dag, was_given
 from airflow_ssis_provider.operators.runtime.package import Package, groups_around
 from airflow_ssis_provider.operators.settings import make_node
 
@@ -59,6 +60,11 @@ class Runner:
         """Whether a step has a setting of its own. One that all tasks inherit applies to the runner instead."""
         return bool(getattr(operator, name) != getattr(self.defaults, name))
 
+    def has_own_retries(self, operator: BaseOperator) -> bool:
+        """``retries=0`` may be no more than the default, and still differ from what the runner was given."""
+        stated = was_given(operator, "retries") and not was_given(self.defaults, "retries")
+        return stated or self.is_own(operator, "retries") or self.is_own(operator, "retry_delay")
+
 
 @dataclass(frozen=True)
 class Place:
@@ -98,15 +104,18 @@ def tasks_of(member: Any) -> list[Any]:
     return list(member.iter_tasks()) if isinstance(member, TaskGroup) else [member]
 
 
-def read_children(members: Iterable[Any], container: Place) -> tuple[Node, ...]:
+def read_children(members: Iterable[Any], container: Place, others: Mapping[str, str] = {}) -> tuple[Node, ...]:
+    """:param others: for the tasks of siblings that have been read already, the names of those"""
     placed = [(unit, container.child(unit.node_id)) for unit in units(members)]
-    names = {task.task_id: place.name for unit, place in placed for task in tasks_of(unit)}
+    names = {**others, **{task.task_id: place.name for unit, place in placed for task in tasks_of(unit)}}
     return tuple(_joined(read_node(unit, place), unit, names, container.package) for unit, place in placed)
 
 
 def read_node(unit: Any, place: Place) -> Node:
     if not isinstance(unit, TaskGroup):
         place.package.paths[unit.task_id] = place.path
+        if place.runner and (outlets := place.package.own_outlets(unit)):
+            place.package.step_outlets[place.path] = outlets
     if isinstance(unit, Drawn):
         return unit.ssis_node(place)
     if isinstance(unit, MappedOperator):
@@ -121,11 +130,22 @@ def step_node(operator: BaseOperator, action: Any, place: Place) -> Step:
     fields: dict[str, Any] = {"label": "" if shown == operator.task_id else shown}
     if runner := place.runner:
         check_runs_inside(operator, runner)
-        if runner.is_own(operator, "retries") or runner.is_own(operator, "retry_delay"):
-            fields["retry_delays"] = _retry_delays(operator)
+        # As in Airflow, a teardown that nothing waits for fails nothing else, once it has had its retries.
+        overlooked = operator.is_teardown and not (operator.on_failure_fail_dagrun or _is_awaited(operator, place))
+        if overlooked:
+            fields["force_result"] = Status.SUCCESS
+        if overlooked or runner.has_own_retries(operator):
+            fields |= {"retry_delays": _retry_delays(operator), "owns_retries": True}
         if runner.is_own(operator, "execution_timeout") and operator.execution_timeout:
             fields["timeout"] = operator.execution_timeout.total_seconds()
     return make_node(Step, own_settings(operator, place), name=place.name, action=action, **fields)
+
+
+def _is_awaited(teardown: BaseOperator, place: Place) -> bool:
+    return not all(
+        place.package.lifted[task_id].is_teardown
+        for task_id in teardown.downstream_task_ids & place.package.lifted.keys()
+    )
 
 
 def own_settings(member: Any, place: Place) -> dict[str, Any]:
@@ -166,9 +186,11 @@ def place_of(member: Any, package: Package) -> Place:
 
 def check_early(member: Any, package: Package) -> None:
     """Compile one node as soon as it is written, so that a mistake is reported at its line."""
-    root = read_root(package, ())
-    site = Site(replace(root, variables={}))
-    site.scope.declared.update(root.variables)  # so that only those that the node uses are compiled for it
+    root = package.model or read_root(package, ())
+    site = Site(replace(root, variables={}, children=(), ssis_rules=False))
+    site.scope.declared.update(
+        {**root.variables, **package.variables}
+    )  # so that only those that the node uses are compiled for it
     for container in containers_around(member):
         variables = container.ssis_settings.get("variables", {})
         site = Site(Sequence(name=place_of(container, package).name, variables=variables), site)
@@ -193,6 +215,9 @@ def _joined(node: Node, unit: Any, names: Mapping[str, str], package: Package) -
                     constraints[source] = replace(drawn, source=source) if drawn else Constraint(source)
     rule = unit.options.get("trigger_rule") if isinstance(unit, TaskGroup) else unit.trigger_rule  # type: ignore[attr-defined]
     rule = getattr(rule, "value", rule)
+    if not isinstance(unit, TaskGroup):
+        outside = unit.task_id in package.from_outside or not unit.upstream_task_ids <= names.keys()
+        node = replace(node, setup=unit.is_setup, outside_source=outside) if unit.is_setup or outside else node
     if rule in (None, "all_success"):
         return replace(node, constraints=tuple(constraints.values()))
     if node.join != "all" or any(constraint != Constraint(name) for name, constraint in constraints.items()):
@@ -210,6 +235,9 @@ def _parameter(param: Any) -> PackageVariable:
     value = param.dump()["value"]
     stated = param.schema.get("type")
     kinds = [kind for kind in ([stated] if isinstance(stated, str) else stated or ()) if kind != "null"]
-    if len(kinds) == 1 and (value is None or kinds == ["number"]):
-        return PackageVariable(value, _PARAM_TYPES.get(kinds[0]))
-    return PackageVariable(value)
+    typed = len(kinds) == 1 and (value is None or kinds == ["number"])
+    # A param that no expression reads must not break the DAG, whatever it holds.
+    for kind in (_PARAM_TYPES.get(kinds[0]) if typed else None, *["Decimal"] * isinstance(value, int)):
+        with suppress(ExpressionError):
+            return Scope({"param": PackageVariable(value, kind)}).require("param").declaration
+    return PackageVariable(value, "Object")

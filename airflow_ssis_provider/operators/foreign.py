@@ -45,6 +45,7 @@ class Foreign:
             raise site.refuse(f"{operator.task_type} has no attribute {unknown[0]!r} to put an expression on")
         if site.transaction and hasattr(operator, "get_db_hook"):
             site.uses(operator.task_type)
+        site.calls(getattr(operator, "python_callable", None))
         computed = {name: site.setting(Expr(text), name) for name, text in self.expressions.items()}
 
         def perform(run: Run) -> Any:
@@ -85,15 +86,16 @@ class _Pass:
 
     def _execute(self) -> Any:
         operator, context = self._operator, self._context
+        self._task.outlets.events[self._site.path] = context["outlet_events"]
         operator.render_template_fields(context, self._task.jinja)
         vars(operator).update(self._attributes)  # after rendering, so that a variable's value is never a template
         before, after = internals.execute_hooks(operator)
         for hook in filter(None, (before, operator.pre_execute)):
-            hook(context)
+            internals.run_hook(hook, context)
         result = self._see_through(partial(operator.execute, context))
         if after:
-            after(context, result)
-        operator.post_execute(context)
+            internals.run_hook(after, context, result)
+        internals.run_hook(operator.post_execute, context)
         return result
 
     def _see_through(self, work: Callable[[], Any]) -> Any:

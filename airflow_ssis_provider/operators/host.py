@@ -12,13 +12,17 @@ from airflow.sdk.log import mask_secret, redact  # type: ignore[attr-defined]
 
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.secrets import secret_forms
 from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.engine.values import secret_forms
 from airflow_ssis_provider.operators.connector import HookConnector
+from airflow_ssis_provider.operators.runtime.variables import read_variable
 
 
 class AirflowHost:
     """Serves the engine wherever Airflow's connections can be read: in a task, or on the command line."""
+
+    outside_task = True
+    is_rerun = False
 
     def __init__(self, time_zone: tzinfo = UTC) -> None:
         self.time_zone = time_zone
@@ -26,13 +30,16 @@ class AirflowHost:
         self._connections: dict[str, Connection] = {}
         self._reported: set[tuple[str, str]] = set()
 
+    def has_written(self, key: str) -> bool:
+        return False
+
     def connection(self, conn_id: str) -> Connection:
         if conn_id not in self._connections:
             try:
                 self._connections[conn_id] = Connection.get(conn_id)
             except AirflowNotFoundException:
                 raise StepError(
-                    f"there is no Airflow connection {conn_id!r}; add it under Admin > Connections"
+                    f"there is no Airflow connection {conn_id!r}; add it under Admin > Connections", fatal=True
                 ) from None
         return self._connections[conn_id]
 
@@ -48,7 +55,7 @@ class AirflowHost:
         if reference.startswith("conn."):
             value = self._connection_field(reference.removeprefix("conn."))
         else:
-            value = Variable.get(reference, default=None)
+            value = Variable.get(reference, default=None) if self.outside_task else read_variable(reference)
         if value is None:
             raise LookupError
         for form in secret_forms(str(value)):
@@ -60,6 +67,9 @@ class AirflowHost:
 
     def render(self, value: Any, site: Site, run: Run) -> Any:
         raise StepError("a template or an XComArg can only be rendered in an Airflow task", permanent=True)
+
+    def render_path(self, value: Any, site: Site, run: Run) -> Any:
+        return self.render(value, site, run)
 
     def _connection_field(self, reference: str) -> Any:
         conn_id, _, field = reference.rpartition(".")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from airflow.sdk import XComArg
@@ -28,12 +28,35 @@ def reroute(package: Package, members: Iterable[Any], first: Any = None, last: A
         for other_id in sorted(task.upstream_task_ids - own):
             other = _find(package, other_id)
             _check_unread(package, other, task)
+            _check_rule(task, other, inside, first)
+            package.from_outside.add(task.task_id)
             _move(package, (other, task), (other, first))
         for other_id in sorted(task.downstream_task_ids - own):
             _check_unread(package, task, _find(package, other_id))
             _move(package, (task, _find(package, other_id)), (last, _find(package, other_id)))
-        if last and task.task_id in package.lifted:
-            last.outlets.extend(outlet for outlet in task.outlets if outlet not in last.outlets)
+        if task.outlets and task.task_id in package.lifted:
+            if last is None:
+                raise DefinitionError(f"{task.task_id!r} is in an event handler, which has no task to emit its outlets")
+            lent = [outlet for outlet in task.outlets if outlet not in last.outlets]
+            package.borrowed.setdefault(last.task_id, []).extend(lent)
+            last.outlets = [*last.outlets, *lent]
+
+
+def _check_rule(step: Any, outside: Any, inside: Mapping[str, Any], first: Any) -> None:
+    """A task outside has to succeed for a body to start at all, whatever a step's own trigger rule would allow."""
+    if first is None:
+        return
+    if step.is_teardown and outside.is_setup:
+        raise DefinitionError(
+            f"{step.task_id!r} would tear down after each iteration what {outside.task_id!r} sets up once; "
+            "put both inside the container, or both outside"
+        )
+    alone = step.upstream_task_ids.isdisjoint(inside)
+    if alone and not step.is_teardown and step.trigger_rule not in ("all_success", "always", first.trigger_rule):
+        raise DefinitionError(
+            f"the trigger_rule of {step.task_id!r} concerns {outside.task_id!r}, which is outside its container; "
+            "give the trigger_rule to the container"
+        )
 
 
 def link(upstream: Any, downstream: Any) -> None:

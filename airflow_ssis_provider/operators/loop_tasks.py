@@ -16,7 +16,7 @@ from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import LONG_WAIT, Run
 from airflow_ssis_provider.model.nodes import Mode, Transaction
 from airflow_ssis_provider.operators.monitoring.link import LoopsLink
-from airflow_ssis_provider.operators.runtime import recovery
+from airflow_ssis_provider.operators.runtime import outlets, rerun
 from airflow_ssis_provider.operators.runtime.batches import Batches, Plan, layout
 from airflow_ssis_provider.operators.runtime.passes import PassTask
 from airflow_ssis_provider.operators.runtime.progress import fingerprint, succeeded
@@ -55,7 +55,8 @@ class PlanOperator(BaseOperator):
         self._check_alone(batches)
         run = task.new_run(task.inherited())
         task.admit(run)
-        run.replay = recovery.failed_earlier(task)
+        task.check_watermarks()
+        rerun.choose_items(task, run)
         with task.running(run, lambda wake_at: None):
             outcome = run.execute(pause_at=0)
         if outcome and not succeeded(run.position()):
@@ -222,4 +223,5 @@ class FinishOperator(BaseOperator):
         assert outcome
         task.publish(run, outcome)
         task.report(outcome)
+        outlets.emit(task, run, outcome)
         return output_of(task, run)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
-from airflow.sdk import TriggerRule
+from airflow.sdk import TriggerRule, conf
 
+from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, needs_success
-from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Event, Status
 from airflow_ssis_provider.operators import stock
 from airflow_ssis_provider.operators.base import NodeOperator
-from airflow_ssis_provider.operators.drawing import Drawn, read_root
+from airflow_ssis_provider.operators.drawing import Drawn, Place, read_children, read_root, tasks_of, units
 from airflow_ssis_provider.operators.foreign import Foreign
 from airflow_ssis_provider.operators.lifting import link
 from airflow_ssis_provider.operators.monitoring.outline import documentation
@@ -27,36 +30,78 @@ _QUIET_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their ha
 
 
 def seal(package: Package) -> None:
+    """It can be called again, for tasks that have been added since."""
+    dag, sealed = package.dag, dict(package.executables)
+    if not sealed or any(package.paths.get(task_id) not in sealed for task_id in dag.task_dict):
+        for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
+            if hasattr(member, "gather"):
+                member.gather(package)
+        try:
+            _compile_additions(package) if sealed else _compile_all(package)
+            _connect(package, package.executables.keys() - sealed.keys())
+        except DefinitionError:
+            package.executables = sealed
+            raise
+        _document(package, package.executables.keys() - sealed.keys())
+    _one_run_at_a_time(package)
+
+
+def _compile_all(package: Package) -> None:
+    package.compile(package.model or read_root(package, package.dag.task_group.children.values()))
+    package.persists = any(persistence.persisted(package.executables[""].site.scope))
+
+
+def _compile_additions(package: Package) -> None:
+    """Such tasks see the package's variables, but stand outside its verdict: Airflow judges them as it does any."""
+    root, members = package.executables[""], units(package.dag.task_group.children.values())
+    if package.variables.keys() - root.site.scope.declared.keys():
+        raise DefinitionError("declare_variables() comes too late for this DAG; give a container variables= instead")
+    known = {task_id for task_id, path in package.paths.items() if path in package.executables}
+    added = [unit for unit in members if not any(task.task_id in known for task in tasks_of(unit))]
+    others = {task_id: path for task_id in known if (path := package.paths[task_id].partition(".")[0])}
+    for (source, target), constraint in package.constraints.items():
+        if source in known and source not in others and target not in known:
+            raise DefinitionError(
+                f"{source} >> {target} cannot have the constraint {constraint.label!r}; use a trigger_rule"
+            )
+        if source not in known and target in known:
+            raise DefinitionError(f"{source} >> {target} cannot have the constraint {constraint.label!r}; use >> alone")
+    for node in read_children(added, Place(package), others):
+        executable = compile_node(replace(node, ssis_rules=False), root.site)
+        package.executables |= {each.site.path: each for each in walk(executable)}
+    if strays := [task_id for task_id in package.dag.task_dict if task_id not in package.paths]:
+        raise DefinitionError(f"{strays[0]!r} was added to a container that is already complete; put it beside that")
+
+
+def _one_run_at_a_time(package: Package) -> None:
+    """Runs that overlap would start from the same persisted value, and so do the same work."""
     dag = package.dag
-    for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
-        if hasattr(member, "gather"):
-            member.gather(package)
-    package.compile(package.model or read_root(package, dag.task_group.children.values()))
-    try:
-        _connect(package)
-    except DefinitionError:
-        package.executables = {}
-        raise
-    _document(package)
+    if package.persists and dag.max_active_runs != 1:
+        if dag.max_active_runs != conf.getint("core", "max_active_runs_per_dag"):
+            raise DefinitionError(
+                f"a DAG that persists a variable runs one at a time, but max_active_runs is {dag.max_active_runs}; "
+                "leave it out, or set it to 1"
+            )
+        dag.max_active_runs = 1
 
 
-def _document(package: Package) -> None:
+def _document(package: Package, paths: Collection[str]) -> None:
     """Airflow's graph cannot show a loop's condition or its body, so its documentation does."""
     for path, ends in package.ends.items():
-        if isinstance(loop := package.executables[path], LoopExecutable):
+        if path in paths and isinstance(loop := package.executables[path], LoopExecutable):
             first = package.dag.task_dict[ends.first]
             owner: Any = first if isinstance(first, Drawn) or first.is_mapped else first.task_group
             owner.doc_md = documentation(loop, owner.doc_md)
 
 
-def _connect(package: Package) -> None:
+def _connect(package: Package, paths: Collection[str]) -> None:
     dag = package.dag
     for task in dag.tasks:
         path = package.paths[task.task_id]
         package.ends.setdefault(path, Ends(task.task_id, task.task_id))
         if task.task_id not in package.passes and _is_repeated(task) and package.ends[path].last == task.task_id:
             package.repeated.add(task.task_id)
-    for path, ends in package.ends.items():
+    for path, ends in ((path, ends) for path, ends in package.ends.items() if path in paths):
         executable, first = package.executables[path], dag.task_dict[ends.first]
         if executable.gated and not needs_success(executable.node):
             first.trigger_rule = TriggerRule.ALL_DONE
@@ -67,9 +112,9 @@ def _connect(package: Package) -> None:
             last.trigger_rule = TriggerRule.NONE_FAILED if _fails_with_any_child(executable) else TriggerRule.ALL_DONE
         if isinstance(getattr(executable.node, "action", None), Foreign) and not isinstance(first, NodeOperator):
             _adopt(package, first, executable)
-    if _needs_verdict(package):
+    if "" in paths and _needs_verdict(package):
         _add_verdict(package)
-    for path in sorted(package.ends, key=len):  # a container before those in it
+    for path in sorted((path for path in package.ends if path in paths), key=len):  # a container before those in it
         _wait_for_all_work(package, package.executables[path])
 
 
@@ -135,7 +180,7 @@ def _needs_verdict(package: Package) -> bool:
         package.model
         or package.ssis_settings
         or any(package.executables[path].site.handlers.keys() & _QUIET_EVENTS for path in package.ends)
-        or any(persistence.persisted(root.site.scope))
+        or package.persists
         or any(child.gated and not needs_success(child.node) for child in root.children)
     )
 

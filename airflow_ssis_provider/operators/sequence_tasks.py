@@ -12,7 +12,7 @@ from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.model.nodes import Status, child_path
-from airflow_ssis_provider.operators.runtime import persistence
+from airflow_ssis_provider.operators.runtime import backlog, outlets, persistence
 from airflow_ssis_provider.operators.runtime.held_lines import defuse
 from airflow_ssis_provider.operators.runtime.results import outcome_of
 from airflow_ssis_provider.operators.runtime.task import Task
@@ -61,8 +61,9 @@ class EndOperator(BaseOperator):
                 task.fail_quietly(message)
             raise AirflowFailException(message)
         task.report(outcome)
-        if sequence.site.parent is None:
-            persistence.save(task.dag_run, sequence.site.scope, run.values, task.origin)
+        outlets.emit(task, run, outcome)
+        if sequence.site.parent is None and task.package.persists:
+            _persist(task, run)
 
     def _before_entry(self, task: Task) -> Outcome | None:
         """Return the outcome of a sequence that was never entered."""
@@ -95,6 +96,16 @@ class EndOperator(BaseOperator):
             _check_none_blocked(task, outcomes)
         with task.running(run, lambda wake_at: None):
             return sequence.conclude(run, outcome)
+
+
+def _persist(task: Task, run: Run) -> None:
+    results = {
+        task.package.paths[task_id]: each for task_id, each in task.upstream.items() if each.listed or each.run_again
+    }
+    run_again = {(loop, digest) for loop, result in results.items() for digest in result.run_again}
+    backlog.update(task, [entry for result in results.values() for entry in result.listed], run_again)
+    if not task.is_rerun:  # it has seen only old items
+        persistence.save(task.dag_run, run.root.site.scope, run.values, task.origin)
 
 
 def _check_none_blocked(task: Task, outcomes: dict[str, Outcome]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,19 @@ from airflow.sdk import exceptions as airflow
 from airflow_ssis_provider.engine.outcome import Outcome, Skip, StepError
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.operators.runtime import rerun
 from airflow_ssis_provider.operators.runtime.internals import MappedOperator
 from airflow_ssis_provider.operators.runtime.package import LazyVariables, Package
 from airflow_ssis_provider.operators.runtime.single import run_whole
 from airflow_ssis_provider.operators.runtime.task import Task
+
+_NO_FAILURES = (
+    airflow.AirflowSkipException,
+    airflow.DownstreamTasksSkipped,
+    airflow.DagRunTriggerException,
+    airflow.AirflowRescheduleException,
+    airflow.TaskDeferred,
+)
 
 
 class _Leave(BaseException):
@@ -58,6 +68,7 @@ def _execute(declared: BaseOperator, method: str, as_step: bool, context: Any, *
     work = partial(getattr(type(operator), method), operator, *args, context=context, **kwargs)
     if "ssis" in context:
         return work()
+    as_step = as_step or (rerun.is_asked_for(context["dag_run"]) and rerun.is_left_out(Task.of(context)))
     output = _as_step(Task.of(context), work) if as_step else _as_task(context, operator, work)
     return list(output) if isinstance(output, Recordset) else output
 
@@ -65,9 +76,12 @@ def _execute(declared: BaseOperator, method: str, as_step: bool, context: Any, *
 def _as_task(context: Any, operator: BaseOperator, work: Callable[[], Any]) -> Any:
     _offer_variables(context)
     try:
-        output = work()
-    finally:
+        with _guarding_xcom(context):
+            output = work()
+    except _NO_FAILURES:
         _publish(context)
+        raise
+    _publish(context)
     if operator.do_xcom_push:
         _refuse_secret(context, output)
     return output
@@ -78,7 +92,8 @@ def _as_step(task: Task, work: Callable[[], Any]) -> Any:
 
     def own_work() -> Any:
         try:
-            return work()
+            with _guarding_xcom(task.context):
+                return work()
         except (airflow.DownstreamTasksSkipped, airflow.DagRunTriggerException) as request:
             raised.append(request)
         except airflow.AirflowRescheduleException as request:
@@ -100,19 +115,35 @@ def _as_step(task: Task, work: Callable[[], Any]) -> Any:
 
 
 def _offer_variables(context: Any) -> None:
-    context["ssis"] = LazyVariables(Package.of(context["dag"]), lambda: Task.of(context).variables())
+    context["ssis"] = LazyVariables(lambda: Task.of(context).variables())
+
+
+@contextmanager
+def _guarding_xcom(context: Any) -> Iterator[None]:
+    ti = context["ti"]
+    push = ti.xcom_push
+
+    def checked(key: str, value: Any, **options: Any) -> None:
+        if task := context.get("ssis_task"):
+            task.known_secrets.refuse(value, f"its XCom {key!r} would hold")
+        push(key, value, **options)
+
+    vars(ti)["xcom_push"] = checked
+    try:
+        yield
+    finally:
+        del vars(ti)["xcom_push"]
 
 
 def _publish(context: Any) -> None:
     task = context.get("ssis_task")
     if task and task.touched and (task.touched.values.changed() or task.touched.values.written):
-        task.touched.values.refuse_added_secrets()
         task.publish(task.touched, Outcome(Status.SUCCESS))
 
 
 def _refuse_secret(context: Any, output: Any) -> None:
     if (task := context.get("ssis_task")) and task.touched:
-        task.touched.values.refuse_secret(output, f"the return value of {task.ti.task_id!r} would put into XCom")
+        task.touched.values.secrets.refuse(output, f"the return value of {task.ti.task_id!r} would put into XCom")
 
 
 def _then(ours: Callable[..., Any], theirs: Callable[..., Any] | None, *args: Any) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.engine.site import Site
 
 MAX_FILE_BYTES = 64 * 2**20
+MAX_NODES = 2_000_000  # of XML or JSON
 SKIP = "skip"  # as an override: succeed, doing nothing
 _MAX_ID = 60
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, tzinfo
 from pathlib import Path
@@ -31,6 +32,9 @@ _OF_READER: dict[str, type] = {
     "paths": dict,
     "params": dict,
 }
+_LARGEST, _DEEPEST = 1 << 20, 32
+_KEY_PART = rb"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(rb"(?:\.%s){%d}" % (_KEY_PART, _DEEPEST))
 _WORDS = {str: "text", date: "a date", bool: "true or false", list: "a list", int: "a whole number", dict: "a table"}
 
 
@@ -54,8 +58,10 @@ def read_sidecar(package: Path) -> Sidecar:
     import tomllib
 
     try:
-        found = tomllib.loads(read_bytes(path).decode("utf-8-sig"))
+        found = tomllib.loads(_bounded(read_bytes(path)).decode("utf-8-sig"))
         _check(found)
+    except RecursionError:
+        raise UnreadableError(f"{path.name}: its lists or tables nest too deeply") from None
     except UnicodeDecodeError:
         raise UnreadableError(f"{path.name}: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
@@ -83,16 +89,32 @@ def time_zone(name: str) -> tzinfo:
         raise DefinitionError(f"there is no time zone {name!r}; write one such as Europe/Paris") from None
 
 
+def _bounded(data: bytes) -> bytes:
+    """The parser takes quadratic time and memory over the parts of a dotted key."""
+    if len(data) > _LARGEST:
+        raise ValueError(f"it is larger than the limit of {_LARGEST >> 20} MB")
+    if _LONG_KEY.search(data):
+        raise ValueError(f"its tables nest deeper than the limit of {_DEEPEST} levels")
+    return data
+
+
 def _check(found: dict[str, Any]) -> None:
     known = _OF_DAG | _OF_READER
     for key, value in found.items():
         if key not in known:
             raise ValueError(f"there is no setting {key!r}; there are: {', '.join(known)}")
+        if _depth(value) > _DEEPEST:
+            raise ValueError(f"{key} nests deeper than the limit of {_DEEPEST} levels")
         if not isinstance(value, known[key]):
             raise ValueError(f"{key} must be {_WORDS[known[key]]}, not {value!r}")
         entries = found[key].values() if key in ("connections", "paths") else value if isinstance(value, list) else ()
         if not all(isinstance(entry, str) for entry in entries):
             raise ValueError(f"each entry of {key} must be text; a name with a dot in it needs quotes")
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)
 
 
 def _anchored(target: str, folder: Path) -> str:

@@ -13,7 +13,7 @@ from airflow_ssis_provider.readers.package import Package
 
 def variable_for(package: Package, name: str) -> Variable:
     """Find the parameter, or else the variable of the package itself, that a name means."""
-    scope = Scope(package.root.variables)
+    scope = Scope(package.root.variables, ssis_rules=bool(package.root.ssis_rules))
     parameter = package.parameters.get(name)
     try:
         found = scope.lookup(parameter.variable if parameter else name.strip("@[]"))
@@ -33,7 +33,7 @@ def with_values(package: Package, values: Mapping[str, Any]) -> Package:
     for name, value in values.items():
         variable = variable_for(package, name)
         try:
-            fitted = str(value) if variable.declaration.sensitive else variable.type.coerce(value)
+            fitted = str(value) if variable.declaration.sensitive else variable.coerce(value)
         except ExpressionError as error:
             raise DefinitionError(f"{name}: {error.message}") from None
         changed[variable.symbol.name] = replace(variable.declaration, value=fitted, type=variable.type.name)

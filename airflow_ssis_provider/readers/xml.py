@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
-from airflow_ssis_provider.readers.package import UnreadableError
+from airflow_ssis_provider.readers.package import MAX_NODES, UnreadableError
 from airflow_ssis_provider.steps.xml import parse_xml
 
 Element = Any  # lxml's, which has no type annotations
@@ -26,9 +26,16 @@ _VALUE_HOLDERS = {"Variable", "PackageParameter", "Parameter", "Property", "Prop
 _NAMING = ("Name", "ObjectName", "PropertyName", "ExternalProperty", "name")
 
 
+def count_nodes(data: bytes) -> int:
+    """Count elements and attributes, or a little more, without parsing. Each takes some hundreds of bytes in a tree."""
+    return data.count(b"<") + data.count(b"=")
+
+
 def load_xml(data: bytes) -> Element:
     if not data.strip():
         raise UnreadableError("the file is empty")
+    if count_nodes(data) > MAX_NODES:
+        raise UnreadableError(f"its XML is past the limit of {MAX_NODES:,} tags and attributes; split the package")
     try:
         root = parse_xml(data, resolve_entities=False, remove_comments=True, remove_pis=True)
     except SyntaxError as error:

@@ -8,11 +8,12 @@ import os
 import re
 import stat
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
@@ -56,8 +57,8 @@ class FileSystem:
     """
 
     operation: str
-    source: str
-    destination: str | None = None
+    source: str = field(metadata=PATH)
+    destination: str | None = field(default=None, metadata=PATH)
     overwrite: bool = False
     use_existing: bool = True
     attributes: str | Sequence[str] = "normal"
@@ -75,7 +76,7 @@ class FileSystem:
                 raise site.refuse(f"{operation} needs a destination")
             if operation not in _TRANSFERS and self.destination:
                 raise site.refuse(f"{operation} works on source alone; leave out destination")
-            if operation.startswith(("move", "rename", "delete")) and not self.paths and _shares_transaction(site):
+            if operation.startswith(("move", "rename", "delete")) and not site.ssis_rules and _shares_transaction(site):
                 raise site.refuse(
                     f"{operation} cannot be rolled back with the loop's other iterations, which could leave files gone "
                     'but not loaded; use transaction="iteration", or give this step transaction=False'
@@ -113,6 +114,9 @@ class _Job:
         settings = self.settings
         source = resolve(self.run, settings.source, settings.paths, settings.conn_id)
         if self.operation in ("move_directory", "delete_directory", "delete_directory_content"):
+            for written in (settings.source, settings.destination):
+                if isinstance(written, BuiltPath):
+                    written.require_names()
             require_disposable(source, str(settings.source))
         if self.operation not in _TRANSFERS:
             alone = {

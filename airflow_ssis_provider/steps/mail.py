@@ -6,9 +6,10 @@ import mimetypes
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.steps import storage
@@ -52,11 +53,11 @@ class SendMail:
     sender: str | None = None
     subject: str = ""
     message: str | None = None
-    message_file: str | None = None
+    message_file: str | None = field(default=None, metadata=PATH)
     message_variable: str | None = None
     html: bool = False
     priority: str = "normal"
-    attachments: str | Sequence[str] = ""
+    attachments: str | Sequence[str] = field(default="", metadata=PATH)
     encoding: str = "utf-8-sig"
     smtp_conn_id: str = "smtp_default"
     paths: PathMap | None = None
@@ -116,6 +117,8 @@ class SendMail:
 
     def _attach(self, run: Run, message: EmailMessage) -> None:
         given: Any = self.attachments or []
+        if isinstance(given, BuiltPath):
+            given.require_no_separator("|")
         if isinstance(given, str):
             given = [location.strip() for location in given.split("|") if location.strip()]
         total = 0

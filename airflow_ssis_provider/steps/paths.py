@@ -65,7 +65,7 @@ class PathMap:
             return found
         if is_windows(location):
             known = f"; it maps {', '.join(self.folders)}" if self.folders else ""
-            raise StepError(_unmapped(location) + known, permanent=True)
+            raise StepError(_unmapped(location) + known, permanent=True, fatal=True)
         written = _segments(location, collapse=False)
         for target in sorted(self.folders.values(), key=len):
             start = _segments(target, collapse=False)

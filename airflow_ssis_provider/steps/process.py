@@ -15,11 +15,12 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 
+from airflow_ssis_provider.engine.built_path import PATH
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
@@ -59,9 +60,9 @@ class ExecuteProcess:
     :param kill_on_timeout: SSIS's TerminateProcessAfterTimeOut
     """
 
-    executable: str
+    executable: str = field(metadata=PATH)
     arguments: str | Sequence[Any] = ()
-    working_directory: str | None = None
+    working_directory: str | None = field(default=None, metadata=PATH)
     env: Mapping[str, Any] | None = None
     stdin_variable: str | None = None
     stdout_variable: str | None = None
@@ -97,6 +98,7 @@ class ExecuteProcess:
                     if write:
                         write(run.values, output.text())
             if failure:
+                run.values.let_stand()
                 raise failure
             return code
 
@@ -107,8 +109,8 @@ class ExecuteProcess:
         run.interrupts.check()
         process = self._start(run)
         outputs = [
-            _Output("stdout", process.stdout, self.stdout_variable is not None, self.encoding, run.values.mask),
-            _Output("stderr", process.stderr, self.stderr_variable is not None, self.encoding, run.values.mask),
+            _Output("stdout", process.stdout, self.stdout_variable is not None, self.encoding, run.values.secrets.mask),
+            _Output("stderr", process.stderr, self.stderr_variable is not None, self.encoding, run.values.secrets.mask),
         ]
         try:
             for thread in (*outputs, threading.Thread(target=_feed, args=(process.stdin, data), daemon=True)):
@@ -139,7 +141,7 @@ class ExecuteProcess:
         command = [self._program(run, folder, env), *_arguments(self.arguments)]
         if self.paths:
             command[1:] = [map_argument(run, argument, self.paths) for argument in command[1:]]
-        log.info("Running %s", shlex.join(map(run.values.mask, command)))
+        log.info("Running %s", shlex.join(map(run.values.secrets.mask, command)))
         pipe = subprocess.PIPE
         try:
             # A session of its own lets it be stopped with all that it starts, and with nothing else.
@@ -156,7 +158,7 @@ class ExecuteProcess:
         if found := shutil.which(name, path=env.get("PATH")):
             return os.path.abspath(found)
         hint = "; no shell is used, so put what follows the program in arguments=" if " " in name else ""
-        raise StepError(f"there is no program {name!r} on PATH{hint}")
+        raise StepError(f"there is no program {name!r} on PATH{hint}", fatal=True)
 
     def _local(self, run: Run, location: str) -> Path:
         if not storage.is_local(path := resolve(run, location, self.paths)):

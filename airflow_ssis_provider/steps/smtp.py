@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_CLOSING = 421
 _auth_type = choice("the connection's auth_type", "basic", "oauth2")
 _ssl_context = choice("the connection's ssl_context", "default", "none")
 
@@ -25,7 +26,7 @@ def deliver(connection: Any, sender: str, recipients: Sequence[str], message: by
     import smtplib
 
     if not connection.host:
-        raise invalid(f"the connection {connection.conn_id!r} has no host")
+        raise StepError(f"the connection {connection.conn_id!r} has no host", permanent=True, fatal=True)
     extra = connection.extra_dejson
     try:
         with closing(_connect(connection, extra)) as client:
@@ -38,9 +39,12 @@ def deliver(connection: Any, sender: str, recipients: Sequence[str], message: by
                 client.quit()
     except smtplib.SMTPResponseException as error:
         said = _reply(error.smtp_code, error.smtp_error)
-        raise StepError(f"the mail server of {connection.conn_id!r} answered {said}") from None
+        fatal = error.smtp_code == _CLOSING or not isinstance(error, smtplib.SMTPDataError)  # not about this message
+        raise StepError(f"the mail server of {connection.conn_id!r} answered {said}", fatal=fatal) from None
     except OSError as error:
-        raise StepError(f"no mail was sent through {connection.conn_id!r}: {error}{_advice(error)}") from None
+        raise StepError(
+            f"no mail was sent through {connection.conn_id!r}: {error}{_advice(error)}", fatal=True
+        ) from None
     log.info("Sent a mail to %d recipient(s) through %s", len(recipients), connection.conn_id)
 
 

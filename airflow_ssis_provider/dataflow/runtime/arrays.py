@@ -1,10 +1,16 @@
-"""How the values of each SSIS type are held in Arrow."""
+"""
+How the values of each SSIS type are held in Arrow.
+
+Where the type's own array would change them, a column is *held as text*: timestamps that know their offsets, and
+decimals with differing numbers of places.
+"""
 
 from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
@@ -14,6 +20,7 @@ import pyarrow.compute as pc
 
 from airflow_ssis_provider.dataflow.schema import TEXTS, Schema
 from airflow_ssis_provider.expressions import DataType
+from airflow_ssis_provider.expressions.dates import as_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, NAIVE_TIMESTAMPS, TIMES, digits
 
 BATCH_ROWS = 20_000
@@ -44,14 +51,42 @@ def arrow_type(kind: DataType) -> pa.DataType:
 
 
 def to_array(values: Sequence[Any], kind: DataType) -> Array:
-    if kind.kind in BOXED:
-        values = [None if value is None else str(value) for value in values]
+    if kind.kind in BOXED or (kind.kind in NAIVE_TIMESTAMPS and any(value and value.tzinfo for value in values)):
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
     return pa.array(values, arrow_type(kind))
+
+
+def held_as_text(array: Array, kind: DataType) -> bool:
+    return (kind.kind in DECIMALS or kind.kind in NAIVE_TIMESTAMPS) and array.type == pa.string()
+
+
+def has_offsets(array: Array, kind: DataType) -> bool:
+    return kind.kind in NAIVE_TIMESTAMPS and held_as_text(array, kind)
+
+
+def native(array: Array, kind: DataType) -> Array:
+    """Give a column in its type's own array, to compute on. Timestamps become their wall times."""
+    if has_offsets(array, kind):
+        array = pc.replace_substring_regex(array, r"(:\d\d(?:\.\d+)?)[+-].*", r"\1")
+    return array.cast(arrow_type(kind)) if held_as_text(array, kind) else array
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    if len({array.type for array in arrays}) > 1:
+        arrays = [array.cast(pa.string()) for array in arrays]
+    return pa.concat_arrays(arrays)
+
+
+def _clock_time(text: str) -> dt.datetime:
+    return as_clock(dt.datetime.fromisoformat(text))
 
 
 def to_values(array: Array, kind: DataType) -> list[Any]:
     values: list[Any] = array.to_pylist()
-    if unbox := BOXED.get(kind.kind):
+    unbox = BOXED.get(kind.kind)
+    if held_as_text(array, kind):
+        unbox = Decimal if kind.kind in DECIMALS else _clock_time
+    if unbox:
         return [None if value is None else unbox(value) for value in values]
     return values
 

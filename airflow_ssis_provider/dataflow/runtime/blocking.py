@@ -17,6 +17,9 @@ from airflow_ssis_provider.dataflow.runtime.arrays import (
     Array,
     Batch,
     arrow_type,
+    has_offsets,
+    joined,
+    native,
     numbers,
     to_array,
     to_values,
@@ -32,6 +35,7 @@ from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, R8, nume
 
 MAX_BYTES = 2**31 - 1  # also the most text that one Arrow array can hold
 MAX_JOINED_ROWS = 100_000_000
+_BATCH_BYTES = 16 << 20
 
 
 class _Blocking(Stage[C]):
@@ -53,12 +57,14 @@ class _Blocking(Stage[C]):
 
     def whole(self, port: int = 0) -> dict[str, Array]:
         held, schema = self._held[port], self.inputs[port]
-        return {name: pa.concat_arrays(held.pop(name) or [to_array([], schema[name])]) for name in list(held)}
+        return {name: joined(held.pop(name) or [to_array([], schema[name])]) for name in list(held)}
 
     def emit_picked(self, *sides: tuple[Mapping[str, Array], Array]) -> None:
         """Send rows that are made of those at some indices in each of these sets of columns."""
-        for start in range(0, len(sides[0][1]), BATCH_ROWS):
-            picks = [(columns, indices.slice(start, BATCH_ROWS)) for columns, indices in sides]
+        width = sum(array.nbytes // max(len(array), 1) for columns, _ in sides for array in columns.values())
+        size = max(min(BATCH_ROWS, _BATCH_BYTES // (width or 1)), 1)
+        for start in range(0, len(sides[0][1]), size):
+            picks = [(columns, indices.slice(start, size)) for columns, indices in sides]
             made = {name: array.take(indices) for columns, indices in picks for name, array in columns.items()}
             self.emit(Batch(made, f"the output of {self.settings.name}", numbers(start + 1, len(picks[0][1]))))
 
@@ -71,11 +77,13 @@ def ranks(array: Array, kind: DataType, ignore_case: bool = False, *, ordered: b
     """
     if array.null_count == len(array):
         return pa.repeat(pa.scalar(0, pa.int64()), len(array))
+    instants = has_offsets(array, kind) and all(each.tzinfo for each in to_values(array.unique().drop_null(), kind))
+    array = array if instants else native(array, kind)  # beside a time with no offset, only wall times compare
     encoded = (pc.utf8_lower(array) if ignore_case and kind.kind in TEXTS else array).dictionary_encode()
     values = encoded.dictionary
     if kind.kind in TEXTS and not ordered:
         distinct = numbers(1, len(values))
-    elif kind.kind in TEXTS or kind.kind in BOXED:
+    elif kind.kind in TEXTS or kind.kind in BOXED or instants:
         plain = to_values(values, kind)
         rank = {value: n for n, value in enumerate(_collated(plain) if kind.kind in TEXTS else sorted(plain), 1)}
         distinct = pa.array(list(map(rank.get, plain)))
@@ -94,6 +102,13 @@ def _collated(texts: list[str]) -> Iterator[str]:
         alike[text.translate(table)].append(text)
     for letters in sorted(alike):
         yield from alike[letters] if len(alike[letters]) == 1 else sorted(alike[letters], key=sort_key)
+
+
+def _codes(array: Array, kind: DataType) -> Array:
+    """Number the values, equal ones alike. One instant can be written with many offsets."""
+    if kind.kind == "DT_DBTIMESTAMPOFFSET" or has_offsets(array, kind):
+        return ranks(array, kind)
+    return native(array, kind).dictionary_encode("encode").indices
 
 
 def _numbered(arrays: Sequence[Array], prefix: str = "key") -> dict[str, Array]:
@@ -119,8 +134,7 @@ class AggregateStage(_Blocking[parts.Aggregate]):
     def finish(self) -> None:
         columns, schema = self.whole(), self.inputs[0]
         groups = [column.source or "" for column in self.shape.columns.values() if not column.function]
-        keys = _numbered([columns[name].dictionary_encode("encode").indices for name in groups])
-        self._keys = keys
+        self._keys = _numbered([_codes(columns[name], schema[name]) for name in groups])
         rows = numbers(0, self.sizes[0])
         firsts = self._reduce(rows, "min")
         made, types = {}, {}
@@ -141,6 +155,10 @@ class AggregateStage(_Blocking[parts.Aggregate]):
 
     def _total(self, function: str, array: Array, kind: DataType) -> tuple[Array, DataType]:
         result = total_type(function, kind, "")
+        if function == "count_distinct" and kind != ONLY_NULLS:
+            array = pc.if_else(array.is_null(), None, _codes(array, kind))
+        elif kind.kind in DECIMALS:
+            array = native(array, kind)
         if function.startswith("count"):
             return self._reduce(array.cast(pa.int8()) if kind == ONLY_NULLS else array, function), result
         if kind == ONLY_NULLS:
@@ -161,7 +179,7 @@ class AggregateStage(_Blocking[parts.Aggregate]):
         ), result
 
     def _extreme(self, function: str, array: Array, kind: DataType) -> Array:
-        if kind.kind not in BOXED:
+        if kind.kind not in BOXED and not has_offsets(array, kind):
             return self._reduce(array, function)
         order = pc.if_else(array.is_null(), None, ranks(array, kind))
         return array.take(pc.index_in(self._reduce(order, function), order))
@@ -180,13 +198,13 @@ class MergeJoinStage(_Blocking[parts.MergeJoin]):
         left = both.slice(0, split).append_column("left", numbers(0, split))
         right = both.slice(split).append_column("right", numbers(0, self.sizes[1]))
         self._check_size(left, right, list(keys))
-        joined = left.join(right, list(keys), join_type="inner" if how == "inner" else f"{how} outer")
-        order = [pc.fill_null(joined[name], 0) for name in keys] if how == "full" else []
-        table = pa.table(_numbered([*order, joined["left"], joined["right"]]))
-        joined = joined.take(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]))
+        pairs = left.join(right, list(keys), join_type="inner" if how == "inner" else f"{how} outer")
+        order = [pc.fill_null(pairs[name], 0) for name in keys] if how == "full" else []
+        table = pa.table(_numbered([*order, pairs["left"], pairs["right"]]))
+        pairs = pairs.take(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]))
         self.emit_picked(
             *(
-                ({name: columns[source] for name, source in picks.items()}, joined[side].combine_chunks())
+                ({name: columns[source] for name, source in picks.items()}, pairs[side].combine_chunks())
                 for side, columns, picks in zip(("left", "right"), sides, self.shape.picks, strict=True)
             )
         )
@@ -199,7 +217,7 @@ class MergeJoinStage(_Blocking[parts.MergeJoin]):
             for error in faults.values():
                 raise self.failure(f"key {name!r}: {error}")
             arrays.append(array)
-        return ranks(pa.concat_arrays(arrays), common, self.settings.ignore_case, ordered=self.settings.how == "full")
+        return ranks(joined(arrays), common, self.settings.ignore_case, ordered=self.settings.how == "full")
 
     def _check_size(self, left: pa.Table, right: pa.Table, keys: list[str]) -> None:
         if len(left) * len(right) <= MAX_JOINED_ROWS:

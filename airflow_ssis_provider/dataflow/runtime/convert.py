@@ -14,12 +14,22 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_ssis_provider.dataflow.locales import flow_cast, has_point
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, arrow_type, every, places, to_array, to_values
+from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast, has_point
+from airflow_ssis_provider.dataflow.runtime.arrays import (
+    Array,
+    arrow_type,
+    every,
+    has_offsets,
+    held_as_text,
+    native,
+    places,
+    to_array,
+    to_values,
+)
 from airflow_ssis_provider.dataflow.schema import TEXTS
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType
-from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, NAIVE_TIMESTAMPS, digits
+from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, NAIVE_TIMESTAMPS, NUMBERS, digits
 
 # What went wrong, by the row's index in its batch.
 Faults = dict[int, ExpressionError]
@@ -30,9 +40,13 @@ _SAFE_DIGITS = {"DT_CY": 18, "DT_DECIMAL": 28}
 
 
 def convert(
-    array: Array, source: DataType, target: DataType, locale: str | None = None, cut: bool = False
+    array: Array, source: DataType, target: DataType, locale: str | None = None, cut: bool = False, exact: bool = False
 ) -> tuple[Array, Faults]:
-    """Return the column in the target type, with NULL where there is a fault."""
+    """
+    Return the column in the target type, with NULL where there is a fault.
+
+    :param exact: a number that would lose a decimal place is a fault
+    """
     if source == target:
         return array, {}
     if array.null_count == len(array):
@@ -40,6 +54,8 @@ def convert(
     with suppress(pa.ArrowInvalid):
         if (result := kernel(array, source, target, locale)) is not None:
             return result, {}
+    if exact and target.kind in INTEGERS | DECIMALS and source.kind in NUMBERS | TEXTS:
+        return map_distinct(array, source, target, exact_cast(source, target, locale))
     return map_distinct(array, source, target, flow_cast(source, target, locale, cut))
 
 
@@ -69,6 +85,9 @@ def map_values(values: list[Any], function: Callable[[Any], Any]) -> tuple[list[
 
 def kernel(array: Array, source: DataType, target: DataType, locale: str | None) -> Array | None:
     """Return None, or raise ArrowInvalid, to leave the column to the evaluator."""
+    if has_offsets(array, source) or (held_as_text(array, source) and target.kind in TEXTS):
+        return None
+    array = native(array, source)
     if source.kind in TEXTS:
         return _fitting(array, target) if target.kind in TEXTS else _parsed(array, target, locale)
     if target.kind in TEXTS:

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 import codecs
-import fcntl
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from typing import IO
-from uuid import uuid4
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,19 +14,20 @@ from airflow_ssis_provider.dataflow.checks import codec_name
 from airflow_ssis_provider.dataflow.components import FlatFileDestination
 from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers, places, repeated
 from airflow_ssis_provider.dataflow.runtime.convert import convert
+from airflow_ssis_provider.dataflow.runtime.output_file import OutputFile
 from airflow_ssis_provider.dataflow.runtime.stage import Stage
+from airflow_ssis_provider.engine.files import file_key
+from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import WSTR, TruncationError
 from airflow_ssis_provider.steps.paths import resolve
-from airflow_ssis_provider.steps.storage import UNFINISHED, is_file, is_local
+from airflow_ssis_provider.steps.storage import is_file, is_local
 
 # The codecs that start a file with a mark, and the ones in which the text then goes on.
 _MARKED = {"utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
-_TAIL = 256  # bytes enough to hold any row delimiter
 
 
 class FlatFileDestinationStage(Stage[FlatFileDestination]):
-    _draft: IO[bytes]
-
     def begin(self) -> None:
         settings = self.settings
         self._fields = list(settings.fields or self.shape.columns)
@@ -45,12 +40,15 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         self._target = self._path.resolve() if local else self._path
         if (other := self.flow.written.setdefault(str(self._target), settings.name)) != settings.name:
             raise self.failure(f"{other} writes {self._path} too; join their rows with a UnionAll")
-        self._renames = local and settings.overwrite
-        self._undo = ExitStack()
+        self._key = file_key(self._target)
+        self._revocable = bool(self.node.site.transaction) and not self.node.site.ssis_rules
         with self._writing():
             if local and self._target.exists() and not self._target.is_file():
                 raise self.failure(f"{self._path} is not a file")
-            self._open_draft()
+            self._seen = self._version()
+            adds = self._adds()
+            self._file = OutputFile(self._target, self.resources, self._after, adds=adds, revocable=self._revocable)
+        self._replaces_unasked = not adds and settings.overwrite is not True
 
     def receive(self, port: int, batch: Batch) -> None:
         columns = {}
@@ -59,55 +57,57 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             self.judge(batch, faults, name)
         data = self._encoded(batch.only(columns))
         with self._writing():
-            self._draft.write(data)
+            self._file.draft.write(data)
         self.emit(batch)
 
     def settle(self) -> None:
         with self._writing():
-            self._draft.flush()
-            if not self._renames:
-                self._draft.seek(0)
-                self._append() if is_local(self._path) else self._upload()
+            if self._replaces_unasked and self._version() != self._seen:
+                raise self._second_writer("has been written by something else meanwhile")
+            self._file.settle()
 
     def publish(self) -> None:
-        self._undo.pop_all()
-        if self._renames:
-            with self._writing():
-                os.replace(self._draft.name, self._target)
+        values, site = self.run.values, self.node.site
+        with self._writing():
+            self._file.publish()
+        first = self._key not in values
+        if not site.ssis_rules:
+            values.set(self._key, self._replaces_unasked or bool(values.get(self._key)))
+
+        def conclude(committed: bool) -> None:
+            self._file.conclude(committed)
+            if first and not committed:
+                values.erase(self._key)
+
+        if self._revocable:
+            self.run.databases.when_settled(site, conclude)
+
+    def _adds(self) -> bool:
+        run, overwrite = self.run, self.settings.overwrite
+        if isinstance(overwrite, bool):
+            return not overwrite
+        if not is_file(self._target):
+            return False
+        written = self._key in run.values or self._key in run.values.conflicts or run.host.has_written(self._key)
+        if overwrite == "once" or self.node.carries_rejects:
+            return written or run.host.is_rerun
+        if written:
+            raise self._second_writer("has been written by this run already")
+        return False
+
+    def _version(self) -> object:
+        return self._target.stat().st_mtime_ns if is_local(self._target) and self._target.exists() else None
+
+    def _second_writer(self, what: str) -> StepError:
+        ways = 'overwrite="once" to keep all the rows of a run, False to keep those of earlier runs too, or True'
+        return StepError(f"{self.settings.name}: {self._path} {what}; set {ways} to replace it each time", fatal=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise self.failure(f"{self._path} cannot be written: {error.strerror or error}") from None
-
-    def _open_draft(self) -> None:
-        if not self._renames:
-            self._draft = self.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            return
-        draft = self._target.with_name(f".{uuid4().hex}{UNFINISHED}")
-        self._draft = self.resources.enter_context(draft.open("xb"))
-        self.resources.callback(draft.unlink, missing_ok=True)
-        if self._target.exists():
-            shutil.copymode(self._target, draft)
-        self._draft.write(self._start())
-
-    def _append(self) -> None:
-        """Add to the file, to be cut back if the flow then fails. Parallel iterations take turns."""
-        file = self.resources.enter_context(self._target.open("a+b", buffering=0))
-        fcntl.flock(file, fcntl.LOCK_EX)
-        size = file.seek(0, os.SEEK_END)
-        self.resources.enter_context(self._undo).callback(file.truncate, size)
-        with open(file.fileno(), "ab", closefd=False) as writer:
-            writer.write(self._after(os.pread(file.fileno(), _TAIL, max(size - _TAIL, 0))))
-            shutil.copyfileobj(self._draft, writer)
-
-    def _upload(self) -> None:
-        before = b"" if self.settings.overwrite or not is_file(self._path) else self._path.read_bytes()
-        with self._path.open("wb") as file:
-            file.write(before + self._after(before))
-            shutil.copyfileobj(self._draft, file)
+            raise self.failure(f"{self._path} cannot be written: {error.strerror or error}") from error
 
     def _after(self, tail: bytes) -> bytes:
         """Give what must come between a file that ends in this way and the new rows."""
@@ -161,6 +161,9 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 )
                 continue
             if rows := places(pc.match_substring_regex(array, rf"{marks}|[\r\n]")):
+                if not self.node.site.ssis_rules:
+                    fault = ExpressionError("it has a delimiter or a line break in it; write the file with a qualifier")
+                    self.judge(batch, dict.fromkeys(rows, fault), name)
                 what = "values have a delimiter in them, and were written with no qualifier"
                 self.warn(what, f"{batch.place(rows[0])}, column {name!r}", len(rows))
             fields.append(array)

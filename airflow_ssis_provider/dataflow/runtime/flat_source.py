@@ -60,7 +60,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         except LayoutError as error:
             raise self.failure(f"{self._path}: {error}") from None
         except OSError as error:
-            raise self.failure(f"{self._path} cannot be read: {error.strerror or error}") from None
+            raise self.failure(f"{self._path} cannot be read: {error.strerror or error}") from error
 
     def _send(self, rows: Rows) -> None:
         settings = self.settings

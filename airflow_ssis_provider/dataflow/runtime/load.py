@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from datetime import UTC
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -14,12 +15,14 @@ import pyarrow.csv
 
 from airflow_ssis_provider.dataflow.components import OUTPUT, DatabaseCommand, DatabaseDestination
 from airflow_ssis_provider.dataflow.runtime import tables
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, to_values
+from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, has_offsets, to_values
 from airflow_ssis_provider.dataflow.runtime.convert import Faults
 from airflow_ssis_provider.dataflow.runtime.query import SqlStage
 from airflow_ssis_provider.dataflow.runtime.stage import RefusedError
 from airflow_ssis_provider.dataflow.schema import Schema
 from airflow_ssis_provider.engine.databases import Dialect
+from airflow_ssis_provider.engine.databases.mysql_values import TIMESTAMP
+from airflow_ssis_provider.engine.databases.postgres_values import WITHOUT_ZONE
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
 
@@ -98,7 +101,8 @@ class DatabaseDestinationStage(_Writer[DatabaseDestination]):
     def open(self) -> Schema:
         self.connect()
         self._table = tables.find_table(self.session, self.settings.table)
-        return dict.fromkeys(tables.column_names(self.session, self._table.sql), WSTR)
+        self._codes = tables.column_types(self.session, self._table.sql)
+        return dict.fromkeys(self._codes, WSTR)
 
     def begin(self) -> None:
         self.flow.transact(self.session)
@@ -106,6 +110,9 @@ class DatabaseDestinationStage(_Writer[DatabaseDestination]):
         self._identity = tables.identity_columns(self.session, self._table) & set(self._types)
         self._names = [name for name in self._types if self.settings.keep_identity or name not in self._identity]
         self._defaults: set[str] | None = None
+        # COPY would drop the offset, where INSERT moves the time to the session's zone.
+        instants = (name for name in self._names if self._types[name].kind == "DT_DBTIMESTAMPOFFSET")
+        self._copies = self._table.takes_copy and WITHOUT_ZONE.isdisjoint(map(self._codes.get, instants))
         self.session.report(self.session.statement(self._insert_sql(self._names)))
 
     def receive(self, port: int, batch: Batch) -> None:
@@ -137,11 +144,17 @@ class DatabaseDestinationStage(_Writer[DatabaseDestination]):
                 empty = "() VALUES ()" if self.session.dialect is Dialect.MYSQL else "DEFAULT VALUES"
                 for _ in range(len(rows)):
                     self.session.execute(f"INSERT INTO {self._table.sql} {empty}")
-            elif self._table.takes_copy:
+            elif self._copies:
                 self._copy(names, rows)
             else:
-                columns = [_for_insert(rows.columns[name], self._types[name], self.session.dialect) for name in names]
-                self._insert(names, list(zip(*columns, strict=True)))
+                self._insert(names, list(zip(*(self._values(rows, name) for name in names), strict=True)))
+
+    def _values(self, batch: Batch, name: str) -> list[Any]:
+        array, kind, dialect = batch.columns[name], self._types[name], self.session.dialect
+        values = _for_insert(array, kind, dialect)
+        if dialect is Dialect.MYSQL and self._codes[name] == TIMESTAMP and has_offsets(array, kind):
+            return [value.astimezone(UTC) if value and value.tzinfo else value for value in values]  # not as wall times
+        return values
 
     def _by_defaults(self, batch: Batch) -> Iterator[tuple[list[str], Batch]]:
         """Yield sets of rows with the columns to send. A column gets its default by being left out."""
@@ -195,7 +208,7 @@ def _for_insert(array: Array, kind: DataType, dialect: Dialect) -> list[Any]:
     if short_decimal or kind.kind == "DT_R4":  # through text, or 0.1 would widen to 0.10000000149
         array = array.cast(pa.string()).cast(pa.float64())
     elif dialect is Dialect.SQLITE and (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
-        array = pc.replace_substring(array.cast(pa.string()), ".000000", "")
+        array, kind = pc.replace_substring(array.cast(pa.string()), ".000000", ""), WSTR
     return to_values(array, kind)
 
 

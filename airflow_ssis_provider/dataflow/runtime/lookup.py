@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_ssis_provider.dataflow.components import NO_MATCH, Lookup
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, places, to_array, to_values
+from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, joined, native, places, to_array, to_values
 from airflow_ssis_provider.dataflow.runtime.blocking import MAX_BYTES
 from airflow_ssis_provider.dataflow.runtime.convert import convert, map_distinct
 from airflow_ssis_provider.dataflow.runtime.query import SqlStage
-from airflow_ssis_provider.dataflow.runtime.spool import typed
+from airflow_ssis_provider.dataflow.runtime.spool import typed, widened
 from airflow_ssis_provider.dataflow.runtime.stage import NoMatchError
-from airflow_ssis_provider.dataflow.runtime.tables import column_names
+from airflow_ssis_provider.dataflow.runtime.tables import column_types
 from airflow_ssis_provider.dataflow.schema import I8, ONLY_NULLS, Schema, find, match, meet, pairs, unlimited
 from airflow_ssis_provider.dataflow.shapes import declared
 from airflow_ssis_provider.engine.databases import Rows
@@ -46,7 +46,7 @@ class LookupStage(SqlStage[Lookup]):
         elif not self.settings.parameters:
             *before, last = self._statements
             inner = f"({last.plain}\n) reference"
-            names = column_names(self.session, inner)
+            names = column_types(self.session, inner)
             keys = [match(name, names) or name for name in pairs(self.settings.keys).values()]
             tests = " AND ".join(f"reference.{self.session.quote(key)} = ?" for key in keys)
             self._statements = [*before, self.session.statement(f"SELECT * FROM {inner} WHERE {tests}")]
@@ -85,21 +85,23 @@ class LookupStage(SqlStage[Lookup]):
                 if key and self._index.setdefault(key, row) != row and self.settings.unique:
                     raise self.failure(f"its reference has more than one row for {self._told(key)}")
             for name, arrays in held.items():
-                array, faults = convert(batch.columns[name], types[name], self._found[name])
+                array, faults = convert(
+                    *widened(batch.columns[name], types[name], self._found[name]), self._found[name]
+                )
                 for row, error in faults.items():
                     raise self.failure(f"{batch.place(row)}, column {name!r}: {error}")
                 arrays.append(array)
                 size += array.nbytes
             if (count := count + len(batch)) > MAX_CACHED_ROWS or size > MAX_BYTES:
                 raise self.failure(f"its reference is past the limit of {MAX_CACHED_ROWS:,} rows or 2 GiB; {_NO_CACHE}")
-        self._reference = {name: (pa.concat_arrays(arrays), self._found[name]) for name, arrays in held.items()}
+        self._reference = {name: (joined(arrays), self._found[name]) for name, arrays in held.items()}
 
     def _keys(self, batch: Batch, names: Sequence[str], schema: Schema) -> list[Any]:
         """Give each row's key, or None if it has a value that nothing on the other side could equal."""
         columns, unfit = [], set[int]()
         for name, kind in zip(names, self._key_types, strict=True):
             array, faults = convert(batch.columns[name], schema[name], kind)
-            columns.append(to_values(array, kind))
+            columns.append(to_values(native(array, kind), kind))
             unfit.update(faults)
         keys = list(zip(*columns, strict=True))
         return [None if row in unfit else key for row, key in enumerate(keys)] if unfit else keys
@@ -109,6 +111,7 @@ class LookupStage(SqlStage[Lookup]):
         if len(names) == 1:
             array, faults = convert(batch.columns[names[0]], self.inputs[0][names[0]], self._key_types[0])
             if not faults:
+                array = native(array, self._key_types[0])
                 return map_distinct(array, self._key_types[0], I8, lambda value: find_row((value,)), nulls=True)[0]
         return pa.array(list(map(find_row, self._keys(batch, names, self.inputs[0]))), pa.int64())
 

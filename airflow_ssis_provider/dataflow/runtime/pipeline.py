@@ -53,7 +53,7 @@ def execute(nodes: Sequence[Node], run: Run) -> dict[str, int]:
         with ExitStack() as transactions:
             stages = _open(nodes, Flow(run, resources, transactions))
             for stage in stages:
-                with _blaming(stage.settings.name):
+                with _blaming(stage.node, nodes):
                     stage.begin()
             for stage in stages:
                 stage.finish()
@@ -70,7 +70,7 @@ def _open(nodes: Sequence[Node], flow: Flow) -> list[Stage[Any]]:
         name = node.component.name
         inputs = [stages[source].shape.outputs[output] for source, output in node.inputs]
         kind = next(_STAGES[base] for base in type(node.component).__mro__ if base in _STAGES)
-        with _blaming(name):
+        with _blaming(node, nodes):
             stages[name] = kind(node, inputs, flow)
         for port, (source, output) in enumerate(node.inputs):
             stages[source].receivers[output].append(partial(stages[name].receive, port))
@@ -78,11 +78,15 @@ def _open(nodes: Sequence[Node], flow: Flow) -> list[Stage[Any]]:
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _blaming(node: Node, nodes: Sequence[Node]) -> Iterator[None]:
+    name = node.component.name
     try:
         yield
     except (DefinitionError, ExpressionError) as error:
-        raise StepError(f"{name}: {error}") from None
+        # Columns that do not fit are the item's fault only if the item decides which columns there are.
+        reads_file = any(isinstance(each.component, parts.File) and not each.inputs for each in nodes)
+        fatal = isinstance(error, DefinitionError) and bool(node.site.fixed_sql) and not reads_file
+        raise StepError(f"{name}: {error}", fatal=fatal) from None
     except StepError as error:
         error.args = (f"{name}: {str(error).removeprefix(f'{name}: ')}",)
         raise
@@ -94,6 +98,6 @@ def _report(stages: Sequence[Stage[Any]], run: Run) -> dict[str, int]:
         name = stage.settings.name
         counts.update({name if output == parts.OUTPUT else f"{name}.{output}": n for output, n in stage.counts.items()})
         for what, (count, example) in stage.warnings.items():
-            log.warning("%s: %s %s; the first: %s", name, f"{count:,}", what, run.values.mask(example))
+            log.warning("%s: %s %s; the first: %s", name, f"{count:,}", what, run.values.secrets.mask(example))
     log.info("Rows: %s", ", ".join(f"{name} {count:,}" for name, count in counts.items()))
     return counts

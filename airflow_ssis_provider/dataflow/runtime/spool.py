@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -15,12 +14,15 @@ import pyarrow as pa
 
 from airflow_ssis_provider.dataflow.components import DatabaseSource, ExcelSource
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers, to_array
+from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers, to_array, to_values
 from airflow_ssis_provider.dataflow.runtime.stage import Stage
 from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, Schema, meet
+from airflow_ssis_provider.engine.databases import mysql_values, postgres_values
+from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
-from airflow_ssis_provider.expressions.dates import DAY_ZERO
-from airflow_ssis_provider.expressions.types import MAX_PRECISION, R8, TIMESTAMP, numeric
+from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
+from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, numeric
+from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
 
 S = TypeVar("S", DatabaseSource, ExcelSource)
 
@@ -38,22 +40,44 @@ def typed(values: Sequence[Any]) -> tuple[Array, DataType]:
     with suppress(pa.ArrowException, OverflowError, ValueError):
         if column := _alike(values, classes):
             return column
-    return pa.array([None if value is None else _text(value) for value in values], pa.string()), WSTR
+    return _as_text(values), WSTR
 
 
 def _alike(values: Sequence[Any], classes: set[type]) -> tuple[Array, DataType] | None:
     if classes <= {int, Decimal} and (Decimal in classes or any(abs(value) >> 63 for value in _extremes(values))):
-        array = pa.array([None if value is None else Decimal(value) for value in values])
-        scale = max(array.type.scale, 0)
-        kind = numeric(min(max(array.type.precision - array.type.scale, _WHOLE_DIGITS) + scale, MAX_PRECISION), scale)
-        return array.cast(pa.decimal128(kind.precision, scale)), kind
-    if classes == {dt.datetime} and any(value and value.tzinfo for value in values):
+        return _decimals([None if value is None else Decimal(value) for value in values])
+    if classes == {dt.time} and any(value and value.tzinfo for value in values):
+        return None
+    if classes == {dt.datetime} and any(value and value.tzinfo and not is_clock(value) for value in values):
         kind = DataType("DT_DBTIMESTAMPOFFSET")
     elif len(classes) > 1:
         kind = R8 if classes == {int, float} else None  # type: ignore[assignment]
     else:
         kind = CLASSES[classes.pop()] if classes else ONLY_NULLS
     return (to_array(values, kind), kind) if kind else None
+
+
+def _decimals(values: list[Decimal | None]) -> tuple[Array, DataType] | None:
+    given = [value for value in values if value is not None]
+    if not all(map(Decimal.is_finite, given)):
+        return None
+    array = pa.array(values)
+    scale = max(array.type.scale, 0)
+    kind = numeric(min(max(array.type.precision - array.type.scale, _WHOLE_DIGITS) + scale, MAX_PRECISION), scale)
+    array = array.cast(pa.decimal128(kind.precision, scale))
+    return array if all(map(given[0].same_quantum, given)) else _as_text(values), kind
+
+
+def _as_text(values: Sequence[Any]) -> Array:
+    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+
+
+def widened(array: Array, own: DataType, common: DataType) -> tuple[Array, DataType]:
+    """Keep a batch's values as they are, though the other batches have given their column a wider type."""
+    more_places = {own.kind, common.kind} <= DECIMALS and own.scale != common.scale
+    if more_places or (common == WSTR and own not in (WSTR, ONLY_NULLS)):
+        return _as_text(to_values(array, own)), common
+    return array, own
 
 
 def _extremes(values: Sequence[int | None]) -> list[int]:
@@ -63,14 +87,24 @@ def _extremes(values: Sequence[int | None]) -> list[int]:
 def _plain(value: Any) -> Any:
     if value is None or type(value) in CLASSES or isinstance(value, Decimal):
         return value
+    if isinstance(value, Verbatim):
+        return text_of(value)
     if isinstance(value, memoryview | bytearray):
         return bytes(value)
-    if isinstance(value, dt.timedelta) and dt.timedelta() <= value < _DAY:  # MySQL's TIME
-        return (DAY_ZERO + value).time()
-    return json.dumps(value, default=str, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
+    if isinstance(value, dt.timedelta):
+        return (DAY_ZERO + value).time() if dt.timedelta() <= value < _DAY else mysql_values.time_text(value)
+    if isinstance(value, list):
+        return postgres_values.array_text(value)
+    if isinstance(value, set):  # MySQL's SET
+        return ",".join(sorted(value))
+    return write_json(value) if isinstance(value, dict) else str(value)
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, bytes):
+        raise StepError("a column holds both bytes and other values, which no one type can; cast it in the query")
+    if isinstance(value, Decimal):
+        return format(value, "f")
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return flow_cast(TIMESTAMP, WSTR)(value) if type(value) is dt.datetime and not value.tzinfo else str(value)
@@ -129,5 +163,11 @@ class SpooledSource(Stage[S]):
     spool: Spool
 
     def finish(self) -> None:
+        common = self.spool.schema()
+        sources = {column.source or name: column.type for name, column in self.shape.columns.items()}
+        as_found = [name for name, kind in sources.items() if kind == common[name]]
         for batch, types in self.spool:
-            self.emit(self.sift(batch.only(self.convert_all(batch, types))))
+            kept = {name: widened(batch.columns[name], types[name], common[name]) for name in as_found}
+            batch = batch.plus({name: array for name, (array, _) in kept.items()})
+            made = self.convert_all(batch, types | {name: kind for name, (_, kind) in kept.items()})
+            self.emit(self.sift(batch.only(made)))

@@ -10,9 +10,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_ssis_provider.dataflow.components import ERROR, OUTPUT, Column, Component, Fallible
+from airflow_ssis_provider.dataflow.components import ERROR, OUTPUT, Column, Component, DataConversion, Fallible
 from airflow_ssis_provider.dataflow.flow import Node
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers
+from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, has_offsets, native, numbers
 from airflow_ssis_provider.dataflow.runtime.convert import Faults, convert
 from airflow_ssis_provider.dataflow.schema import Schema
 from airflow_ssis_provider.dataflow.shapes import Shape
@@ -21,6 +21,7 @@ from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType, TruncationError
+from airflow_ssis_provider.expressions.types import INTEGERS
 
 C = TypeVar("C", bound=Component)
 
@@ -141,10 +142,14 @@ class Stage(Generic[C]):
     def try_convert(self, name: str, array: Array, source: DataType) -> tuple[Array, Faults]:
         column = self.shape.columns[name]
         locale = None if column.fast_parse else getattr(self.settings, "locale", None)
+        cut, as_ssis = self._disposition(column, "on_truncation") == "ignore", self.node.site.ssis_rules
+        rounds = isinstance(self.settings, DataConversion) and column.type.kind in INTEGERS  # as it is asked to
+        exact = isinstance(self.settings, Fallible) and not (cut or as_ssis or rounds)
         try:
-            return convert(array, source, column.type, locale, self._disposition(column, "on_truncation") == "ignore")
+            array, faults = convert(array, source, column.type, locale, cut, exact)
         except ExpressionError as error:
             raise self.failure(f"column {name!r}: {error}") from None
+        return native(array, column.type) if as_ssis and has_offsets(array, column.type) else array, faults
 
     def judge(self, batch: Batch, faults: Faults, name: str = "") -> None:
         """Apply the dispositions to the faults in a column, or in whole rows. ``sift`` then acts on them."""
@@ -194,7 +199,7 @@ class Stage(Generic[C]):
         arrays = (
             pa.array([_CODES[type(reject.error)] for reject in rejects], pa.int32()),
             pa.array([reject.number for reject in rejects], pa.int32()),
-            pa.array([self.run.values.mask(_reason(reject)) for reject in rejects], pa.string()),
+            pa.array([self.run.values.secrets.mask(_reason(reject)) for reject in rejects], pa.string()),
         )
         return dict(zip(self.settings.error_columns, arrays, strict=True))
 

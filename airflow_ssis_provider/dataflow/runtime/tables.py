@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from airflow_ssis_provider.engine.databases import Dialect, Session
+from airflow_ssis_provider.engine.databases import Dialect, Rows, Session
 from airflow_ssis_provider.exceptions import DefinitionError
 
 _PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
@@ -60,10 +60,15 @@ def _parts(written: str) -> list[tuple[str, bool]]:
     raise DefinitionError(f"{written!r} is not the name of a table")
 
 
-def column_names(session: Session, source: str) -> list[str]:
-    names: list[str] = []
-    session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), lambda rows: names.extend(rows.columns))
-    return names
+def column_types(session: Session, source: str) -> dict[str, object]:
+    """Give the driver's code for the type of each column."""
+    found: dict[str, object] = {}
+
+    def read(rows: Rows) -> None:
+        found.update((name, column[1]) for name, column in zip(rows.columns, rows.description, strict=True))
+
+    session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), read)
+    return found
 
 
 def columns_with_defaults(session: Session, table: Table) -> set[str]:

@@ -7,6 +7,7 @@ row and cannot say which row failed, so at the first fault the evaluator does th
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
@@ -16,7 +17,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_ssis_provider.dataflow.formulas import Formula, column_key, column_name
-from airflow_ssis_provider.dataflow.runtime.arrays import BOXED, Array, Batch, arrow_type, every, repeated, to_array
+from airflow_ssis_provider.dataflow.runtime.arrays import (
+    BOXED,
+    Array,
+    Batch,
+    arrow_type,
+    every,
+    has_offsets,
+    native,
+    repeated,
+    to_array,
+)
 from airflow_ssis_provider.dataflow.runtime.convert import (
     Faults,
     as_decimal,
@@ -27,7 +38,7 @@ from airflow_ssis_provider.dataflow.runtime.convert import (
 )
 from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, is_free
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions import TIME_ZONE, DataType, nodes, operators
+from airflow_ssis_provider.expressions import TIME_ZONE, DataType, dates, nodes, operators
 from airflow_ssis_provider.expressions.strings import MAX_STRING
 from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, STRINGS, TIMES, common_type
 
@@ -74,17 +85,9 @@ class _Evaluation:
     def __init__(self, formula: Formula, batch: Batch, variables: Mapping[str, Any]) -> None:
         self.formula = formula
         self.parts = formula.expression.parts
-        columns = {name: batch.columns[name] for name in formula.columns}
-        self.batch = batch.only(
-            {
-                name: pa.nulls(len(batch), arrow_type(formula.columns[name]))
-                if array.type == arrow_type(ONLY_NULLS)
-                else array
-                for name, array in columns.items()
-            }
-        )
-        keys = formula.expression.reads - set(map(column_key, formula.columns))
-        self.values = {key: variables[key] for key in (*keys, TIME_ZONE)}
+        self.batch = batch.only({name: _operand(batch.columns[name], kind) for name, kind in formula.columns.items()})
+        keys, zone = formula.expression.reads - set(map(column_key, formula.columns)), variables[TIME_ZONE]
+        self.values = {key: _in_flow(variables[key], zone) for key in keys} | {TIME_ZONE: zone}
 
     def by_evaluator(self, run: Callable[[Any], Any], kind: DataType, names: list[str]) -> tuple[Array, Faults]:
         values, keys, count = self.values, [column_key(name) for name in names], len(self.batch)
@@ -123,7 +126,10 @@ class _Evaluation:
         return _Value(array, part.type)
 
     def _as(self, value: _Value, target: DataType) -> Array:
-        return _faultless(*convert(value.array, value.type, target, self.formula.locale, self.formula.cut))
+        array = _faultless(*convert(value.array, value.type, target, self.formula.locale, self.formula.cut))
+        if has_offsets(*value) or has_offsets(array, target):
+            raise pa.ArrowInvalid("offsets are left to the evaluator")
+        return array
 
     def _column(self, node: nodes.Column) -> Array:
         return self.batch.columns[self._columns(node)[0]]
@@ -147,9 +153,9 @@ class _Evaluation:
         if name == "ISNULL":
             return self._value(first).array.is_null()
         if name == "REPLACENULL":
-            return pc.coalesce(self._value(first).array, self._as(self._value(rest[0]), kind))
+            return pc.coalesce(*(self._as(self._value(each), kind) for each in node.operands))
         if name in _DATE_PARTS and source not in STRINGS and source not in BOXED:
-            return _DATE_PARTS[name](self._value(first).array).cast(arrow_type(kind))
+            return _DATE_PARTS[name](native(*self._value(first))).cast(arrow_type(kind))
         if name in _ON_ASCII and source in STRINGS and not any(map(self._columns, rest)):
             text, arguments = self._value(first).array, [self.parts[each].run(self.values) for each in rest]
             if None not in arguments and every(pc.string_is_ascii(text)):
@@ -178,6 +184,8 @@ class _Evaluation:
         common = common_type(left.type, right.type)
         if common is None or common.kind in BOXED or (common.kind in STRINGS and symbol not in ("==", "!=")):
             return None
+        if has_offsets(*left) != has_offsets(*right):  # such as a column and GETDATE(), which meet as wall times
+            left, right = (_Value(native(*side), side.type) for side in (left, right))
         if common.kind in DECIMALS:
             return pc.call_function(_COMPARISONS[symbol], [as_decimal(*left), as_decimal(*right)])
         return pc.call_function(_COMPARISONS[symbol], [self._as(left, common), self._as(right, common)])
@@ -193,6 +201,17 @@ class _Evaluation:
             return None
         result = pc.call_function(_ARITHMETIC[symbol], [self._as(left, kind), self._as(right, kind)])
         return result if every(pc.is_finite(result)) else None
+
+
+def _operand(array: Array, kind: DataType) -> Array:
+    if array.type == arrow_type(ONLY_NULLS):
+        return pa.nulls(len(array), arrow_type(kind))
+    return array if has_offsets(array, kind) else native(array, kind)
+
+
+def _in_flow(value: Any, zone: dt.tzinfo) -> Any:
+    """A column's timestamps are shown as they are, so an instant enters it as a clock time."""
+    return dates.as_clock(dates.local(value, zone)) if isinstance(value, dt.datetime) and value.tzinfo else value
 
 
 def _faultless(array: Array, faults: Faults) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import os
 import socket
 import sys
@@ -15,9 +14,12 @@ from os import PathLike, fsdecode
 from typing import Any, ClassVar
 from uuid import UUID
 
+from airflow_ssis_provider.engine.databases import mysql_values, postgres_values
 from airflow_ssis_provider.engine.databases.statement import Statement, Style, Trait
 from airflow_ssis_provider.engine.databases.tokens import Dialect
 from airflow_ssis_provider.engine.host import Connector
+from airflow_ssis_provider.expressions.dates import is_clock
+from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
 
 SQLITE_LOCK_WAIT = 30
 _KEYED = (Style.KEYED, Style.ESCAPED)  # looking a member up is slow
@@ -25,19 +27,20 @@ _KEYED = (Style.KEYED, Style.ESCAPED)  # looking a member up is slow
 Adapters = dict[type, Callable[[Any], Any]]
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, default=str)
-
-
 def _plain_datetime(value: dt.datetime) -> dt.datetime:
-    """Some drivers go by the exact class, and so do not know pendulum's."""
-    return dt.datetime.combine(value.date(), value.time(), value.tzinfo)
+    """Some drivers go by the exact class, and so do not know pendulum's. A clock time goes as its wall time."""
+    return dt.datetime.combine(value.date(), value.time(), None if is_clock(value) else value.tzinfo)
 
 
-def _utc(value: dt.datetime) -> dt.datetime:
-    """The MySQL drivers would drop the offset, and so change the instant."""
+def _with_offset(value: dt.datetime) -> dt.datetime | str:
+    """pyodbc would drop the offset."""
     value = _plain_datetime(value)
-    return value.astimezone(dt.UTC).replace(tzinfo=None) if value.tzinfo else value
+    return value.isoformat() if value.tzinfo else value
+
+
+def _iso_text(value: dt.datetime) -> str:
+    """With the T, a date reads the same in every language. pymssql itself would cut off the microseconds."""
+    return _plain_datetime(value).isoformat("T", "auto" if value.microsecond % 1000 else "milliseconds")
 
 
 def _sqlite_number(value: Decimal) -> int | float | str:
@@ -56,12 +59,14 @@ class Driver:
     savepoint: tuple[str, str, str] | None = None  # set, release, roll back
     several_results = False
     can_cancel = False
+    counts_calls = False  # whether it reports what a procedure's statements have changed
     adapters: ClassVar[Adapters] = {dt.datetime: _plain_datetime, PathLike: fsdecode}
 
     def __init__(self, connector: Connector, connection: Any) -> None:
         self.connector = connector
         self.connection = connection
-        self._adapters: dict[type, Callable[[Any], Any] | None] = {}
+        self._adapters: dict[type, Callable[[Any], Any] | None] = {}  # by exact class
+        self._by_base: Adapters = {Verbatim: text_of, **self.adapters}
         self._writers: dict[str, Any] = {}
         self._commits = False
         self.set_up()
@@ -71,6 +76,16 @@ class Driver:
         styles = {"qmark": Style.QMARK, "?": Style.QMARK, "numeric": Style.NUMERIC, "named": Style.NUMERIC}
         self.style = Style.QMARK if self.connector.placeholder == "?" else styles.get(declared, Style.FORMAT)
         self._commits = not self.connector.set_autocommit(self.connection, True)
+
+    def read_settings(self) -> None:
+        """Note the session's settings that values depend on."""
+
+    def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        """Return a function that adds to a row what the driver has left out, if there is anything."""
+        return None
+
+    def close(self) -> None:
+        self.connection.close()
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         """Make a cursor whose rows are sequences. With ``stream`` it does not read ahead."""
@@ -87,7 +102,7 @@ class Driver:
         for value in values:
             kind = type(value)
             if kind not in known:
-                known[kind] = next((how for base, how in self.adapters.items() if issubclass(kind, base)), None)
+                known[kind] = next((how for base, how in self._by_base.items() if issubclass(kind, base)), None)
             how = known[kind]
             adapted.append(how(value) if how else value)
         return adapted
@@ -111,7 +126,8 @@ class Driver:
         return max(int(cursor.rowcount), 0)
 
     def affected(self, cursor: Any, statement: Statement) -> int:
-        return int(cursor.rowcount or 0)
+        """A negative number is that the database has not said."""
+        return -1 if cursor.rowcount is None else int(cursor.rowcount)
 
     def command(self, text: str) -> Any:
         """Run a statement of our own, and return its first value."""
@@ -181,8 +197,8 @@ class Sqlite(_Known):
         dt.time: dt.time.isoformat,
         Decimal: _sqlite_number,
         UUID: str,
-        dict: _json,
-        list: _json,
+        dict: write_json,
+        list: write_json,
         PathLike: fsdecode,
     }
 
@@ -209,6 +225,12 @@ class Postgres(_Known):
     dialect = Dialect.POSTGRES
     _IDLE, _IN_ERROR = 0, 3  # libpq's PGTransactionStatusType
     _cursor_numbers = count()
+    adapters: ClassVar[Adapters] = {**Driver.adapters, dict: write_json, list: postgres_values.bound_list}
+
+    def set_up(self) -> None:
+        super().set_up()
+        status = self.connection.info.parameter_status
+        self._by_base[dt.datetime] = lambda value: postgres_values.bound_moment(value, lambda: status("TimeZone"))
 
     def in_transaction(self) -> bool:
         return bool(self.connection.info.transaction_status != self._IDLE)
@@ -224,23 +246,18 @@ class Postgres(_Known):
 
 
 class Psycopg(Postgres):
-    _AS_TEXT = ("inet", "cidr", "int4range", "int8range", "numrange", "daterange", "tsrange", "tstzrange")
-
     def set_up(self) -> None:
         import psycopg
         from psycopg.rows import tuple_row
         from psycopg.types.numeric import Int4
-        from psycopg.types.string import TextLoader
 
         from airflow_ssis_provider.engine.databases.libpq import PreparedWrites
 
         super().set_up()
         self.connection.row_factory = tuple_row
-        for name in self._AS_TEXT:
-            self.connection.adapters.register_loader(name, TextLoader)
+        postgres_values.teach_psycopg(self.connection)
         # psycopg would send a small number as a smallint, so that ? * ? could overflow.
         self._adapters[int] = lambda value: int.__new__(Int4, value) if -32768 <= value < 32768 else value
-        self._adapters[dict] = _json
         self._kept = psycopg.Cursor(self.connection)  # it remembers how to send and read each type
         self._free = True
         self._prepared = PreparedWrites(self.connection)
@@ -286,20 +303,16 @@ class _Inlining:
 
 
 class Psycopg2(Postgres):
-    adapters: ClassVar[Adapters] = {**Driver.adapters, UUID: str, dict: _json}
-    _UUID, _BYTEA = 2950, 17
+    adapters: ClassVar[Adapters] = {
+        **Postgres.adapters,
+        UUID: str,
+        Decimal: lambda value: value if value.is_finite() else str(value),  # it would send an infinity as NaN
+    }
 
     def set_up(self) -> None:
-        extensions = sys.modules["psycopg2.extensions"]
-        binary = sys.modules["psycopg2"].BINARY
         super().set_up()
-        self.connection.cursor_factory = extensions.cursor
-        readers = {
-            self._UUID: lambda text, _: text and UUID(text),
-            self._BYTEA: lambda text, cursor: text and bytes(binary(text, cursor)),
-        }
-        for oid, read in readers.items():
-            extensions.register_type(extensions.new_type((oid,), f"SSIS_{oid}", read), self.connection)
+        self.connection.cursor_factory = sys.modules["psycopg2.extensions"].cursor
+        postgres_values.teach_psycopg2(self.connection)
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         # In autocommit psycopg2 insists on WITH HOLD, which costs nothing, as the cursor is closed before the commit.
@@ -313,11 +326,38 @@ class MySQL(_Known):
     dialect = Dialect.MYSQL
     quotes = "``"
     several_results = True
-    adapters: ClassVar[Adapters] = {dt.datetime: _utc, UUID: str, dict: _json, list: _json, PathLike: fsdecode}
+    adapters: ClassVar[Adapters] = {
+        dt.timedelta: mysql_values.time_text,
+        UUID: str,
+        dict: write_json,
+        list: write_json,
+        PathLike: fsdecode,
+    }
+    _zone: mysql_values.SessionZone | None = None
 
     def set_up(self) -> None:
         self.connector.set_autocommit(self.connection, True)
         self._id = int(self.command("SELECT CONNECTION_ID()"))
+        self.read_settings()
+        self._by_base[dt.datetime] = lambda value: self._zone and self._zone.wall_time(value)
+        mysql_values.keep_zero_dates(self.connection)
+
+    def read_settings(self) -> None:
+        name = self.command("SELECT IF(@@time_zone = 'SYSTEM' AND @@system_time_zone = 'UTC', 'UTC', @@time_zone)")
+        if self._zone:
+            self._zone.close()
+        self._zone = mysql_values.SessionZone(name, self.connector.connect)
+
+    def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        instants, zone = [column[1] == mysql_values.TIMESTAMP for column in description], self._zone
+        if not (zone and any(instants)):
+            return None
+        return lambda row: [zone.clock_time(v) if instant else v for v, instant in zip(row, instants, strict=True)]
+
+    def close(self) -> None:
+        if self._zone:
+            self._zone.close()
+        super().close()
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         cursors = sys.modules[f"{_module(self.connection)}.cursors"]
@@ -352,12 +392,12 @@ class SqlServer(_Known):
     quotes = "[]"
     savepoint = ("SAVE TRANSACTION {}", "", "ROLLBACK TRANSACTION {}")
     opening = "BEGIN TRANSACTION"
+    counts_calls = True
     several_results = True
     adapters: ClassVar[Adapters] = {
-        # pyodbc would drop the offset.
-        dt.datetime: lambda value: value.isoformat() if value.tzinfo else _plain_datetime(value),
-        dict: _json,
-        list: _json,
+        dt.datetime: _with_offset,
+        dict: write_json,
+        list: write_json,
         PathLike: fsdecode,
     }
 
@@ -379,8 +419,7 @@ class Pymssql(SqlServer):
     style = Style.KEYED  # it takes any %s or %d for a marker, and does not know %%
     adapters: ClassVar[Adapters] = {
         **SqlServer.adapters,
-        # With the T, a date reads the same in every language. pymssql itself would cut off the microseconds.
-        dt.datetime: lambda value: value.isoformat("T", "auto" if value.microsecond % 1000 else "milliseconds"),
+        dt.datetime: _iso_text,
         bytes: bytearray,  # bytes that look like ASCII would be sent as text
     }
 
@@ -392,6 +431,7 @@ class Pymssql(SqlServer):
 
     def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
         # A DATETIME column takes neither microseconds nor an offset from text, but does from a typed variable.
+        values = [_plain_datetime(value) if isinstance(value, dt.datetime) else value for value in values]
         for number, value in enumerate(values, 1):
             if isinstance(value, dt.datetime) and (value.tzinfo or value.microsecond % 1000):
                 marker, name = self.style.value.format(number), f"@ssis_time_{number}"

@@ -32,6 +32,7 @@ class _Transaction:
     notes: dict[str, dict[str, str]]
     target: Target | None = None
     session: Session | None = None
+    followers: list[Callable[[bool], None]] = field(default_factory=list)
 
     def concerns(self, target: Target) -> bool:
         """Say whether this is the database that its steps work on."""
@@ -70,7 +71,7 @@ class Databases:
         if transaction and transaction.session:
             if transaction.target != target:
                 message = f"{_name(target)!r} cannot join the transaction on {transaction.session.name!r}; {_OPT_OUT}"
-                raise StepError(message, permanent=True)
+                raise StepError(message, permanent=True, fatal=True)
             return transaction.session
         session = self._sessions.pop(key, None)
         if session is None or session.closed:
@@ -87,6 +88,13 @@ class Databases:
         """From now on, steps join the transaction of this site. Nothing is sent until one does."""
         self._transactions[owner] = _Transaction(owner, {label: dict(held) for label, held in self._notes().items()})
 
+    def when_settled(self, site: Site, follow: Callable[[bool], None]) -> None:
+        """Tell a function whether a step's work has been kept: now, or when the transaction that it is in ends."""
+        if site.transaction in self._transactions:
+            self._transactions[site.transaction].followers.append(follow)
+        else:
+            follow(True)
+
     def joined(self, owner: Site) -> Session | None:
         """Give the session of this site's open transaction, if any step has joined it."""
         return self._transactions[owner].session if owner in self._transactions else None
@@ -95,7 +103,7 @@ class Databases:
         """Commit the transaction of this site, if any step has joined it. If that fails, ``rollback`` must follow."""
         if session := self.joined(owner):
             session.commit()
-        self._end(owner)
+        self._end(owner, committed=True)
 
     def rollback(self, owner: Site) -> None:
         """Roll back the transaction of this site. It never raises."""
@@ -103,7 +111,7 @@ class Databases:
             session.rollback()
             if self._retention and (label := self._labels[session]) in self._notes():
                 self._notes()[label] = self._transactions[owner].notes.get(label, {})
-        self._end(owner)
+        self._end(owner, committed=False)
 
     def retain(self, site: Site, resumed: bool, work: Callable[[], Outcome]) -> Outcome:
         """Do a container's work, during which sessions keep what steps leave in them."""
@@ -151,6 +159,7 @@ class Databases:
                 "the SQL began a transaction and did not end it, so it was rolled back; commit in the same step, "
                 "use transaction= on a container, or set retain_connection=True on one",
                 permanent=True,
+                fatal=True,
             )
 
     def retains(self, session: Session) -> bool:
@@ -175,18 +184,36 @@ class Databases:
                 f"step {step!r} left {what} on {_name(target)!r}, which was lost with that connection; "
                 f"{self._retention.site.title} cannot go on without it, so clear all its tasks to start it again",
                 permanent=True,
+                fatal=True,
             )
         idle = [key for key, session in self._sessions.items() if not (session.depth or self.retains(session))]
         for key in idle[: 1 - MAX_IDLE]:
             self._sessions.pop(key).close()
-        session = Session(self._run, self._run.host.database(*target), _name(target))
+        session = self._new_session(target)
         self._labels = {known: name for known, name in self._labels.items() if known.depth or not known.closed}
         self._labels[session] = label
         return session
 
-    def _end(self, owner: Site) -> None:
+    def _new_session(self, target: Target) -> Session:
+        try:
+            return Session(self._run, self._run.host.database(*target), _name(target))
+        except StepError as error:
+            if not (error.fatal and target[1] and self._is_computed(target)):
+                raise
+            self._new_session(
+                (target[0], None)
+            ).close()  # the server is there, so it is the item's database that is not
+            raise StepError(str(error)) from None
+
+    def _is_computed(self, target: Target) -> bool:
+        used = (each for each, _ in self._run.root.site.databases if isinstance(each, Database))
+        return not any((each.conn_id, each.database) == target for each in used)
+
+    def _end(self, owner: Site, *, committed: bool) -> None:
         session = self.joined(owner)
-        self._transactions.pop(owner, None)
+        if transaction := self._transactions.pop(owner, None):
+            for follow in transaction.followers[:: 1 if committed else -1]:
+                follow(committed)
         if session in self._stale:
             self._stale.remove(session)
             session.close()

@@ -62,6 +62,7 @@ class Database:
         join = join and not isinstance(site.node, Loop)  # an enumerator only reads
         if join:
             site.uses(self)
+        site.sends_sql(fixed=not self.changes)
         current = site.settings(self)
         if not self.changes and self.server is None and self.connection_string is None:
             target = (self.conn_id, self.database or None)
@@ -89,6 +90,7 @@ class Database:
             f"server {server!r} is not the host of connection {self.conn_id!r}, whose credentials go nowhere else; "
             "add an Airflow connection for that server, and map the server's name to it",
             permanent=True,
+            fatal=True,
         )
 
     def __hash__(self) -> int:

@@ -12,14 +12,17 @@ from airflow_ssis_provider.engine.databases.statement import Statement, Trait, p
 from airflow_ssis_provider.engine.databases.tokens import Dialect
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.model.recordset import weight
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.host import Connector
     from airflow_ssis_provider.engine.run import Run
 
 FETCH_ROWS = 5_000
-_FIRST_FETCH = 200  # until it is known how wide the rows are
+_FIRST_FETCH = 16  # until it is known how wide the rows are
+_GROWTH = 8
 _FETCH_BYTES = 8 << 20
+_SAMPLE = 256
 _CANCEL_AGAIN = 0.5
 _SHOWN_SQL, _SHOWN_VALUE, _SHOWN_VALUES = 4_000, 200, 50
 
@@ -27,23 +30,25 @@ _SHOWN_SQL, _SHOWN_VALUE, _SHOWN_VALUES = 4_000, 200, 50
 class Rows:
     """One result of a statement. Read it once, by row or in ``batches()``."""
 
-    def __init__(self, cursor: Any, check: Callable[[], None]) -> None:
-        self._cursor, self._check = cursor, check
+    def __init__(self, cursor: Any, session: Session) -> None:
+        self._cursor, self._check = cursor, session.check
         self._first = cursor.fetchmany(_FIRST_FETCH)  # psycopg2's server-side cursor has no description until then
         self.description = cursor.description
         self.columns = tuple(str(column[0] or "") for column in self.description)
+        self._mend = None if session.ssis_rules else session.driver.mender(self.description)
         self.count = 0
 
     def batches(self) -> Iterator[Sequence[Any]]:
         batch, self._first = self._first, ()
         while batch:
             self.count += len(batch)
-            yield batch
+            yield list(map(self._mend, batch)) if self._mend else batch
             self._check()
             if self.count < _FIRST_FETCH:
                 break
-            width = sum(len(value) if isinstance(value, str | bytes) else 16 for value in batch[-1])
-            batch = self._cursor.fetchmany(max(min(FETCH_ROWS, _FETCH_BYTES // (width or 1)), 1))
+            sample = batch[:: 1 + len(batch) // _SAMPLE]
+            fitting = _FETCH_BYTES * len(sample) // (sum(weight(tuple(row)) for row in sample) or 1)
+            batch = self._cursor.fetchmany(max(min(FETCH_ROWS, fitting, _GROWTH * len(batch)), 1))
 
     def __iter__(self) -> Iterator[Any]:
         for batch in self.batches():
@@ -62,6 +67,7 @@ class Session:
         self.depth = 0  # the transaction and its savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False
+        self.ssis_rules = run.root.site.root.ssis_rules
         self._run, self._connector = run, connector
         self._cursor: Any = None
         self._canceller: threading.Thread | None = None
@@ -71,7 +77,7 @@ class Session:
         except SsisError:
             raise
         except Exception as error:
-            raise StepError(f"cannot connect to {name!r}: {_message(error)}") from error
+            raise StepError(f"cannot connect to {name!r}: {_message(error)}", fatal=True) from error
         self.dialect, self.style = self.driver.dialect, self.driver.style
         self.connection = self.driver.connection  # use it within guard()
 
@@ -91,30 +97,34 @@ class Session:
         read: Callable[[Rows], Any] | None = None,
         *,
         stream: bool = False,
-    ) -> int:
+    ) -> int | None:
         """
-        Run one statement, and return the number of rows that it changed, or else the number that it returned.
+        Run one statement, and return how many rows it changed, or else returned; None if the database does not say.
 
         :param read: gets each result in turn
         :param stream: a result may be too large for memory
         """
         statement = self.statement(sql)
         with self._executed(statement, values, stream) as (cursor, named):
-            changed = returned = 0
+            changed: list[int] = []
+            returned: list[int] = []
             while True:
                 if named or cursor.description:
-                    rows = Rows(cursor, self.check)
+                    rows = Rows(cursor, self)
                     if read:
                         read(rows)
                     for _ in rows.batches():
                         pass
-                    returned += rows.count
-                else:
-                    changed += max(self.driver.affected(cursor, statement), 0)
+                    returned.append(rows.count)
+                elif (count := self.driver.affected(cursor, statement)) >= 0:
+                    changed.append(count)
                 if not (self.driver.several_results and cursor.nextset()):  # a later result may hold an error
-                    return changed or returned
+                    break
+        if Trait.CALLS in statement.traits:
+            return sum(changed) if changed and self.driver.counts_calls else None
+        return (sum(changed) or sum(returned)) if changed or returned else None
 
-    def write(self, statement: Statement, values: Sequence[Any]) -> int:
+    def write(self, statement: Statement, values: Sequence[Any]) -> int | None:
         """Do as ``execute`` does, with less overhead, for one of a few plain writes that return nothing."""
         interrupts = self._run.interrupts
         interrupts.cancel = self._cancel
@@ -145,7 +155,7 @@ class Session:
             while not (named or cursor.description):
                 if not (self.driver.several_results and cursor.nextset()):
                     raise StepError("the SQL returned no result set", detail=self.detail(self.statement(sql), values))
-            yield Rows(cursor, self.check)
+            yield Rows(cursor, self)
 
     def execute_many(self, sql: str | Statement, rows: Iterable[Sequence[Any]]) -> None:
         statement = self.statement(sql)
@@ -183,7 +193,7 @@ class Session:
     def guard(self, statement: Statement | None = None, values: Sequence[Any] = ()) -> Iterator[None]:
         """Use the connection so that a request to stop cancels the work, and an error becomes a StepError."""
         if self.failure or self.closed:
-            raise StepError(self.failure or f"the connection to {self.name!r} was lost")
+            raise StepError(self.failure or f"the connection to {self.name!r} was lost", fatal=self.closed)
         interrupts = self._run.interrupts
         outer, interrupts.cancel = interrupts.cancel, self._cancel
         try:
@@ -215,7 +225,7 @@ class Session:
     def commit(self) -> None:
         """If this raises, ``rollback`` must follow. It is never cancelled, which would leave the result unknown."""
         if self.failure:
-            raise StepError(self.failure)
+            raise StepError(self.failure, fatal=self.closed)
         try:
             if self.depth > 1:
                 self._savepoint(1, self.depth - 1)
@@ -228,7 +238,7 @@ class Session:
         except Exception as error:
             failure = self._failed(error, "COMMIT")
             if self.closed and self.depth == 1:
-                raise StepError(f"{failure}; it is not known whether the commit took effect") from error
+                raise StepError(f"{failure}; it is not known whether the commit took effect", fatal=True) from error
             raise failure from error
         self.depth -= 1
 
@@ -265,15 +275,15 @@ class Session:
     def close(self) -> None:
         self.closed = True
         with suppress(Exception):
-            self.connection.close()
+            self.driver.close()
 
     def report(self, statement: Statement) -> None:
         """Tell the host's lineage of a statement that has run."""
-        self._connector.report(self._run.values.mask(statement.plain))
+        self._connector.report(self._run.values.secrets.mask(statement.plain))
 
     def detail(self, statement: Statement, values: Sequence[Any]) -> str:
         """Show what was sent. Secrets are masked first, as quoting or cutting one would hide it from the mask."""
-        mask = self._run.values.mask
+        mask = self._run.values.secrets.mask
         shown = [
             _cut(repr(mask(value)) if isinstance(value, str) else mask(repr(value)), _SHOWN_VALUE)
             for value in values[:_SHOWN_VALUES]
@@ -289,6 +299,7 @@ class Session:
                 f"{statement.verb} would end the transaction on {self.name!r}; give this step transaction=False",
                 detail=self.detail(statement, values),
                 permanent=True,
+                fatal=True,
             )
         postgres = stream and self.dialect is Dialect.POSTGRES
         named = postgres and Trait.QUERY in traits
@@ -304,6 +315,8 @@ class Session:
                 self._abandon(cursor, stream)
                 raise
             driver.finish(cursor, bool(self.depth))
+            if Trait.STATEFUL in traits:
+                driver.read_settings()
             if self._canceller and Trait.QUERY in traits and self.dialect is Dialect.MYSQL:
                 self.check()  # MySQL's SLEEP() and the like return as usual when they are cancelled
             if self.depth and Trait.CONTROLS in traits and driver.in_transaction() is False:
@@ -333,7 +346,7 @@ class Session:
             message = f"the connection to {self.name!r} was lost: {message}"
         if self.depth:
             self.failure = f"the transaction on {self.name!r} cannot go on after an earlier error: {message}"
-        return StepError(message, detail=detail)
+        return StepError(message, detail=detail, fatal=self.closed)
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Break into code that cannot be cancelled, unless a handler is running because of that very request."""

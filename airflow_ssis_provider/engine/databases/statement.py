@@ -31,6 +31,7 @@ class Trait(IntEnum):
     SETTING = auto()  # and can be run again to put it back
     UNTYPED = auto()  # the server could not tell the type of a parameter
     COMPOUND = auto()  # several writes sent as one
+    CALLS = auto()  # runs code, or empties a table, without a count of the rows that it changes
 
 
 _WRITE = r"(?:INSERT|(?<!FOR )(?<!KEY )UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE)"
@@ -52,6 +53,7 @@ _COMMON = {
     Trait.CONTROLS: _CONTROL,
     Trait.SETTING: rf"^(?!.* SELECT ){_SETTING[1:]}",
     Trait.STATEFUL: f"{_SETTING}|{_TEMPORARY}",
+    Trait.CALLS: r"^ (?:CALL|DO|EXEC|EXECUTE|TRUNCATE|BEGIN .* END|DECLARE .* END) ",
 }
 # Patterns over a statement's words in upper case, each between single spaces.
 _TRAITS = {
@@ -82,6 +84,7 @@ _TRAITS = {
         Trait.QUERY: _COMMON[Trait.QUERY],
         Trait.ALONE: rf"{_MSSQL_CONTROL}| (?:DATABASE|BACKUP|RESTORE|RECONFIGURE|FULLTEXT|DBCC|WHILE|KILL|TRY) ",
         Trait.CONTROLS: _MSSQL_CONTROL,
+        Trait.CALLS: r" (?:EXEC|EXECUTE|TRUNCATE) ",
         Trait.STATEFUL: (
             r" (?:TABLE|INTO|PROC|PROCEDURE) #| USE (?!HINT|PLAN)| SP_SET_SESSION_CONTEXT "
             r"| SET (?!NOCOUNT |@)(?:\w+ (?:ON|OFF|\w+ )|IDENTITY_INSERT )"
@@ -107,6 +110,10 @@ class Statement:
     plain: str
     verb: str
     traits: frozenset[Trait]
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.verb in ("INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "WITH") or Trait.CALLS in self.traits
 
     @classmethod
     def of(cls, tokens: Sequence[Token], dialect: Dialect, style: Style) -> Statement:

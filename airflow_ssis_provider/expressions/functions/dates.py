@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions.dates import out_of_range
+from airflow_ssis_provider.expressions.dates import comparable, out_of_range, without_zone
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.functions.registry import INTEGER, Parameter, function
 from airflow_ssis_provider.expressions.numbers import integer_fitter
@@ -39,6 +39,7 @@ def _millisecond(moment: dt.datetime) -> int:
 
 
 _WEEK = _Part(_week, span=dt.timedelta(weeks=1))
+_DAY = dt.timedelta(days=1)
 _SPELLINGS = {
     "year yy yyyy": _Part(attrgetter("year"), months=12),
     "quarter qq q": _Part(lambda moment: (moment.month + 2) // 3, months=3),
@@ -69,7 +70,10 @@ _fit_i4 = integer_fitter(I4)
 
 @function("DATEADD", _PART, INTEGER, _DATE, returns=TIMESTAMP)
 def _dateadd(part: _Part, count: int, moment: dt.datetime) -> dt.datetime:
+    """In a time zone, hours are elapsed time and days follow the calendar."""
     try:
+        if moment.tzinfo and part.span < _DAY:
+            return (moment.astimezone(dt.UTC) + part.span * count).astimezone(moment.tzinfo)
         if not part.months:
             return moment + part.span * count
         import pendulum
@@ -88,6 +92,7 @@ def _boundaries_before(part: _Part, moment: dt.datetime) -> int:
 
 @function("DATEDIFF", _PART, _DATE, _DATE, returns=I4)
 def _datediff(part: _Part, start: dt.datetime, end: dt.datetime) -> int:
+    start, end = comparable(start, end) if part.span < _DAY else map(without_zone, (start, end))
     return _fit_i4(_boundaries_before(part, end) - _boundaries_before(part, start))
 
 

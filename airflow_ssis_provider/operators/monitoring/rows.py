@@ -12,8 +12,8 @@ from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.outcome import Failure
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.secrets import MASK
 from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.engine.values import MASK
 from airflow_ssis_provider.operators.monitoring.record import Row
 from airflow_ssis_provider.operators.monitoring.text import is_sensitive, masked, shown
 from airflow_ssis_provider.operators.runtime.recovery import skip_keys

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from airflow.providers.common.compat.sdk import redact
 
-from airflow_ssis_provider.engine.values import MASK
+from airflow_ssis_provider.engine.secrets import MASK
 from airflow_ssis_provider.model.recordset import Recordset
 
 Mask = Callable[[str], str]

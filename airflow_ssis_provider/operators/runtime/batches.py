@@ -14,6 +14,7 @@ from typing import Any, NoReturn, cast
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_ssis_provider.engine.driver import span
+from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.position import Frame, Position
@@ -22,7 +23,7 @@ from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.nodes import Mode, Status
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.operators.monitoring.journal import Share
-from airflow_ssis_provider.operators.runtime import recovery
+from airflow_ssis_provider.operators.runtime import outlets, recovery
 from airflow_ssis_provider.operators.runtime.keeper import Keeper
 from airflow_ssis_provider.operators.runtime.progress import Progress, fingerprint
 from airflow_ssis_provider.operators.runtime.store import XComStore
@@ -163,6 +164,8 @@ class Batches:
     def run(self, number: int, position: Position, base: str) -> Progress:
         """Run a batch from its start, or from where it stopped. If the loop fails, so does the task."""
         earlier = self.resumable(number, base)
+        if not (earlier and earlier.done):
+            self.task.check_watermarks()
         self.task.after_success(lambda: self.confirm(number))
         keeper = self.keeper(number, earlier.position if earlier else position, base)
         with keeper.running() as run:
@@ -203,6 +206,8 @@ class Batches:
             progress = self.finished(number)
             if progress.base != base:
                 self.refuse_stale(number)
+            if parallel and number:
+                self._merge(position, progress.position)
             position, base = progress.position, base if parallel else progress.handover
             if frame := position.frames.get(self.loop.name):
                 collected.extend(frame.collected)
@@ -215,6 +220,21 @@ class Batches:
             frame.collected, frame.failures, frame.errors = collected, failures, errors
             frame.failed_items = failed_items
         return position
+
+    def _merge(self, earlier: Position, position: Position) -> None:
+        """Add to a parallel batch's position what those before it have left behind."""
+        own = position.notes.pop(outlets.NOTE, {})
+        for earned in (earlier.notes.get(outlets.NOTE, {}), own):
+            outlets.add(position.notes, earned)
+        position.frames[self.loop.name].run_again += earlier.frames[self.loop.name].run_again
+        for key in (key for key in earlier.written if key.startswith(FILES) and key in earlier.values):
+            if key in position.written and (earlier.values[key] or position.values.get(key)):
+                self.refuse(
+                    "two of its parallel batches have written the same file, so one may have replaced the other's "
+                    "rows; set overwrite=False, or give each item a path of its own"
+                )
+            position.values[key] = earlier.values[key]
+            position.written.add(key)
 
     def _handover(self, run: Run) -> str:
         frame = run.frames.get(self.loop.name) or Frame()

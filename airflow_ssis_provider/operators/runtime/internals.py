@@ -158,6 +158,18 @@ def execute_hooks(operator: BaseOperator) -> tuple[Callable[..., Any] | None, Ca
     return operator._pre_execute_hook, operator._post_execute_hook
 
 
+def run_hook(hook: Callable[..., Any], context: Context, *more: Any) -> None:
+    """Call a ``pre_execute`` or ``post_execute``, which may yield an asset's ``Metadata``."""
+    from airflow.sdk.execution_time.callback_runner import create_executable_runner
+
+    create_executable_runner(hook, context["outlet_events"], logger=structlog.get_logger("task")).run(context, *more)
+
+
+def was_given(operator: BaseOperator, name: str) -> bool:
+    """Whether the operator was made with this argument, be it its own or one of the ``default_args``."""
+    return name in operator._BaseOperator__init_kwargs  # type: ignore[attr-defined]
+
+
 def mask_at_source() -> None:
     """Airflow masks a task's log as it writes the file, but not the copy that LocalExecutor's scheduler prints."""
     from airflow.sdk.log import mask_logs

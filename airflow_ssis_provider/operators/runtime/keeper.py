@@ -32,6 +32,7 @@ class Keeper:
 
     def __init__(self, task: Task, store: Store, key: str, base: str, position: Position, root: Executable) -> None:
         self._task, self._store, self._key, self._base, self._stamp = task, store, key, base, str(task.ti.id)
+        self._origin = task.origin if task.package.persists else None
         self.run: Run = task.new_run(position, self._save, root)
         instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
         self._ledger = Ledger(instance, self._stamp, base, store)
@@ -76,7 +77,7 @@ class Keeper:
         position, run = self.run.position(), self.run
         done = succeeded(position)
         wake_at = None if done else self._task.retry_at()
-        progress = Progress(position, self._base, self._stamp, True, done, handover, wake_at)
+        progress = Progress(position, self._base, self._stamp, True, done, handover, wake_at, self._origin)
         self._store.put(self._key, progress)
         if run.ledger:
             try:
@@ -88,9 +89,11 @@ class Keeper:
         return progress
 
     def _save(self, position: Position) -> None:
-        self._store.put(self._key, Progress(position, self._base, self._stamp))
+        self._store.put(self._key, Progress(position, self._base, self._stamp, origin=self._origin))
 
     def _cut_short(self, wake_at: float | None) -> None:
         self._store.distrust()
-        progress = Progress(self.run.position(), self._base, self._stamp, exact=True, wake_at=wake_at)
+        progress = Progress(
+            self.run.position(), self._base, self._stamp, exact=True, wake_at=wake_at, origin=self._origin
+        )
         self._store.put(self._key, progress)

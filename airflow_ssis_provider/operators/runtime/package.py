@@ -10,13 +10,14 @@ from airflow.sdk import DAG, TaskGroup
 
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.executable import Executable
-from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.engine.sequence import walk
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Constraint, Sequence
 from airflow_ssis_provider.operators.runtime.internals import Operator, before_validation
 
 TAG = "ssis"
+_ATTRIBUTE = "_ssis_package"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Package:
     :param ends: the tasks of each node that has its own, by path
     :param passes: for each task inside a loop with ``mode="tasks"``, the path of that loop
     :param repeated: the other tasks that Airflow runs many times in a run; they can read variables, but not write
+    :param from_outside: the lifted operators that had an edge from outside their body
+    :param borrowed: for the last task of a container, the outlets that it has only on behalf of its steps
+    :param step_outlets: the outlets of each step that runs inside another task, by path
     :param model: the root, if it was imported; otherwise it is read from the tasks
     """
 
@@ -53,6 +57,10 @@ class Package:
     ends: dict[str, Ends] = field(default_factory=dict)
     passes: dict[str, str] = field(default_factory=dict)
     repeated: set[str] = field(default_factory=set)
+    from_outside: set[str] = field(default_factory=set)
+    borrowed: dict[str, list[Any]] = field(default_factory=dict)
+    step_outlets: dict[str, list[Any]] = field(default_factory=dict)
+    persists: bool = False
     model: Sequence | None = None
     defaults: tuple[dict[str, Any], Any] | None = None  # the latest default_args, and an operator with only those
     executables: dict[str, Executable] = field(default_factory=dict)
@@ -61,23 +69,32 @@ class Package:
     def of(cls, dag: DAG | None, user: str = "this") -> Package:
         if dag is None:
             raise DefinitionError(f"{user} must be used inside a DAG")
-        macros = dag.user_defined_macros or {}
-        if not isinstance(macros.get("ssis"), LazyVariables):
-            package = cls(dag)
-            dag.user_defined_macros = {**macros, "ssis": LazyVariables(package, _current_variables)}
-            dag.tags.add(TAG)  # the Loops tab shows on DAGs with this tag
+        if _ATTRIBUTE not in vars(dag):
+            vars(dag)[_ATTRIBUTE] = package = cls(dag)
             before_validation(dag, package.seal)
-        return dag.user_defined_macros["ssis"]._package  # type: ignore[index, no-any-return]
+            package.announce()
+        return vars(dag)[_ATTRIBUTE]  # type: ignore[no-any-return]
+
+    def announce(self) -> None:
+        """Give templates ``ssis``, and the DAG the Loops tab's tag. Its author may since have replaced either."""
+        macros = self.dag.user_defined_macros or {}
+        if not isinstance(macros.get("ssis", own := LazyVariables(_current_variables)), LazyVariables):
+            raise DefinitionError("user_defined_macros has 'ssis', which is how templates see variables; rename it")
+        self.dag.user_defined_macros = {"ssis": own, **macros}
+        self.dag.tags = {*self.dag.tags, TAG}
 
     def seal(self) -> None:
-        """Complete the DAG, once all its tasks are there."""
+        """Complete the DAG, as far as its tasks are there."""
         from airflow_ssis_provider.operators.sealing import seal
 
-        if not self.executables:
-            seal(self)
+        self.announce()
+        seal(self)
+
+    def own_outlets(self, operator: Any) -> list[Any]:
+        return [outlet for outlet in operator.outlets if outlet not in self.borrowed.get(operator.task_id, ())]
 
     def compile(self, root: Sequence) -> None:
-        self.executables = {executable.site.path: executable for executable in _walk(compile_node(root))}
+        self.executables = {executable.site.path: executable for executable in walk(compile_node(root))}
 
     @property
     def judges_by_state(self) -> bool:
@@ -101,8 +118,8 @@ class Package:
 class LazyVariables(Variables):
     """``ssis`` for a task that is not ours: the variables are only fetched if it uses them."""
 
-    def __init__(self, package: Package, load: Callable[[], Variables]) -> None:
-        self.__dict__.update(_package=package, _load=load)
+    def __init__(self, load: Callable[[], Variables]) -> None:
+        self.__dict__.update(_load=load)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._load(), name) if name in Variables.__slots__ else super().__getattr__(name)
@@ -125,9 +142,3 @@ def _current_variables() -> Any:
     from airflow_ssis_provider.operators.runtime.task import Task
 
     return Task.of(get_current_context()).variables()
-
-
-def _walk(executable: Executable) -> Iterator[Executable]:
-    yield executable
-    for child in executable.children if isinstance(executable, SequenceExecutable) else ():
-        yield from _walk(child)

@@ -13,9 +13,9 @@ from typing import Any
 from airflow.sdk import Context, Variable
 
 from airflow_ssis_provider.engine.databases.pool import has_lost_sessions
-from airflow_ssis_provider.operators.runtime.recovery import variable_key
 from airflow_ssis_provider.operators.runtime.store import StateStore
 from airflow_ssis_provider.operators.runtime.task import Task
+from airflow_ssis_provider.operators.runtime.variables import read_variable, variable_key
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def park(task: Task, key: str) -> None:
 
 def unpark(task: Task, key: str) -> bool:
     """Put the copy back if the state has been discarded. The copy stays, as this try may be cleared too."""
-    if (text := Variable.get(parking_key(task), default=None)) is None:
+    if (text := read_variable(parking_key(task))) is None:
         return False
     state = task.context["task_state_store"]
     if state.get(key) is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from dataclasses import dataclass
+from typing import Any
 
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
@@ -29,6 +30,7 @@ class Progress:
     :param done: all the task's work is in it
     :param handover: once done, a digest of what the next task starts from
     :param wake_at: when the task will next start, if it knows
+    :param origin: in a DAG that persists a variable, what the work read when it began
     """
 
     position: Position
@@ -38,6 +40,7 @@ class Progress:
     done: bool = False
     handover: str = ""
     wake_at: float | None = None
+    origin: dict[str, Any] | None = None
 
     def announce(self, run: Run, end: int | None) -> None:
         """

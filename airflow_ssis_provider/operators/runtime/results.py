@@ -25,6 +25,8 @@ class Result:
     :param decided: the statuses on which its constraints were found not to hold
     :param outputs: the step's outputs, for the task that ends an iteration; likewise ``failures`` and ``steps``
     :param failed_items: those of a loop's tolerated failures, for a later run to try again
+    :param listed: in a DAG that persists a variable, those failures as the backlog is to list them
+    :param run_again: the digests of the items in the backlog that the loop has met
     """
 
     outcome: Outcome | None
@@ -36,6 +38,8 @@ class Result:
     failures: list[Failure] = field(default_factory=list)
     failed_items: Recordset = field(default_factory=Recordset)
     steps: dict[str, list[Any]] = field(default_factory=dict)
+    listed: Recordset = field(default_factory=Recordset)
+    run_again: tuple[str, ...] = ()
 
 
 def merge_writes(

@@ -15,9 +15,11 @@ from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.exceptions import RunError
+from airflow_ssis_provider.expressions.dates import is_clock
+from airflow_ssis_provider.expressions.verbatim import Verbatim
 from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.operators.runtime import parking, recovery
+from airflow_ssis_provider.operators.runtime import backlog, outlets, parking, recovery, rerun
 from airflow_ssis_provider.operators.runtime.internals import durations
 from airflow_ssis_provider.operators.runtime.keeper import Keeper
 from airflow_ssis_provider.operators.runtime.progress import Progress, fingerprint
@@ -49,10 +51,15 @@ def _run(task: Task) -> Any:
     store, node = StateStore(task.context), task.executable
     base = f"{store.digest(_ancestry(task))}/{fingerprint(node)}"
     earlier = None if task.is_first_start else _resumable(task, store, base)
+    if earlier and earlier.origin:
+        task.origin = earlier.origin
+    if not (earlier and earlier.done):
+        task.check_watermarks()
     keeper = Keeper(task, store, _KEY, base, earlier.position if earlier else task.inherited(), node)
     if not earlier:
         task.admit(keeper.run)
-    keeper.run.replay = None if node.name in keeper.run.frames else recovery.failed_earlier(task)
+    if node.name not in keeper.run.frames:
+        rerun.choose_items(task, keeper.run)
     with keeper.running() as run:
         if isinstance(node, SequenceExecutable):
             if not earlier and not task.is_first_start:
@@ -61,10 +68,11 @@ def _run(task: Task) -> Any:
         outcome = run.execute()
         assert outcome
         if task.own_work is None:
-            keeper.keep(handover=_clears(task))
+            keeper.keep(handover=task.clears)
             task.after_success(lambda: store.discard(_KEY))
         task.publish(run, outcome)
     task.report(outcome, "" if node.site.loop else recovery.advice(task, outcome))
+    outlets.emit(task, run, outcome)
     return output_of(task, run)
 
 
@@ -74,7 +82,10 @@ def output_of(task: Task, run: Run) -> Any:
     if not isinstance(node, LoopExecutable):
         output = run.outputs.get(node.site.path)
         return output if task.own_work else for_xcom(output)
-    summary, output = node.outputs(run, run.frames.get(node.name))
+    frame = run.frames.get(node.name)
+    summary, output = node.outputs(
+        run, frame, backlog.still_open(task, frame) if frame and task.package.persists else ()
+    )
     for part in _PARTS:
         task.ti.xcom_push(part, for_xcom(summary[part]))
     if "iteration" in output:
@@ -84,6 +95,10 @@ def output_of(task: Task, run: Run) -> Any:
 
 def for_xcom(value: Any) -> Any:
     """XCom refuses times, paths, bytes and NaN, and a recordset would be stored a second time."""
+    if isinstance(value, Verbatim):
+        value = value.plain()
+    if isinstance(value, dt.datetime) and is_clock(value):
+        return dt.datetime.fromisoformat(value.isoformat())
     if isinstance(value, dict):
         return {str(key): for_xcom(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset | deque):
@@ -99,11 +114,6 @@ def for_xcom(value: Any) -> Any:
 
 def _holds_loop(task: Task) -> bool:
     return any(isinstance(node, Loop) for node in task.executable.node.walk())
-
-
-def _clears(task: Task) -> str:
-    """Return something that a clear of this task changes, and a retry does not."""
-    return str(task.ti.max_tries)
 
 
 def _ancestry(task: Task) -> list[Any]:
@@ -129,7 +139,7 @@ def _resumable(task: Task, store: StateStore, base: str) -> Progress | None:
     outcome = progress.position.outcome
     if outcome and outcome.status is Status.SKIPPED:
         return None
-    if progress.done and progress.handover != _clears(task):
+    if progress.done and progress.handover != task.clears:
         # It was killed just before or just after its success was recorded, and has since been cleared.
         if not _holds_loop(task):
             return None

@@ -23,6 +23,11 @@ def step_context(task: Task, site: Site, run: Run, operator: Any) -> Context:
     ti = StepInstance(task, site, run, operator)
     own = {"task": operator, "ti": ti, "task_instance": ti, "ssis": Variables(site, run.values)}
     own["task_state_store"] = _StepState(task.context["task_state_store"], site, run)
+    if operator is not task.context["task"]:
+        own |= {"inlets": operator.inlets, "outlets": operator.outlets}
+        own["outlet_events"] = type(task.context["outlet_events"])()
+        if operator.inlets:
+            own["inlet_events"] = type(task.context["inlet_events"])(operator.inlets)
     if operator is not task.context["task"] and (params := operator.params.keys() - task.dag.params.keys()):
         own["params"] = {name: operator.params[name] for name in params} | dict(task.context["params"])
     return cast(Context, {**task.context, **own})
@@ -39,7 +44,7 @@ class StepInstance:
         return getattr(self._host.ti, name)
 
     def xcom_push(self, key: str, value: Any) -> None:
-        self._run.values.refuse_secret(value, f"its XCom {key!r} would hold")
+        self._run.values.secrets.refuse(value, f"its XCom {key!r} would hold")
         self._run.outputs[self._site.path if key == _RETURN else f"{self._site.path}/{key}"] = value
 
     def xcom_pull(

@@ -15,7 +15,7 @@ from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Chunk, Recordset
 
 FORMAT = 1
-_INLINE_ROWS = 100
+_INLINE_ROWS, _INLINE_BYTES = 100, 64 << 10
 _IN_STATE = "state:"
 
 
@@ -48,7 +48,7 @@ class Store(Codec):
 
     def dump_other(self, value: Any) -> tuple[str, Any]:
         if isinstance(value, Recordset):
-            if len(value.tail) > _INLINE_ROWS:
+            if len(value.tail) > _INLINE_ROWS or value.tail_weight > _INLINE_BYTES:
                 value.seal()
             chunks = [[self._address(chunk), chunk.digest, chunk.count] for chunk in value.chunks]
             return "recordset", [list(value.columns), chunks, value.tail]
@@ -72,7 +72,7 @@ class Store(Codec):
             fetch = partial(self._fetch, address, digest)
             chunk = Chunk(count, digest=digest, address=address, fetch=fetch, codec=self)
             if address == _IN_STATE:
-                chunk.packed = fetch()  # while it is there
+                recordset.hold(chunk, fetch())  # while it is there
                 self._in_state.add(digest)
             recordset.add_chunk(chunk)
         recordset.tail = tail

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,22 +21,27 @@ from airflow.sdk.exceptions import (
 )
 
 from airflow_ssis_provider.engine.executable import Executable
+from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.interrupts import Interrupted, Interrupts
 from airflow_ssis_provider.engine.outcome import Jump, Outcome, StepError
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run, Suspended
+from airflow_ssis_provider.engine.secrets import Secrets
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.engine.system import run_values
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import ExpressionError, RunError
 from airflow_ssis_provider.model.nodes import Status, child_path
+from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.operators.host import AirflowHost
 from airflow_ssis_provider.operators.monitoring.recorder import Recorder
-from airflow_ssis_provider.operators.runtime import persistence
+from airflow_ssis_provider.operators.runtime import backlog, persistence, rerun
 from airflow_ssis_provider.operators.runtime.held_lines import defuse
 from airflow_ssis_provider.operators.runtime.internals import FRAGILE_FILES, mask_at_source
 from airflow_ssis_provider.operators.runtime.logs import LogObserver
+from airflow_ssis_provider.operators.runtime.outlets import OutletObserver
 from airflow_ssis_provider.operators.runtime.package import Package
+from airflow_ssis_provider.operators.runtime.path_templates import PathTemplates
 from airflow_ssis_provider.operators.runtime.progress import whereabouts
 from airflow_ssis_provider.operators.runtime.results import RESULT_KEY, Result, merge_writes, outcome_of
 from airflow_ssis_provider.operators.runtime.step_context import step_context
@@ -54,6 +60,8 @@ _ORPHANED = "the process that supervises the task has gone"
 class Task(AirflowHost):
     """What every task of ours does: inherit variables, check constraints, run the engine, publish and report."""
 
+    outside_task = False
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.ti: Any = context["ti"]
@@ -67,6 +75,9 @@ class Task(AirflowHost):
         self.own_work: Callable[[], Any] | None = None  # set where the task's operator is not one of ours
         self.pulled: dict[str, Any] = {}
         self.touched: Run | None = None
+        self.known_secrets = Secrets()
+        self.is_rerun = rerun.is_asked_for(self.dag_run)
+        self.outlets = OutletObserver(self.package.step_outlets)
         self.recorder = Recorder(self)
         self.logs = LogObserver(lambda: self.recorder.total)
         self.result_of = cache(self._result_of)
@@ -88,6 +99,11 @@ class Task(AirflowHost):
     @property
     def will_retry(self) -> bool:
         return bool(self.ti.try_number <= self.ti.max_tries)
+
+    @property
+    def clears(self) -> str:
+        """Something that a clear of this task changes, and a retry does not."""
+        return str(self.ti.max_tries)
 
     @property
     def is_first_start(self) -> bool:
@@ -136,6 +152,30 @@ class Task(AirflowHost):
         system = run_values(run.dag_id, run.run_id, run.triggering_user_name, **local)
         return system | persistence.load(run.dag_id, self.executable.site.root.scope)
 
+    def check_watermarks(self) -> None:
+        """A run that is taken up again after a later one has done the same work would do that twice."""
+        run = self.dag_run
+        if not self.package.persists or run.run_type == "backfill" or self.is_rerun:
+            return
+        if moved := persistence.moved_since(run, self.executable.site.root.scope, self.origin):
+            verdict = self.result_of(self.package.ends[""].last)
+            if not (verdict and verdict.outcome and verdict.outcome.status is Status.SUCCESS):  # a repeat on purpose
+                raise AirflowFailException(
+                    f"{moved} since this run read it, and so has done what this one had left; "
+                    "leave this run as it is, or clear the whole of it to start from the new value"
+                )
+
+    def has_written(self, key: str) -> bool:
+        return any(key in result.writes for result in self._beside)
+
+    @cached_property
+    def _beside(self) -> list[Result]:
+        """What has been published by those tasks that write files, and are neither before nor after this one."""
+        own, package = self.dag.task_dict[self.ti.task_id], self.package
+        related = {own.task_id, *self.ancestors_of(own.task_id), *own.get_flat_relative_ids()}
+        writers = (ends.last for path, ends in package.ends.items() if FILES in package.executables[path].site.writes)
+        return [result for each in writers if each not in related and (result := self.result_of(each))]
+
     def inherited(self) -> Position:
         """Return the position of a node that has yet to start."""
         writes, conflicts = merge_writes(self.upstream, self.ancestors_of)
@@ -144,8 +184,10 @@ class Task(AirflowHost):
         for name, target in self.package.parameters.items():
             variable = scope.require(target)
             try:
-                if params.get(name) is not None and not variable.declaration.sensitive:
-                    values[variable.symbol.key] = variable.type.coerce(params[name])
+                # In an imported file, null stands for the value that was saved with it.
+                given = name in params and (params[name] is not None or self.package.model is None)
+                if given and not variable.declaration.sensitive:
+                    values[variable.symbol.key] = variable.coerce(params[name])
             except ExpressionError as error:
                 conflicts[variable.symbol.key] = f"param {name!r}: {error}"  # an error only for what reads it
         return Position(values=values | writes, conflicts=conflicts)
@@ -160,9 +202,10 @@ class Task(AirflowHost):
         self, position: Position, save: Callable[[Position], None] | None = None, root: Executable | None = None
     ) -> Run:
         interrupts = Interrupts(FRAGILE_FILES)
-        observers = [self.logs, self.recorder]
+        observers = [self.logs, self.recorder, *([self.outlets] if self.package.step_outlets else [])]
         run = Run(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
-        run.final_try = not self.will_retry
+        run.final_try, run.clears = not self.will_retry, self.clears
+        run.left_out = rerun.is_left_out(self)
         return run
 
     def admit(self, run: Run) -> None:
@@ -192,12 +235,12 @@ class Task(AirflowHost):
     def outcomes(self, container: Site, names: Iterable[str]) -> dict[str, Outcome]:
         """Find how these children of a container have ended."""
         ends = {name: self.package.ends[child_path(container.path, name)] for name in names}
-        states = self.states({task_id for end in ends.values() for task_id in (end.first, end.last)})
+        states = self._overall_states({task_id for end in ends.values() for task_id in (end.first, end.last)})
         return {
             name: outcome_of(
                 name,
-                self._state(end.first, states),
-                self._state(end.last, states),
+                states.get(end.first),
+                states.get(end.last),
                 self.result_of(end.last) or self.result_of(end.first),
             )
             for name, end in ends.items()
@@ -218,14 +261,12 @@ class Task(AirflowHost):
 
         :param keep: saves the position if the run is cut short; it is told when the task will next start
         """
-        reasons: dict[int, Interrupted] = {
-            signal.SIGTERM: Interrupted(_TERMINATED),
-            signal.SIGALRM: Interrupted(_TIMED_OUT),
-        }
+        reasons: dict[int, Interrupted] = {signal.SIGTERM: Interrupted(_TERMINATED)}
+        timed_out = Interrupted(_TIMED_OUT)
         # A task outlives a supervisor that is killed, and would then run alongside its next try.
         supervisor, watched = os.getppid(), not self.is_dag_test
         orphaned = run.interrupts.watching(lambda: watched and os.getppid() != supervisor, Interrupted(_ORPHANED))
-        with run.interrupts.listening(reasons), orphaned:
+        with run.interrupts.listening(reasons), orphaned, self._timing(run, timed_out):
             try:
                 with self.recorder.following(run), self.logs.following():
                     yield
@@ -234,9 +275,24 @@ class Task(AirflowHost):
                 raise AirflowRescheduleException(datetime.fromtimestamp(wait.wake_at, UTC)) from None
             except Interrupted as stop:
                 keep(self.retry_at())
-                kind = AirflowTaskTimeout if stop is reasons[signal.SIGALRM] else RunError
-                message = f"{whereabouts(run)}: {run.values.mask(str(stop))}; its position is saved"
+                kind = AirflowTaskTimeout if stop is timed_out else RunError
+                message = f"{whereabouts(run)}: {run.values.secrets.mask(str(stop))}; its position is saved"
                 raise kind(defuse(message)) from stop.__cause__
+
+    @contextmanager
+    def _timing(self, run: Run, timed_out: Interrupted) -> Iterator[None]:
+        """Take ``execution_timeout`` over from Airflow's alarm, which leaves SIGALRM for steps to use."""
+        left = signal.setitimer(signal.ITIMER_REAL, 0)[0] if self.context["task"].execution_timeout else 0
+        if not left:
+            yield
+            return
+        deadline, handler = time.monotonic() + left, signal.getsignal(signal.SIGALRM)
+        try:
+            with run.interrupts.after(left, timed_out):
+                yield
+        finally:
+            signal.signal(signal.SIGALRM, handler)
+            signal.setitimer(signal.ITIMER_REAL, max(deadline - time.monotonic(), 0))
 
     def retry_at(self) -> float | None:
         return (datetime.now(UTC) + self.context["task"].retry_delay).timestamp() if self.will_retry else None
@@ -246,14 +302,16 @@ class Task(AirflowHost):
         keys = [key for key in run.values.written if key in values and not (outcome and site.owns(key))]
         writes = {key: values[key] for key in sorted(keys)}
         if self.ti.task_id in self.package.repeated:
-            if writes:
+            if keys := [key for key in keys if not key.startswith(FILES)]:
                 raise AirflowFailException(
                     f"{self.ti.task_id!r} has many instances, so it cannot write {site.short_name(keys[0])!r}; "
                     "return the value instead"
                 )
             return
         if outcome and outcome.status is not Status.FAILURE and (frame := run.frames.get(run.root.name)):
-            more["failed_items"] = frame.failed_items
+            more |= {"failed_items": frame.failed_items, "run_again": frame.run_again}
+            if self.package.persists:
+                more["listed"] = Recordset(backlog.entries(self.ti.run_id, site.path, outcome, frame))
         outcome = replace(outcome, undo={}, failures=()) if outcome else None
         self.store(task_id or self.ti.task_id).put(
             RESULT_KEY, Result(outcome, str(self.ti.id), writes, self.origin, **more)
@@ -282,11 +340,23 @@ class Task(AirflowHost):
 
     def secret(self, reference: str) -> str:
         mask_at_source()
-        return super().secret(reference)
+        self.known_secrets.add(reference, secret := super().secret(reference))
+        return secret
 
     def render(self, value: Any, site: Site, run: Run) -> Any:
         context = step_context(self, site, run, self.context["task"])
         return self.context["task"].render_template(value, context, self.jinja)
+
+    def render_path(self, value: Any, site: Site, run: Run) -> Any:
+        if isinstance(value, list | tuple):
+            return [self.render_path(item, site, run) for item in value]
+        if not isinstance(value, str):
+            return self.render(value, site, run)
+        return self._paths.render(value, step_context(self, site, run, self.context["task"]))
+
+    @cached_property
+    def _paths(self) -> PathTemplates:
+        return PathTemplates(self.dag)
 
     def _result_of(self, task_id: str) -> Result | None:
         if task_id in self.package.repeated:
@@ -296,11 +366,13 @@ class Task(AirflowHost):
     def _ancestors_of(self, task_id: str) -> set[str]:
         return self.dag.task_dict[task_id].get_flat_relative_ids(upstream=True)
 
-    def _state(self, task_id: str, states: dict[str, str | None]) -> str | None:
-        if task_id in states:
-            return states[task_id]
-        mapped = {state for key, state in states.items() if key.rpartition("_")[0] == task_id}
-        return next((state for state in ("failed", "upstream_failed", "success", "skipped") if state in mapped), None)
+    def _overall_states(self, task_ids: set[str]) -> dict[str, str | None]:
+        """A task with many instances is asked for alone, since their keys look like the ids of other tasks."""
+        found = self.states(task_ids - self.package.repeated)
+        for task_id in task_ids & self.package.repeated:
+            seen = self.states([task_id]).values()
+            found[task_id] = next((s for s in ("failed", "upstream_failed", "success", "skipped") if s in seen), None)
+        return found
 
 
 def host_task(run: Run) -> Task:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from airflow_ssis_provider.readers.package import UnreadableError, Unsupported, read_bytes
+from airflow_ssis_provider.readers.package import MAX_NODES, UnreadableError, Unsupported, read_bytes
 from airflow_ssis_provider.steps.conductor.workflow import Json
 
 MAX_JSON_DEPTH = 100
@@ -39,8 +39,11 @@ _TASK_DEFINITION |= {"backoffScaleFactor": int, "timeoutSeconds": int, "inputTem
 
 
 def load(path: Path) -> Any:
+    data = read_bytes(path)
+    if sum(map(data.count, (b",", b"[", b"{"))) > MAX_NODES:
+        raise UnreadableError(f"the JSON is past the limit of {MAX_NODES:,} values; pass large data as an input")
     try:
-        document = json.loads(read_bytes(path), parse_constant=_no_constant)
+        document = json.loads(data, parse_constant=_no_constant)
     except UnicodeDecodeError:
         raise UnreadableError("the file is not text in UTF-8 or UTF-16; save it as UTF-8") from None
     except json.JSONDecodeError as error:

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from airflow_ssis_provider.engine.values import MASK
+from airflow_ssis_provider.engine.secrets import MASK
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
 
 _ONLY_PLACEHOLDERS = re.compile(r"(?:Bearer |Basic |token )?(?:\$\{[^{}]*\}:?)*")

@@ -18,11 +18,12 @@ from airflow_ssis_provider.readers.package import (
     read_bytes,
 )
 from airflow_ssis_provider.readers.ssis.objects import Document, Manager, Variable
-from airflow_ssis_provider.readers.xml import Element, attributes, content, load_xml, members
+from airflow_ssis_provider.readers.xml import Element, attributes, content, count_nodes, load_xml, members
 from airflow_ssis_provider.steps.paths import PathMap, is_windows
 
 MAX_ARCHIVE_BYTES = 512 * 2**20
 MAX_ARCHIVE_FILES = 10_000
+MAX_PROJECT_NODES = 4_000_000
 MANIFEST = "@Project.manifest"
 
 # Project.params numbers its types as .NET's TypeCode does, from Boolean's 3.
@@ -43,12 +44,18 @@ class Project:
         self.folder = folder
         self._names = {name.casefold(): name for name in files}
         self._trees: dict[str, Element] = {}
+        self._nodes = 0
         self._faults: list[str] = []
 
     def tree(self, name: str) -> Element:
         name = self._spelling(name)
         if name not in self._trees:
-            self._trees[name] = load_xml(self.files[name]())
+            if self._nodes > MAX_PROJECT_NODES:
+                raise UnreadableError(
+                    f"with the files that it needs, it is past the limit of {MAX_PROJECT_NODES:,} tags and attributes"
+                )
+            self._nodes += count_nodes(data := self.files[name]())
+            self._trees[name] = load_xml(data)
         return self._trees[name]
 
     def package(self, name: str) -> Document:

@@ -168,7 +168,7 @@ class Builder:
     def _node(self, source: Executable, name: str, where: Where, more: Declarations | None = None) -> Node:
         self._check_limits(where)
         given = self._override(source, where.place)
-        base: dict[str, Any] = {"name": name, "label": source.name or name}
+        base: dict[str, Any] = {"name": name, "label": source.name or name, "ssis_rules": True}
         base["description"] = source.properties.get("Description", "")
         if is_disabled(source):
             self._pass_over(source, where.place)
@@ -420,9 +420,8 @@ def _as_sequence(node: Node) -> Sequence:
     if isinstance(node, Sequence):
         return node
     inner = replace(node, variables={}, handlers={})
-    return Sequence(
-        name=node.name, label=node.label, variables=node.variables, handlers=node.handlers, children=(inner,)
-    )
+    kept = {name: getattr(node, name) for name in ("name", "label", "variables", "handlers", "ssis_rules")}
+    return Sequence(**kept, children=(inner,))
 
 
 def _stops_propagation(handler: Executable) -> bool:

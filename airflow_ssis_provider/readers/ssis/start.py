@@ -25,6 +25,7 @@ def starting_with(steps: list[Step], package: Sequence) -> Sequence:
             max_error_count=package.max_error_count,
             children=(body,),
             quiet=True,
+            ssis_rules=True,
         )
     taken = {child.name for child in package.children}
     named = [replace(step, name=identifier(step.name, taken)) for step in steps]

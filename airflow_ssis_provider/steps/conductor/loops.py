@@ -76,7 +76,7 @@ class _DoWhileDriver(Driver):
         except ExpressionError as error:
             if not self._loop.info.optional:
                 raise StepError(f"loopCondition: {error}", permanent=True) from None
-            stop = more["reasonForIncompletion"] = run.values.mask(f"loopCondition failed: {error.message}")
+            stop = more["reasonForIncompletion"] = run.values.secrets.mask(f"loopCondition failed: {error.message}")
             log.warning("The optional loop %s ends: %s", self.site.path, stop)
         if stop:
             frame.state["stop"] = stop
@@ -91,7 +91,7 @@ class _DoWhileDriver(Driver):
         output["iteration"] = frame.index + 1
         if self._items:
             item = self._list(run)[frame.index]
-            if run.values.secrets and run.values.holds_secret(item):
+            if run.values.secrets.found_in(item):
                 raise StepError("an item holds a secret, and the loop's output is stored", permanent=True)
             output |= dict.fromkeys(self._loop.item_names, item) | {"loopIndex": frame.index}
 
@@ -177,7 +177,7 @@ class _ForkDriver(Driver):
         items = inputs.get("forkTaskInputs")
         if not isinstance(items, list):
             raise StepError(f"forkTaskInputs must be a list, not {brief(items)}", permanent=True)
-        if run.values.secrets and run.values.holds_secret(items):
+        if run.values.secrets.found_in(items):
             raise StepError("forkTaskInputs holds a secret, and is stored between tasks", permanent=True)
         frame.state |= {"items": items, "outputs": {}, "record": self._recorder.open(run, inputs)}
 

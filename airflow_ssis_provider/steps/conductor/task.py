@@ -122,10 +122,11 @@ class Task:
                 raise
             except BaseException as error:  # a timeout too; the engine undoes this write after any other interruption
                 partial = error.output if isinstance(error, TaskFailed) else {}
-                if run.values.holds_secret(partial):
+                if run.values.secrets.found_in(partial):
                     partial = {}
-                reason = run.values.mask(str(error) or type(error).__name__)
+                reason = run.values.secrets.mask(str(error) or type(error).__name__)
                 recorder.write(run, record, self.info.failed, partial, reasonForIncompletion=reason)
+                run.values.let_stand()
                 raise
             recorder.write(run, record, COMPLETED, output)
             return output
@@ -152,14 +153,13 @@ class Override:
         def perform(run: Run, inputs: Json) -> Json:
             own = _plain(inputs)  # a copy, as other tasks' records share these values
             shown = {ALL_INPUTS: own} | own
-            run.values.update({key: shown.get(name) for name, key in keys.items()})
+            for name, key in keys.items():
+                run.values.show(key, shown.get(name))
             try:
                 result = _plain(act(run))
             finally:  # they may hold secrets
                 for key in keys.values():
-                    run.values.pop(key, None)
-                    run.values.undo.pop(key, None)
-                    run.values.written.discard(key)
+                    run.values.erase(key)
             return result if isinstance(result, dict) else {} if result is None else {"result": result}
 
         return perform

@@ -234,5 +234,5 @@ def _setting(run: Run, name: str, keys: tuple[Key, ...], *, secret: bool) -> Any
             value = json.loads(value)
         value = walk(value, keys)
     if secret or SECRET_NAME.search(name):
-        run.values.add_secret(f"$Secret::{name}{keys}", value)
+        run.values.secrets.add(f"$Secret::{name}{keys}", value)
     return value

@@ -10,7 +10,7 @@ from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.engine.values import Values
-from airflow_ssis_provider.engine.view import with_variables
+from airflow_ssis_provider.engine.view import as_one_change, with_variables
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr
 
@@ -24,7 +24,7 @@ class Condition:
         self.volatile = True
         if callable(condition):
             self.text = f"{getattr(condition, '__name__', type(condition).__name__)}()"
-            call = with_variables(condition, site)
+            call = as_one_change(with_variables(condition, site))
             self.holds = lambda run: boolean(call(run), self.text)
             return
         if isinstance(condition, Expr):

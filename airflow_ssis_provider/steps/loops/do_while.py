@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_ssis_provider.engine.driver import Driver
+from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
@@ -16,6 +18,8 @@ from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.steps.loops.condition import Condition, boolean, require_bound
 from airflow_ssis_provider.steps.loops.history import History
+
+UNCOUNTED = "uncounted"  # the key that a SQL step sets beside its output, when it has no row count to give
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +119,11 @@ class _ScriptDriver(_DoWhileDriver):
     def enter(self, run: Run, frame: Frame) -> bool:
         if frame.index == 0:
             return True
+        for path, _, key in (each.rpartition("/") for each in run.outputs):
+            name = path.rpartition(".")[2]
+            if key == UNCOUNTED and self.site.owns(path) and re.search(rf"""[.'"]{re.escape(name)}\b""", self._text):
+                message = f"its condition reads {name!r}, for whose SQL the database gives no row count"
+                raise StepError(f"{message}; put the count in a variable with outputs= or results=", permanent=True)
         bindings = {"iteration": frame.index} | {name: read(run.values) for name, read in self._readers.items()}
         return boolean(self._history.test(self._script, frame, bindings, frame.state.get("latest", {})), self._text)
 

@@ -65,7 +65,7 @@ class _ForeachDriver(Driver):
     def start(self, run: Run, frame: Frame) -> None:
         found = self._enumerate(run)
         items = found.copy() if isinstance(found, Recordset) else Recordset(found, getattr(found, "columns", ()))
-        run.values.refuse_secret(items, "its items, which are stored, would hold")
+        run.values.secrets.refuse(items, "its items, which are stored, would hold")
         self.replay(run, frame, items)
 
     def item(self, run: Run, frame: Frame) -> Any:
@@ -110,7 +110,8 @@ class _ForeachDriver(Driver):
         return self._places[1]
 
 
-def column_position(column: Column, columns: tuple[str, ...], setting: str = "mappings") -> int:
+def column_position(column: Column, columns: tuple[str, ...], setting: str = "mappings", shared: bool = True) -> int:
+    """:param shared: every item has these columns, so it is the DAG that is wrong if one is missing"""
     if isinstance(column, int):
         if WHOLE_ITEM <= column < len(columns):
             return column
@@ -119,7 +120,7 @@ def column_position(column: Column, columns: tuple[str, ...], setting: str = "ma
     elif len(alike := [place for place, name in enumerate(columns) if name.casefold() == column.casefold()]) == 1:
         return alike[0]
     known = ", ".join(f"{place}: {name}" for place, name in enumerate(columns))
-    raise StepError(f"{setting} names column {column!r}, but the columns are {known}", permanent=True)
+    raise StepError(f"{setting} names column {column!r}, but the columns are {known}", permanent=True, fatal=shared)
 
 
 def _part(item: Any, column: Column) -> Any:
@@ -127,7 +128,9 @@ def _part(item: Any, column: Column) -> Any:
     if column == WHOLE_ITEM:
         return item
     if isinstance(item, Mapping):
-        return item[column] if column in item else list(item.values())[column_position(column, tuple(map(str, item)))]
+        if column in item:
+            return item[column]
+        return list(item.values())[column_position(column, tuple(map(str, item)), shared=False)]
     values = item if isinstance(item, list | tuple) else (item,)
     if isinstance(column, int) and 0 <= column < len(values):
         return values[column]

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.databases import Database, Dialect, Session, survives_failure
-from airflow_ssis_provider.engine.databases.statement import Statement
+from airflow_ssis_provider.engine.databases.statement import Statement, Trait
 from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.steps.options import is_computed
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.sql.calls import parameter_order
 from airflow_ssis_provider.steps.sql.markers import Signature, key
@@ -53,6 +54,10 @@ class Command:
         written = isinstance(given.sql, str) and not _names_file(given)
         self._fixed = written and isinstance(given.translate, bool)
         self._last: tuple[Session, Statement] | None = None
+        self._needs_count = bool(given.row_count)
+        self._same_text = given.sql_variable is None and not any(map(is_computed, (given.sql, given.sql_file)))
+        self._same_text &= not (given.render_file or _names_file(given))
+        site.sends_sql(fixed=self._same_text)
         self.signature = Signature(names, ordered, outputs, returns, types)
         if written and isinstance(given.sql, str) and isinstance(given.stored_procedure, bool):
             try:
@@ -80,14 +85,28 @@ class Command:
         try:
             script = compile_script(text, self.signature, session.dialect, session.style, procedure, target, order)
         except StepError as error:
-            error.detail = error.detail or run.values.mask(text)[:1000]
+            error.detail = error.detail or run.values.secrets.mask(text)[:1000]
+            error.fatal |= self._same_text
             raise
+        if Trait.CALLS in script.traits:
+            self._site.sends_sql(fixed=False)  # a procedure may make its own SQL from the item
+            if self._needs_count and not session.driver.counts_calls:
+                raise no_count()
         if self._must_join and script.writes and not session.depth:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
         if self._fixed and script.plain_write and session.dialect in _SHORT_CUTS:
             needs_savepoint = self._site.transaction and survives_failure(self._site)
             self._last = None if needs_savepoint else (session, script.plain_write)
         return Execution(run, self._site, session, script, values, keep)
+
+
+def no_count() -> StepError:
+    return StepError(
+        "the database gives no row count for this SQL, as for a procedure, DO, TRUNCATE or SET NOCOUNT ON; have it "
+        "report the count in an output parameter (outputs=) or a result (result_set='single_row'), and use that",
+        permanent=True,
+        fatal=True,
+    )
 
 
 def _inputs(parameters: Any, site: Site) -> tuple[tuple[str, ...], list[Any], bool]:

@@ -11,9 +11,10 @@ from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.steps.loops.do_while import UNCOUNTED
 from airflow_ssis_provider.steps.loops.foreach import column_position
 from airflow_ssis_provider.steps.paths import PathMap
-from airflow_ssis_provider.steps.sql.command import Command
+from airflow_ssis_provider.steps.sql.command import Command, no_count
 from airflow_ssis_provider.steps.sql.runner import SqlResult
 
 _ROWS_KEPT = {"none": 0, "single_row": 1, "full": None, "xml": None}
@@ -71,6 +72,7 @@ class _Binder:
     """Puts a result in variables, and makes the step's output of it."""
 
     def __init__(self, given: ExecuteSQL, site: Site, first_output: int) -> None:
+        self._path = site.path
         kind = self._kind = given.result_set
         if not isinstance(kind, str) or kind not in _ROWS_KEPT:
             raise site.refuse(f"result_set must be one of {', '.join(map(repr, _ROWS_KEPT))}, not {kind!r}")
@@ -95,7 +97,11 @@ class _Binder:
     def bind(self, run: Run, result: SqlResult) -> Any:
         values = run.values
         output: Any = result.count
+        if output is None and self._kind == "none":
+            run.outputs[f"{self._path}/{UNCOUNTED}"] = True
         if self._count:
+            if output is None:
+                raise no_count()
             self._count(values, output)
         for slot, write in self._outputs:
             write(values, result.outputs[slot])
@@ -119,7 +125,7 @@ class _Binder:
         named: dict[str, Any] = {}
         for place, (name, value) in enumerate(zip(columns, row, strict=True)):
             named[name if name and name not in named else str(place)] = value
-        return None if run.values.secrets and run.values.holds_secret(named) else named
+        return None if run.values.secrets.found_in(named) else named
 
 
 def _text(value: Any) -> str:

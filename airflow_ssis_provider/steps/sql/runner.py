@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -29,16 +29,18 @@ class SqlResult:
     :param returned: the rows that the queries returned
     :param rows: the first result set
     :param outputs: the values of the output parameters, by slot
+    :param uncounted: a statement may have changed rows that the database has not counted
     """
 
     changed: int | None = None
-    returned: int = 0
+    returned: int | None = None
     rows: Recordset | None = None
     outputs: dict[int, Any] = field(default_factory=dict)
+    uncounted: bool = False
 
     @property
-    def count(self) -> int:
-        return self.returned if self.changed is None else self.changed
+    def count(self) -> int | None:
+        return None if self.uncounted else self.returned if self.changed is None else self.changed
 
     def result_set(self) -> Recordset:
         if self.rows is None:
@@ -124,9 +126,8 @@ class Execution:
             if number > done:
                 self._send(unit)
                 if not (controls and self._is_open()):
-                    result = self.result
-                    kept = SqlResult(result.changed, result.returned, result.rows, dict(result.outputs))
-                    if not (run.values.secrets and run.values.holds_secret([kept.rows, kept.outputs])):
+                    kept = replace(self.result, outputs=dict(self.result.outputs))
+                    if not (run.values.secrets.found_in([kept.rows, kept.outputs])):
                         run.notes[self._note_key] = [where, number, digest.hexdigest(), kept]
                     run.settle()
         output = use(self.result)
@@ -169,17 +170,21 @@ class Execution:
                 count = self._with_outputs(statement, bound, outputs, wanted)
             else:
                 count = session.execute(statement, bound, self._read if wanted else None, stream=self.keep is None)
-            if Trait.QUERY in statement.traits:
-                result.returned += count
-            else:
+            if Trait.QUERY in statement.traits or (count == 0 and not statement.changes_rows):
+                result.returned = (result.returned or 0) + (count or 0)
+            elif count is not None:
                 result.changed = (result.changed or 0) + count
+            elif statement.changes_rows:
+                result.uncounted = True
             session.report(statement)
 
     def _read(self, rows: Rows) -> None:
         if self.result.rows is None:
             self.result.rows = Recordset(islice(rows, self.keep), rows.columns)
 
-    def _with_outputs(self, statement: Statement, bound: list[Any], outputs: tuple[int, ...], wanted: bool) -> int:
+    def _with_outputs(
+        self, statement: Statement, bound: list[Any], outputs: tuple[int, ...], wanted: bool
+    ) -> int | None:
         results: list[Recordset] = []
 
         def read(rows: Rows) -> None:

@@ -35,7 +35,7 @@ class Translator:
 
     def __init__(self, session: Session, types: Sequence[str | None]) -> None:
         if session.dialect not in _TARGETS:
-            raise StepError("T-SQL can be translated only for SQLite, PostgreSQL and MySQL", permanent=True)
+            raise StepError("T-SQL can be translated only for SQLite, PostgreSQL and MySQL", permanent=True, fatal=True)
         self._dialect, self._target = session.dialect, _TARGETS[session.dialect]
         self._tables = Tables(session)
         self._types = dict(enumerate(types))
@@ -70,6 +70,7 @@ class Translator:
                 "or rewrite it for that database",
                 detail=_STAND_IN.sub("?", text).strip(),
                 permanent=True,
+                fatal=True,
             ) from None
 
     def _marker(self, name: str) -> Operand | None:
