@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_ssis_provider.engine.built_path import BuiltPath
+from airflow_ssis_provider.engine.copies import uses_heapq
 from airflow_ssis_provider.engine.system import system_variables
 from airflow_ssis_provider.engine.values import Values
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
@@ -209,9 +210,8 @@ class Site:
         self.fixed_sql = fixed and self.fixed_sql is not False
 
     def calls(self, function: Any) -> None:
-        """Note a user's function. ``heapq`` is the one usual way round a list's methods."""
-        names = (*getattr(function, "__globals__", ()), *getattr(getattr(function, "__code__", None), "co_names", ()))
-        self.lends_copies |= any(name.startswith("heap") for name in names)
+        """Note a user's function, which the node calls."""
+        self.lends_copies |= uses_heapq(function)
 
     def owns(self, key: str) -> bool:
         return key.startswith((f"{self.path}/", f"{self.path}."))

@@ -112,7 +112,8 @@ class _Job:
 
     def _plan(self) -> tuple[Location, Callable[[], Any]]:
         settings = self.settings
-        source = resolve(self.run, settings.source, settings.paths, settings.conn_id)
+        creates = self.operation == "create_directory"
+        source = resolve(self.run, settings.source, settings.paths, settings.conn_id, new=creates)
         if self.operation in ("move_directory", "delete_directory", "delete_directory_content"):
             for written in (settings.source, settings.destination):
                 if isinstance(written, BuiltPath):
@@ -128,7 +129,7 @@ class _Job:
             }
             return source, partial(alone[self.operation], source)
         conn_id = settings.destination_conn_id or settings.conn_id
-        destination = resolve(self.run, settings.destination, settings.paths, conn_id)
+        destination = resolve(self.run, settings.destination, settings.paths, conn_id, new=True)
         return (self._plan_file if self.operation.endswith("file") else self._plan_folder)(source, destination)
 
     def _plan_file(self, source: Location, destination: Location) -> tuple[Location, Callable[[], Any]]:
@@ -155,7 +156,7 @@ class _Job:
             return destination
         storage.require_folder(destination, "; make it with create_directory, or use rename_file for a new name")
         paths = self.settings.paths
-        return paths.spellings.join(destination, [source.name]) if paths else destination / source.name
+        return paths.spellings.join(destination, [source.name], new=True) if paths else destination / source.name
 
     def _plan_folder(self, source: Location, target: Location) -> tuple[Location, Callable[[], Any]]:
         require_below_root(target)

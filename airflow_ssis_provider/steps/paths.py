@@ -101,11 +101,14 @@ def check_paths(site: Site, paths: Any) -> None:
         raise site.refuse(f"paths must be a PathMap, such as PathMap({{'C:/data': '/srv/data'}}), not {paths!r}")
 
 
-def resolve(run: Run, location: Any, paths: PathMap | None = None, conn_id: str | None = None) -> Path:
+def resolve(
+    run: Run, location: Any, paths: PathMap | None = None, conn_id: str | None = None, *, new: bool = False
+) -> Path:
     """
     Return the file or folder at ``location``, which need not exist, or raise StepError.
 
     :param conn_id: the connection for object storage; a local path ignores it
+    :param new: it is about to be written, and so is expected to be missing
     """
     text = "" if location is None else str(location)
     if not text.strip():
@@ -116,7 +119,7 @@ def resolve(run: Run, location: Any, paths: PathMap | None = None, conn_id: str 
         raise StepError(_unmapped(text), permanent=True)
     start, names = (text, []) if paths is None else paths.split(text.strip())
     path = _in_store(run, start, conn_id or getattr(location, "conn_id", None)) if is_url(start) else Path(start)
-    return paths.spellings.join(path, names) if paths else path
+    return paths.spellings.join(path, names, new=new) if paths else path
 
 
 def _in_store(run: Run, url: str, conn_id: str | None) -> Path:
@@ -161,15 +164,17 @@ class _Spellings:
     def __init__(self) -> None:
         self._large: dict[str, tuple[float, dict[str, set[str]]]] = {}
 
-    def join(self, path: Path, names: list[str]) -> Path:
+    def join(self, path: Path, names: list[str], *, new: bool) -> Path:
         """Join the names on, each in the spelling that exists, if one does."""
         if not names or exists(path.joinpath(*names)):
             return path.joinpath(*names)
         for name in names:
-            path = path / (name if exists(path / name) or not is_folder(path) else self._find(path, name))
+            path = path / (name if exists(path / name) or not is_folder(path) else self._find(path, name, new))
         return path
 
-    def _find(self, folder: Path, name: str) -> str:
+    def _find(self, folder: Path, name: str, new: bool) -> str:
+        if not (new or any(exists(folder / other) for other in self._listing(folder).get(name.lower(), ()))):
+            self._large.pop(str(folder), None)  # a program may have made it since the last listing
         known = self._listing(folder).setdefault(name.lower(), set())
         alike = sorted(other for other in known if exists(folder / other))
         if len(alike) > 1:

@@ -134,6 +134,4 @@ with DAG("secrets"):
     task(task_id="returned")(lambda ssis=None: ssis["password"])()
     with DoWhile("used", condition="FALSE", keep_last=1, max_error_count=0):
         BashOperator(task_id="echo", bash_command='echo "$P"; echo done', env={"P": "{{ ssis.password }}"})
-        ExecuteSQLOperator(
-            task_id="sql", conn_id="target", sql="select cast(? as int) from nowhere", parameters=["password"]
-        )
+        ExecuteSQLOperator(task_id="sql", conn_id="target", sql="select cast(? as int)", parameters=["password"])

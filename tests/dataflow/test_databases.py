@@ -184,7 +184,8 @@ def test_lookup(people, tmp_path):
     assert rows_of(read, lookup(on_error="ignore"))[1] == ("cy", None)
     assert 'in.csv, row 3: no match for who = "cy"' in failure(read, lookup())
     assert 'more than one row for who = "al"' in failure(read, lookup(unique=True))
-    assert rows_of(read, lookup(cache=False, no_match="redirect")) == [("al", 1), ("bo", 4)]
+    uncached = lookup(cache=False, no_match="redirect")
+    assert rows_and_errors(read, uncached, of="find.no_match") == ([("al", 1), ("bo", 4)], [("cy",), (None,)])
 
 
 def test_lookup_with_its_own_matching(people, tmp_path):
@@ -258,7 +259,7 @@ class RecordingSqlServer:
         self.sent.append((sql, list(values)))
         answers = {"@@TRANCOUNT": (["n"], [(1,)]), "1 = 0": (["ID", "Name"], []), "is_identity = 1": (["n"], [("ID",)])}
         names, self.rows = next((answer for end, answer in answers.items() if sql.endswith(end)), ([], []))
-        self.description = [(name,) for name in names]
+        self.description = [(name, str) for name in names]
 
     def fetchall(self, size=None):
         rows, self.rows = self.rows, []

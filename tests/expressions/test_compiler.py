@@ -32,8 +32,9 @@ def scope():
         ("@i = @i + 1", "User::i", 5),
         ("@[User::i] = 2.5", "User::i", 2),
         ("@s = @i == 4", "User::s", "True"),
-        ("@s = NULL(DT_I4)", "User::s", ""),
-        ("@d = NULL(DT_DATE)", "User::d", dt.datetime(1899, 12, 30)),
+        ("@s = NULL(DT_I4)", "User::s", None),
+        ("@i = NULL(DT_I4) + 1", "User::i", None),
+        ("@d = NULL(DT_DATE)", "User::d", None),
         ("@any = NULL(DT_I4)", "User::any", None),
     ],
 )
@@ -44,11 +45,19 @@ def test_assignment_converts_to_the_target(scope, text, key, stored):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("@p = 1", "read-only"), ("@i = NULL(DT_I4)", "cannot hold NULL"), ("i = 1", "write @i"), ("@i += 1", "compound")],
+    [("@p = 1", "read-only"), ("i = 1", "write @i"), ("@i += 1", "compound")],
 )
 def test_bad_assignment(scope, text, message):
     with pytest.raises(ExpressionError, match=message):
         compile_assignment(text, scope).value.run({})
+
+
+def test_by_ssis_rules_an_assigned_null_has_a_stand_in_or_is_refused():
+    scope = Scope({"i": 0, "s": "", "d": dt.datetime}, ssis_rules=True)
+    assert compile_assignment("@s = NULL(DT_I4)", scope).value.run({}) == ""
+    assert compile_assignment("@d = NULL(DT_DATE)", scope).value.run({}) == dt.datetime(1899, 12, 30)
+    with pytest.raises(ExpressionError, match="cannot hold NULL"):
+        compile_assignment("@i = NULL(DT_I4)", scope).value.run({})
 
 
 def test_text_that_assigns_nothing_has_no_target(scope):
@@ -76,7 +85,8 @@ def test_cycle():
         evaluate("@a", variables)
 
 
-def test_clock_and_aware_values_use_the_time_zone(scope):
+def test_by_ssis_rules_every_time_is_a_wall_time_in_the_runs_zone():
+    scope = Scope({"d": dt.datetime}, ssis_rules=True)
     values = {TIME_ZONE: TOKYO, "User::d": dt.datetime(2024, 1, 1, 20, tzinfo=dt.UTC)}
     assert compile_expression("@d", scope).run(values) == dt.datetime(2024, 1, 2, 5)
     local, utc = (compile_expression(text, scope).run(values) for text in ("GETDATE()", "GETUTCDATE()"))

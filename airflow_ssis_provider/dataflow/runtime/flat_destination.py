@@ -35,7 +35,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         codec = codec_name(settings.encoding)
         self._codec = _MARKED.get(codec, codec)
         self._marked = codec in _MARKED
-        self._path = resolve(self.run, settings.path, settings.paths, settings.conn_id)
+        self._path = resolve(self.run, settings.path, settings.paths, settings.conn_id, new=True)
         local = is_local(self._path)
         self._target = self._path.resolve() if local else self._path
         if (other := self.flow.written.setdefault(str(self._target), settings.name)) != settings.name:

@@ -100,7 +100,8 @@ def _plain(value: Any) -> Any:
     if _is_list(value) or isinstance(value, Set):
         return [_plain(item) for item in value]
     if isinstance(value, Real | Decimal):
-        return int(value) if isinstance(value, Integral) else float(value) if math.isfinite(value) else None
+        whole = isinstance(value, Integral) or (isinstance(value, Decimal) and value.as_tuple().exponent == 0)
+        return int(value) if whole else float(value) if math.isfinite(value) else None  # type: ignore[arg-type]
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
     if isinstance(value, bytes | bytearray | memoryview):

@@ -5,11 +5,15 @@ Nothing that the script made leaves as an object: Python would call its ``toStri
 """
 
 RUNTIME = """
-(function (request) {
-  const {stringify, parse} = JSON, {defineProperty, assign, hasOwn} = Object, run = eval, text = String;
-  const {source, root, partial, words, track} = parse(request);
+(function (request, hasLongNumber) {
+  const {stringify, parse, rawJSON} = JSON, {defineProperty, assign, hasOwn} = Object, run = eval, text = String;
+  // A number would round a whole number of more than 53 bits, such as an id.
+  const exact = (_, value, {source}) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && !/[.e]/.test(source) ? BigInt(source) : value;
+  const {source, root, partial, words, track} = parse(request, hasLongNumber ? exact : undefined);
   let missing;
 
+  BigInt.prototype.toJSON = function () { return rawJSON(text(this)); };
   defineProperty(Array.prototype, "get", {writable: true, configurable: true, value(index) {
     if (index >= 0 && index < this.length) return this[index];
     throw new RangeError(`index ${index} is out of bounds for length ${this.length}`);

@@ -18,6 +18,7 @@ TIME_LIMIT = 4.0
 MEMORY_LIMIT = 256 * 2**20
 
 _BODY_START, _BODY_END = "(function () {", "\n})()"
+_LONG_NUMBER = re.compile(r"[ \[-]\d{16}")
 
 
 @cache
@@ -110,9 +111,9 @@ class Script:
             "words": list(self._words),
             "track": track,
         }
-        context = self._context(seconds)
+        context, sent = self._context(seconds), json.dumps(request)
         try:
-            return json.loads(context.eval_bytecode(_runtime())(json.dumps(request)))
+            return json.loads(context.eval_bytecode(_runtime())(sent, bool(_LONG_NUMBER.search(sent))))
         except (_engine().JSException, MemoryError) as error:
             return {"error": str(error).partition("\n")[0]}
 
@@ -122,6 +123,8 @@ class Script:
         elif message in ("InternalError: out of memory", "null", ""):
             # With no memory left for an error object, the engine throws null.
             message = f"the script threw null, or needed more than {self._memory_limit / 2**20:g} MB of memory"
+        elif "bigint" in message.lower():
+            message += "; a whole number beyond 2^53 is a BigInt, so write 1n for 1, or round it with Number()"
         position = None
         if place := re.search(r"<input>:(\d+):(\d+)", stack):
             line_start = sum(len(line) + 1 for line in self._source.split("\n")[: int(place[1]) - 1])

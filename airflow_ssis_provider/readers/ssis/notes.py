@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from airflow_ssis_provider.readers.ssis.objects import Executable, truth
 from airflow_ssis_provider.readers.ssis.settings import PASSED_OVER
 from airflow_ssis_provider.readers.xml import is_secret, redacted_text
@@ -9,10 +11,20 @@ from airflow_ssis_provider.readers.xml import is_secret, redacted_text
 _DULL = {*PASSED_OVER, "Name", "Description", "VSTAMajorVersion", "VSTAMinorVersion", "MaximumErrorCount"}
 _DULL |= {"ForceExecutionResult", "TransactionOption"}
 _LABELS = {"ReadOnlyVariables": "Reads", "ReadWriteVariables": "Writes"}
+# A string in C# or Visual Basic, with whatever shows that it only names a variable or a connection.
+_STRING = re.compile(r'((?:Variables|Connections|Parameters)\s*[\[(]\s*)?"(?:[^"\\]|\\.?|"")*+"?')
 
 
 def notes(source: Executable, extra: str = "") -> str:
     shown = {name: value for name, value in source.properties.items() if name not in _DULL and truth(value)}
     lines = [f"{_LABELS.get(name, name)}: {value}" for name, value in shown.items() if not is_secret(name)]
     lines += [f"{name} = {text}" for name, text in source.expressions.items() if not is_secret(name)]
-    return redacted_text("\n".join(filter(None, (*lines, extra)))) + (f"\n\n{source.code}" if source.code else "")
+    code = "\n".join(map(_without_secrets, (source.code or "").splitlines()))
+    return redacted_text("\n".join(filter(None, (*lines, extra)))) + (f"\n\n{code}" if code else "")
+
+
+def _without_secrets(line: str) -> str:
+    """Blank the strings on a line of a script that speaks of a password or the like."""
+    if not is_secret(line) and redacted_text(line) == line:
+        return line
+    return _STRING.sub(lambda string: string[0] if string[1] else '"***"', line) if '"' in line else redacted_text(line)

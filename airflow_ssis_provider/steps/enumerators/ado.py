@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,6 +14,8 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
+from airflow_ssis_provider.steps.enumerators.item import by_name_only
 from airflow_ssis_provider.steps.sql.command import Command
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from airflow_ssis_provider.steps.sql.runner import SqlResult
@@ -51,7 +52,13 @@ class ADOEnumerator:
         if not isinstance(self.mode, Expr | Template) and self.mode not in _MODES:
             raise site.refuse(_bad_mode(self.mode))
         read, mode = self._reader(site), site.setting(self.mode, "mode", str)
-        return lambda run: _items(self._tables(read(run), mode(run)), mode(run))
+
+        def items(run: Run) -> Iterable[Any]:
+            tables = self._tables(read(run), way := mode(run))
+            found = _items(tables, way)
+            return by_name_only(self.rows, tables[0], found) if tables and way != "tables" else found
+
+        return items
 
     def __str__(self) -> str:
         sql = getattr(self.sql, "value", getattr(self.sql, "text", self.sql))
@@ -118,16 +125,8 @@ def _rows(table: Any) -> Recordset:
     if isinstance(table, Recordset):
         return table
     if hasattr(table, "itertuples"):
-        pairs = zip(table.itertuples(index=False), table.isna().itertuples(index=False), strict=True)
-        rows = ([None if null else _plain(value) for value, null in zip(*pair, strict=True)] for pair in pairs)
-        return Recordset(rows, map(str, table.columns))
+        return rows_of_frame(table)
     first = table[0] if table else None
     if isinstance(first, Mapping) and all(isinstance(row, Mapping) and row.keys() == first.keys() for row in table):
         return Recordset(([row[name] for name in first] for row in table), map(str, first))
     return Recordset(table, getattr(first, "_fields", ()))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dt.datetime):
-        return dt.datetime.combine(value.date(), value.time(), value.tzinfo)
-    return value.tolist() if hasattr(value, "tolist") else value

@@ -13,11 +13,10 @@ from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import MAX_ROWS, Recordset
-from airflow_ssis_provider.steps.options import (
-    check_now,
-    invalid,
-    shown,
-)
+from airflow_ssis_provider.model.settings import Template
+from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
+from airflow_ssis_provider.steps.loops.foreach import WHOLE_ITEM, Unaligned
+from airflow_ssis_provider.steps.options import check_now, invalid, shown
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class ItemEnumerator:
     _: KW_ONLY
     columns: Sequence[str] = ()
 
-    def prepare(self, site: Site) -> Callable[[Run], Recordset]:
+    def prepare(self, site: Site) -> Callable[[Run], Iterable[Any]]:
         if not isinstance(self.columns, list | tuple) or not all(isinstance(name, str) for name in self.columns):
             raise site.refuse(f"columns must be a list of names, written out, not {self.columns!r}")
         if isinstance(self.items, Iterator):
@@ -41,7 +40,12 @@ class ItemEnumerator:
         if not isinstance(self.items, range):
             check_now(site, self._rows, self.items)
         current = site.setting(self.items, "items")
-        return lambda run: self._rows(current(run))
+
+        def items(run: Run) -> Iterable[Any]:
+            rows = self._rows(current(run))
+            return by_name_only(self.items, rows, rows)
+
+        return items
 
     def __str__(self) -> str:
         return f"{len(self.items)} items" if isinstance(self.items, list | tuple | range) else shown(self.items)
@@ -61,6 +65,18 @@ class ItemEnumerator:
         return row
 
 
+def by_name_only(setting: Any, given: Any, items: Iterable[Any]) -> Iterable[Any]:
+    """Airflow keeps XComs and params as JSON, whose keys PostgreSQL and MySQL put in an order of their own."""
+    if not isinstance(setting, Template) or _holds_dicts(setting.value) or not _holds_dicts(given):
+        return items
+    first = WHOLE_ITEM if isinstance(items, Recordset) and items.columns else 0  # such a whole item is a tuple
+    return Unaligned(items, first, "Airflow may have reordered the keys of these dicts; map their values by name")
+
+
+def _holds_dicts(rows: Any) -> bool:
+    return isinstance(rows, Sequence) and any(isinstance(row, Mapping) and len(row) > 1 for row in rows[:1])
+
+
 def items_of(value: Any, what: str) -> Recordset:
     """Take a snapshot of anything that holds items."""
     if isinstance(value, Recordset):
@@ -72,7 +88,7 @@ def items_of(value: Any, what: str) -> Recordset:
     if isinstance(value, Collection) and len(value) > MAX_ROWS:
         raise invalid(f"{what} holds {len(value):,} items, and at most {MAX_ROWS:,} are allowed; use a ForLoop")
     if hasattr(value, "itertuples"):  # a pandas DataFrame, which iterates over its column names
-        return Recordset(value.itertuples(index=False), map(str, value.columns))  # type: ignore[attr-defined]
+        return rows_of_frame(value)
     if isinstance(value, Mapping):
         return Recordset(copy.deepcopy(list(value.items())), ("key", "value"))
     if isinstance(value, set | frozenset):  # whose order differs from one process to the next

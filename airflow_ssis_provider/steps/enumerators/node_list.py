@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.steps import storage
+from airflow_ssis_provider.steps.loops.foreach import Unaligned
 from airflow_ssis_provider.steps.options import (
     as_text,
     check_now,
@@ -28,6 +30,8 @@ MAX_BYTES = 256 << 20
 
 _item_type = choice("item_type", "navigator", "node", "text", "elements", numbered=True)
 _inner_item_type = choice("inner_item_type", "navigator", "node", "text", numbered=True)
+_PLAIN_UNION = re.compile(r"[\w\s@:/.*|-]+")  # with no brackets or quotes, so each | parts two paths
+_ONE_EACH = 'give one XPath for each column, as in inner_xpath=["@id", "name"], and an absent one is NULL'
 # Each input's three sources: itself, a file and a variable.
 _SOURCES = {
     "document": ("file", "variable"),
@@ -47,7 +51,8 @@ class NodeListEnumerator:
     :param document: the XML; or ``file``, or ``variable``
     :param item_type: ``text`` (SSIS's NodeText), ``node`` or ``navigator`` (both give the node's XML),
         or ``elements`` (ElementCollection), which is the default when there is an inner XPath
-    :param inner_xpath: selects the columns of each item; or ``inner_xpath_file``, or ``inner_xpath_variable``
+    :param inner_xpath: selects the columns of each item, or is a list with an XPath for each column;
+        or ``inner_xpath_file``, or ``inner_xpath_variable``
     :param inner_item_type: ``text``, ``node`` or ``navigator``
     :param namespaces: prefixes for the XPaths, besides those that the root element declares
     :param paths: where Windows folders are here
@@ -62,7 +67,7 @@ class NodeListEnumerator:
     xpath_file: str | None = None
     xpath_variable: str | None = None
     item_type: str | None = None
-    inner_xpath: str | None = None
+    inner_xpath: Sequence[str] | str | None = None
     inner_xpath_file: str | None = None
     inner_xpath_variable: str | None = None
     inner_item_type: str = "text"
@@ -70,11 +75,11 @@ class NodeListEnumerator:
     paths: PathMap | None = None
     conn_id: str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], list[Any]]:
+    def prepare(self, site: Site) -> Callable[[Run], Iterable[Any]]:
         check_paths(site, self.paths)
         for name, others in _SOURCES.items():
             only_one(site, self, name, *others, required=name != "inner_xpath")
-        for xpath in (self.xpath, self.inner_xpath):
+        for xpath in (self.xpath, *(self.inner_xpath if _is_list(self.inner_xpath) else [self.inner_xpath])):
             if xpath is not None:
                 check_now(site, _compile, xpath)
         check_now(site, _item_type, "text" if self.item_type is None else self.item_type)
@@ -84,9 +89,10 @@ class NodeListEnumerator:
         readers = {name: text_reader(site, getattr(self, part), part) for name, (_, part) in _SOURCES.items()}
         current = site.settings(self)
 
-        def items(run: Run) -> list[Any]:
+        def items(run: Run) -> Iterable[Any]:
             now = current(run)
-            return now._select(*(read(run) if read else now._input(run, name) for name, read in readers.items()))
+            found = now._select(*(read(run) if read else now._input(run, name) for name, read in readers.items()))
+            return found.items if site.ssis_rules and isinstance(found, Unaligned) else found
 
         return lambda run: run.interrupts.call(items, run)
 
@@ -100,7 +106,7 @@ class NodeListEnumerator:
         # A document says itself how it is encoded.
         return storage.read_bytes(path, MAX_BYTES) if name == "document" else storage.read_text(path, MAX_BYTES)
 
-    def _select(self, document: Any, xpath: str, inner_xpath: str | None) -> list[Any]:
+    def _select(self, document: Any, xpath: str, inner_xpath: Any) -> Iterable[Any]:
         root = self._parse(document)
         namespaces = {prefix: uri for prefix, uri in root.nsmap.items() if prefix} | dict(self.namespaces or {})
         nodes = _from_document(root, xpath, namespaces)
@@ -115,8 +121,11 @@ class NodeListEnumerator:
             return [_value(node, form) for node in nodes]
         if any(isinstance(node, str | tuple) for node in nodes):
             raise invalid(f"XPath {xpath!r} must select elements, for the inner XPath to start from")
-        inner, form = _compile(inner_xpath or "*", namespaces), _inner_item_type(self.inner_item_type)
-        return [[_value(part, form) for part in _nodes(_evaluate(inner, node, inner.path))] for node in nodes]
+        form = _inner_item_type(self.inner_item_type)
+        if _is_list(inner_xpath):
+            paths = [_compile(each, namespaces) for each in inner_xpath]
+            return [[_column(path, node, form) for path in paths] for node in nodes]
+        return _collections(nodes, inner_xpath or "*", namespaces, form)
 
     def _parse(self, document: Any) -> Any:
         try:
@@ -126,11 +135,49 @@ class NodeListEnumerator:
             raise invalid(f"{source} is not XML that can be read: {error.msg}") from None
 
 
+def _is_list(xpath: Any) -> TypeGuard[Sequence[str]]:
+    return isinstance(xpath, list | tuple)
+
+
+def _column(path: Any, node: Any, form: str) -> Any:
+    found = _within(path, node)
+    if len(found) > 1:
+        raise invalid(f"the column {path.path!r} selects {len(found)} nodes at line {node.sourceline}; add [1] to it")
+    return _value(found[0], form) if found else None
+
+
+def _collections(nodes: list[Any], xpath: str, namespaces: Mapping[str, str], form: str) -> Iterable[Any]:
+    """SSIS's ElementCollection, in which a node that is absent moves the later ones up."""
+    inner = _compile(xpath, namespaces, smart_strings=True)
+    parts = [_compile(part, namespaces) for part in xpath.split("|")] if _PLAIN_UNION.fullmatch(xpath) else []
+    items, names, shifts = [], dict[int, Any](), dict[int, int]()
+    for node in nodes:
+        found = _within(inner, node)
+        items.append([_value(each, form) for each in found])
+        for place, each in enumerate(found):
+            name = getattr(each, "tag", None) or getattr(each, "attrname", None)
+            if names.setdefault(place, name) != name:
+                shifts.setdefault(place, node.sourceline)
+        if len(found) < len(parts):
+            counts = [len(_within(part, node)) for part in parts]
+            if any(counts[(gap := counts.index(0) if 0 in counts else len(counts)) :]):
+                shifts.setdefault(sum(counts[:gap]), node.sourceline)
+    if not shifts:
+        return items
+    first = min(shifts)
+    where = f"an element is absent or out of order near line {shifts[first]}"
+    return Unaligned(items, first, f"{where}, which would move other values into that column; {_ONE_EACH}")
+
+
+def _within(path: Any, node: Any) -> list[Any]:
+    return _nodes(_evaluate(path, node, path.path))
+
+
 def _compile(xpath: Any, namespaces: Mapping[str, str] | None = None, **options: Any) -> Any:
     from lxml import etree
 
     try:
-        return etree.XPath(xpath, namespaces=namespaces, regexp=False, smart_strings=False, **options)
+        return etree.XPath(xpath, namespaces=namespaces, regexp=False, **{"smart_strings": False} | options)
     except (etree.XPathError, TypeError, ValueError) as error:
         raise invalid(f"{xpath!r} is not an XPath 1.0 expression: {error}") from None
 
@@ -166,7 +213,7 @@ def _value(node: Any, form: str) -> Any:
     if isinstance(node, tuple):  # a namespace node
         return node[1]
     if not etree.iselement(node):
-        return node
+        return str(node) if isinstance(node, str) else node
     if form != "text":
         return etree.tostring(node, encoding="unicode", with_tail=False)
     return etree.tostring(node, method="text", encoding="unicode", with_tail=False) if len(node) else node.text or ""

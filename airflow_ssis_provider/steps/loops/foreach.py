@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,22 @@ from airflow_ssis_provider.model.variables import shorten
 WHOLE_ITEM = -1
 
 Column = int | str
+
+
+@dataclass(frozen=True)
+class Unaligned:
+    """
+    Items in which a column's position, from ``first`` on, does not say which column it is.
+
+    :param reason: why not, and the way out
+    """
+
+    items: Iterable[Any]
+    first: int
+    reason: str
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +80,10 @@ class _ForeachDriver(Driver):
 
     def start(self, run: Run, frame: Frame) -> None:
         found = self._enumerate(run)
+        if isinstance(found, Unaligned):
+            if unsure := [column for column in self._columns if isinstance(column, int) and column >= found.first]:
+                raise StepError(f"mappings names column {unsure[0]}, but {found.reason}", permanent=True)
+            found = found.items
         items = found.copy() if isinstance(found, Recordset) else Recordset(found, getattr(found, "columns", ()))
         run.values.secrets.refuse(items, "its items, which are stored, would hold")
         self.replay(run, frame, items)

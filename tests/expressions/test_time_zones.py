@@ -1,0 +1,64 @@
+"""An instant stays that instant, and is shown in the run's zone."""
+
+import datetime as dt
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from airflow_ssis_provider.expressions import TIME_ZONE, compile_assignment
+from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.model.variables import Scope
+
+BERLIN, YORK = ZoneInfo("Europe/Berlin"), ZoneInfo("America/New_York")
+
+
+def utc(text):
+    return dt.datetime.fromisoformat(f"{text}Z")
+
+
+# Berlin's clocks show 02:30 at both.
+FIRST, SECOND = utc("2024-10-27 00:30"), utc("2024-10-27 01:30")
+
+
+def run(text, a=None, b=None):
+    scope = Scope({"a": dt.datetime, "b": dt.datetime})
+    value = compile_assignment(text, scope).value.run({TIME_ZONE: BERLIN, "User::a": a, "User::b": b})
+    value = Codec().loads(Codec().dumps(value))
+    return value.astimezone(dt.UTC) if isinstance(value, dt.datetime) and value.tzinfo else value
+
+
+@pytest.mark.parametrize("zone", [dt.UTC, BERLIN, YORK], ids=str)
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("@a = @b", SECOND),
+        ("@a = @a > @b ? @a : @b", SECOND),
+        ("@a = REPLACENULL(@b, @a)", SECOND),
+        ("@a = (DT_DBTIMESTAMP) @b", SECOND),
+        ("@a = (DT_DBTIMESTAMPOFFSET, 3) @b", SECOND),
+        ('@a = DATEADD("hour", 1, @a)', SECOND),
+        ('@a = DATEADD("day", 1, @a)', utc("2024-10-28 01:30")),
+        ('@a = (DT_DATE) "2024-10-27T03:30:00+02:00"', SECOND),
+        ("@a < @b", True),
+        ("@a == @b", False),
+        ('DATEDIFF("minute", @a, @b)', 60),
+        ('DATEPART("hour", @b)', 2),
+        ("(DT_WSTR, 10) (DT_DBDATE) @a", "2024-10-27"),
+    ],
+)
+def test_in_the_hour_that_the_clocks_repeat(text, expected, zone):
+    assert run(text, FIRST.astimezone(zone), SECOND.astimezone(zone)) == expected
+
+
+def test_a_wall_time_gets_no_zone():
+    assert run('@a = DATEADD("hour", 1, @b)', b=dt.datetime(2024, 10, 27, 2, 30)) == dt.datetime(2024, 10, 27, 3, 30)
+
+
+@pytest.mark.parametrize("clock", ["GETDATE()", "GETUTCDATE()"])
+def test_both_clocks_give_the_present_instant(clock):
+    before = dt.datetime.now(dt.UTC) - dt.timedelta(milliseconds=1)
+    assert before <= run(f"@a = {clock}") <= dt.datetime.now(dt.UTC)
+
+
+def test_the_two_clocks_still_give_the_zones_offset():
+    assert run('DATEDIFF("hour", GETUTCDATE(), GETDATE())') in (1, 2)
