@@ -30,7 +30,7 @@ class BuiltPath(str):
                 path._values.append((before, piece.text, path[end:]))
             if not before and _ODD_NAME.search(piece.text):
                 # What a function has put where cannot be told, so each value that went into it counts as a name.
-                inner = (text for text in piece.sources if not (text.strip() and _is_start(text, piece.text)))
+                inner = (text for text in piece.sources if not _is_start(text, piece.text))
                 path._values += [("/", text, "") for text in inner]
         for before, value, depths in path._depths():
             if before and min(depths) < 0:
@@ -66,4 +66,5 @@ class BuiltPath(str):
 
 
 def _is_start(source: str, made: str) -> bool:
-    return made.startswith(source) or source.startswith(made)
+    """Every absolute path starts with a slash, so a value with no name in it is never taken for the start."""
+    return bool(source.strip("/\\. \t\r\n")) and (made.startswith(source) or source.startswith(made))

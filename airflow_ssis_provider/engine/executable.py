@@ -6,6 +6,7 @@ import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -101,6 +102,8 @@ class Executable(ABC):
         mask = run.values.secrets.mask
         last = known.permanent or (isinstance(self.node, Step) and self.node.owns_retries)
         failure = Failure(self.site.path, mask(message), run.iterations(), mask(known.detail), last, self._fatal(error))
+        if failure.iterations and (watermarks := run.values.watermarks()):
+            failure = replace(failure, watermarks=watermarks)
         for observer in run.observers:
             observer.failed(run, self, failure, error)
         outcome = Outcome.failed(failure)

@@ -82,7 +82,12 @@ class Iteration:
 @Codec.register
 @dataclass(frozen=True)
 class Failure:
-    """One error, and where it happened. ``iterations`` runs from the outermost loop inward."""
+    """
+    One error, and where it happened.
+
+    :param iterations: from the outermost loop inward
+    :param watermarks: what ``Values.watermarks`` gave at the time
+    """
 
     step: str
     message: str
@@ -90,6 +95,7 @@ class Failure:
     detail: str = ""
     permanent: bool = False
     fatal: bool = False
+    watermarks: tuple[tuple[str, str], ...] = ()
 
     def __str__(self) -> str:
         places = [

@@ -6,6 +6,7 @@ import hashlib
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from airflow_ssis_provider.engine.outcome import Failure, Iteration, Outcome
@@ -90,6 +91,10 @@ def _text_of(item: Any) -> Any:
     """The same, whether or not the item has been stored on the way."""
     if isinstance(item, dict):
         return sorted((str(key), _text_of(value)) for key, value in item.items())
+    if isinstance(item, set | frozenset):
+        return sorted(map(str, item))
+    if isinstance(item, datetime) and item.tzinfo:
+        return f"{item - datetime.min.replace(tzinfo=UTC)}"
     return list(map(_text_of, item)) if isinstance(item, list | tuple) else str(item)
 
 

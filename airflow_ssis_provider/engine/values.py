@@ -23,6 +23,7 @@ from airflow_ssis_provider.engine.copies import (
     tracked_copy,
 )
 from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.position import item_digest
 from airflow_ssis_provider.engine.secrets import Secrets
 from airflow_ssis_provider.engine.tracked import Edit, Tracked
 from airflow_ssis_provider.exceptions import ExpressionError, RunError
@@ -213,6 +214,11 @@ class Values(dict[str, Any]):
         """Name the values that Python code has changed in place."""
         self.review()
         return sorted(self._changed)
+
+    def watermarks(self) -> tuple[tuple[str, str], ...]:
+        """Pair each persisted variable's key with a digest, to tell later whether it has moved."""
+        kept = ((key, self.get(key, each.initial)) for key, each in self.declared.items() if each.declaration.persist)
+        return tuple((key, item_digest(value if is_small(value) else len(value))) for key, value in kept)
 
     def stored(self) -> dict[str, Any]:
         self.review()

@@ -103,7 +103,7 @@ def _persist(task: Task, run: Run) -> None:
         task.package.paths[task_id]: each for task_id, each in task.upstream.items() if each.listed or each.run_again
     }
     run_again = {(loop, digest) for loop, result in results.items() for digest in result.run_again}
-    backlog.update(task, [entry for result in results.values() for entry in result.listed], run_again)
+    backlog.update(task, run, [entry for result in results.values() for entry in result.listed], run_again)
     if not task.is_rerun:  # it has seen only old items
         persistence.save(task.dag_run, run.root.site.scope, run.values, task.origin)
 

@@ -2,6 +2,9 @@ import json
 import runpy
 import subprocess
 import sys
+import zipfile
+
+import pytest
 
 from airflow_ssis_provider.cli import main
 from tests.readers import packages as p
@@ -49,3 +52,34 @@ def test_a_mistake_in_the_toml_file_is_named(tmp_path, capsys):
         path.with_suffix(".toml").write_text(text)
         assert main(["check", str(path)]) == 2
         assert cause in capsys.readouterr().out
+
+
+def test_a_stub_holds_no_password(tmp_path):
+    code = [
+        'var db = new SqlConnection("Server=x;Password=hunter2");',
+        'var login = new NetworkCredential("me", "hunter2"); // the "hunter2',
+        'Dim pwd As String = "hun""ter2\\" & Dts.Variables("Salt").Value',
+        'Open("ftp://me:hunter2@host/in"); ',
+        "    Password=hunter2;",
+        'Dts.Log("kept");',
+    ]
+    main(["check", str(p.write(tmp_path, p.script("a", "\n".join(code)))), "--stubs", str(tmp_path)])
+    text = (tmp_path / "load_overrides.py").read_text()
+    assert "ter2" not in text and 'Dts.Log("kept")' in text
+
+
+@pytest.mark.parametrize(
+    "text", ["a = " + "[" * 5000, "[params]\n" + "a." * 50_000 + "a = 1", "[params]\na = " + "[" * 99 + "]" * 99]
+)
+def test_a_toml_file_that_nests_too_deeply_is_refused(tmp_path, capsys, text):
+    path = p.write(tmp_path)
+    path.with_suffix(".toml").write_text(text)
+    assert main(["check", str(path)]) == 2
+    assert " nest" in capsys.readouterr().out
+
+
+def test_an_archive_of_empty_elements_is_refused_unparsed(tmp_path, capsys):
+    with zipfile.ZipFile(tmp_path / "big.ispac", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("Load.dtsx", p.dtsx("<a/>" * 3_000_000))
+    assert main(["check", str(tmp_path / "big.ispac")]) == 2
+    assert "2,000,000 tags" in capsys.readouterr().out

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from airflow_ssis_provider import ExpressionError
+from airflow_ssis_provider import ExpressionError, evaluate
 from airflow_ssis_provider.expressions import Script, compile_javascript
 
 BINDINGS = {
@@ -93,3 +93,11 @@ def test_errors_have_a_position():
 def test_limits(text, message):
     with pytest.raises(ExpressionError, match=message):
         Script(text, time_limit=0.1, memory_limit=2**23).run({})
+
+
+def test_a_long_id_keeps_its_digits():
+    given = {"a": 2**63 + 1, "b": Decimal(2**63), "rate": 0.1234567890123456, "large": 1e20}
+    assert evaluate("$.a > $.b && $.a - $.b == 1", given, language="javascript") is True
+    assert evaluate("({...$})", given, language="javascript") == given
+    with pytest.raises(ExpressionError, match="BigInt"):
+        evaluate("$.a + 1", given, language="javascript")

@@ -72,6 +72,6 @@ def test_a_stored_result_opens(state):
 
 
 def test_a_newer_format_asks_for_an_upgrade(state):
-    state["plan"]["format"] = 2
+    state["plan"]["format"] = 99
     with pytest.raises(StepError, match="upgrade this worker"):
         store_over(state).get("plan")

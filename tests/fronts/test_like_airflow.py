@@ -3,7 +3,7 @@
 import itertools
 import os
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from airflow_ssis_provider import ForLoopOperator
 
 RULES = [rule.value for rule in TriggerRule if rule != TriggerRule.ALL_DONE_SETUP_SUCCESS]
-SEEDS = range(int(os.environ.get("BODIES", "16")))
+SEEDS = range(int(os.environ.get("BODIES", "30")))
 _ERRORS = {"fail": ValueError, "give_up": AirflowFailException, "skip": AirflowSkipException}
 
 
@@ -79,14 +79,16 @@ def operators(nodes, calls):
 
 
 def is_a_race(nodes, states):
-    """Airflow ends a task by whichever it sees first of a skip and a failure before it, and its successors differ."""
-    sources = defaultdict(set)
-    for node in nodes:
-        sources[node.name] = {states[name] for name in node.after}
+    """Whether Airflow's own result depends on the order in which it sees tasks end."""
     feeds = {name for node in nodes for name in node.after}
-    return any(
-        "skipped" in seen and seen & {"failed", "upstream_failed"} for name, seen in sources.items() if name in feeds
-    )
+    chooses = any(node.does in ("branch", "short_circuit") and states[node.name] == "success" for node in nodes)
+    for node in nodes:
+        seen = {states[name] for name in node.after}
+        if node.name in feeds and "skipped" in seen and seen & {"failed", "upstream_failed"}:
+            return True  # it is skipped or blocked, whichever comes first
+        if chooses and node.rule.startswith("one_") and len(node.after) > 1:
+            return True  # it may start before it is skipped
+    return False
 
 
 def compare(run_dag, name, graphs):

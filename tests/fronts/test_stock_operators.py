@@ -1,5 +1,6 @@
 """Airflow's own operators as steps in a body."""
 
+import signal
 import time
 from datetime import timedelta
 
@@ -195,3 +196,44 @@ def test_a_steps_outlets_are_the_loops(bench):
     asset = Asset("loaded")
     bench.count("loop", 1, lambda: EmptyOperator(task_id="load", outlets=[asset]))
     assert bench.dag.get_task("loop.finish").outlets == [asset]
+
+
+RETRIED = {"retries": 1, "retry_delay": timedelta(0)}
+
+
+@pytest.mark.parametrize("bench", ["mapped", "operator"], indirect=True)
+@pytest.mark.parametrize("own_retries", [False, True])
+def test_work_is_never_retried_without_its_setup(bench, own_retries):
+    once = iter([True])
+
+    def body():
+        up, down = bench.note("up"), bench.note("down")
+        work = bench.fail(
+            "work", lambda ssis: bench.seen.append("work") or next(once, False), **RETRIED if own_retries else {}
+        )
+        up >> work >> down.as_teardown(setups=up)
+
+    bench.count("loop", 1, body, **{} if own_retries else RETRIED)
+    bench.run()
+    assert bench.seen == ["up", "work", "work", "down"]
+
+
+@pytest.mark.parametrize("bench", ["mapped", "operator"], indirect=True)
+def test_a_step_with_no_retries_runs_once_though_its_loop_has_some(bench):
+    bench.count("loop", 1, lambda: bench.fail("pay", lambda ssis: not bench.seen.append("pay"), retries=0), **RETRIED)
+    bench.run("failed")
+    assert bench.seen == ["pay"]
+
+
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
+@pytest.mark.parametrize("limit", [None, timedelta(minutes=5)])
+def test_a_step_can_use_the_alarm_signal(bench, limit):
+    def ring(ssis):
+        before = signal.signal(signal.SIGALRM, lambda *_: bench.seen.append("rang"))
+        signal.raise_signal(signal.SIGALRM)
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+    bench.count("loop", 2, lambda: bench.step("ring", ring), execution_timeout=limit)
+    bench.run()
+    assert bench.seen == ["rang", "rang"]

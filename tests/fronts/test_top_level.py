@@ -16,6 +16,7 @@ from airflow_ssis_provider import (
     OnFailure,
     OnPostExecute,
     OnPreExecute,
+    OnSuccess,
     PackageVariable,
     Sequence,
     When,
@@ -226,3 +227,21 @@ def test_airflow_settings_reach_the_steps_that_are_tasks(bench):
         bench.count("loop", 1, lambda: bench.note("b"), mode="tasks", queue="big")
     assert bench.dag.get_task("both.a").retries == 2
     assert (bench.dag.get_task("both.loop.b").retries, bench.dag.get_task("both.loop.b").queue) == (2, "big")
+
+
+def test_a_mapped_task_is_not_confused_with_one_whose_name_begins_alike(bench):
+    load = task(task_id="load")(lambda n: n).expand(n=[1, 2])
+    load >> OnFailure() >> bench.note("alarm")
+    load >> OnSuccess("TRUE") >> bench.note("next")
+    bench.fail("load_dims") >> OnCompletion() >> bench.note("later")
+    bench.run("failed")
+    assert sorted(bench.seen) == ["later", "next"]
+
+
+def test_macros_set_late_and_params_that_no_variable_could_hold(bench):
+    bench.dag.params.update({"account": 12345678901234567890, "odd": 10**60, "ratio": 1e308})
+    show = task(task_id="show")(lambda text: bench.seen.append(text))
+    bench.count("loop", 1, lambda: show("{{ shout('i') }}={{ ssis.i }} {{ ssis.account }}"))
+    bench.dag.user_defined_macros = {"shout": str.upper}
+    bench.run()
+    assert bench.seen == ["I=0 12345678901234567890"]

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import task
 from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_ssis_provider import DefinitionError, UnsupportedError, load_package
@@ -84,3 +85,18 @@ def test_the_importer(tmp_path):
     assert dag.get_task("Script").retries == 2
     source = importer.get_source_code(results["Load.dtsx"].definition).source_code
     assert "Password=***" in source
+
+
+def test_tasks_can_be_added_to_a_loaded_package(tmp_path, run_dag):
+    seen = []
+    with load_package(p.write(tmp_path, p.note("a")), dag_id="extended") as dag:
+        task(task_id="before")(lambda: seen.append("before"))() >> dag.get_task("a")
+        dag.get_task("a") >> task(task_id="after")(lambda ssis=None: seen.append(ssis["log"]))()
+    run_dag(dag)
+    assert seen == ["before", "a "]
+
+
+def test_a_package_keeps_ssis_rule_for_null(tmp_path, database):
+    read = p.sql("read", "select null", results={0: "User::log"}, settings={"ResultType": "ResultSetType_SingleRow"})
+    path = p.write(tmp_path, p.manager("target"), read, p.note("a"), p.chain("read", "a"))
+    assert p.run(path)["log"] == "a "

@@ -107,3 +107,20 @@ def test_a_task_can_see_how_long_its_ancestors_took(run_dag):
         )
     run = run_dag(dag)
     assert seen == [("before", -1, run.get_task_instance("before").duration)]
+
+
+def test_an_operator_remembers_which_arguments_it_was_given():
+    operator = BaseOperator(task_id="any", retries=0, default_args={"owner": "me"})
+    assert [internals.was_given(operator, name) for name in ("retries", "owner", "pool")] == [True, True, False]
+
+
+def test_a_hook_may_yield_metadata():
+    from airflow.sdk.execution_time.context import OutletEventAccessors
+
+    asset, events = airflow.sdk.Asset("hooked"), OutletEventAccessors()
+
+    def hook(context, result):
+        yield airflow.sdk.Metadata(asset, {"rows": result})
+
+    internals.run_hook(hook, {"outlet_events": events}, 3)
+    assert events[asset].extra == {"rows": 3}

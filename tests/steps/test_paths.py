@@ -82,7 +82,9 @@ def test_letter_case(paths, tmp_path):
 def test_a_file_just_made_in_a_large_folder_is_found_in_another_case(paths, tmp_path):
     make_files(tmp_path / "data", *map(str, range(300)))
     resolve(RUN, r"C:\data\New.csv", paths).touch()
-    assert resolve(RUN, r"C:\data\NEW.CSV", paths).name == "New.csv"
+    assert resolve(RUN, r"C:\data\NEW.CSV", paths, new=True).name == "New.csv"
+    (tmp_path / "data" / "Theirs.csv").touch()
+    assert resolve(RUN, r"C:\data\THEIRS.CSV", paths).name == "Theirs.csv"
 
 
 def test_object_storage(tmp_path):

@@ -307,6 +307,7 @@ class Psycopg2(Postgres):
         **Postgres.adapters,
         UUID: str,
         Decimal: lambda value: value if value.is_finite() else str(value),  # it would send an infinity as NaN
+        float: lambda value: "-0" if repr(value) == "-0.0" else value,  # as a literal it would lose its sign
     }
 
     def set_up(self) -> None:

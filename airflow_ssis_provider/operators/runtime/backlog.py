@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Variable
 
+from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.outcome import Outcome, StepError
 from airflow_ssis_provider.engine.position import Frame, item_digest
+from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.operators.runtime.store import FORMAT
 from airflow_ssis_provider.operators.runtime.variables import read_variable, variable_key
 
 if TYPE_CHECKING:
@@ -26,12 +27,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+FORMAT = 1
 LISTED = "listed"  # in place of a run's id, for the items of every run
 _LARGEST = 8 << 20  # MySQL's column takes 16 MiB, after encryption
 _MESSAGE = 500
 
 # A failure as a loop's output has it, with its ``loop`` and ``run_id``. One that can run again by itself also has the
-# item's ``values`` and ``columns``, their ``digest``, and the ``first_run_id`` in which it failed.
+# item's ``values`` and ``columns``, their ``digest``, and the ``first_run_id`` in which it failed. It is ``ahead`` if
+# the watermark has not passed it.
 Entry = dict[str, Any]
 
 
@@ -52,24 +55,33 @@ def load(dag_id: str) -> list[Entry]:
         raise StepError(f"{message}; correct it, or delete it to dismiss them all") from None
 
 
-def entries(run_id: str, loop: str, outcome: Outcome, frame: Frame | None) -> list[Entry]:
+def entries(run_id: str, run: Run, outcome: Outcome, frame: Frame) -> list[Entry]:
     """Describe the iterations that had a failure in a task's node, which need not be a loop itself."""
+    node, found = run.root, []
+    items, columns = frame.failed_items.copy(), getattr(frame.state.get("items"), "columns", ())
+    if frame.inside and isinstance(node, LoopExecutable) and node.driver.replays:  # an optional loop ended here
+        items.append(node.driver.item(run, frame))
+    moves = node.site.writes | run.values.written
     failures = (failure for failure in outcome.failures if failure.iterations)
-    items: Iterator[Any] = iter(frame.failed_items if frame else ())
-    found = []
-    for iteration, (first, *_) in ((each, list(own)) for each, own in groupby(failures, lambda f: f.iterations[0])):
+    for number, (iteration, (first, *_)) in enumerate(groupby(failures, lambda failure: failure.iterations[0])):
         entry = first.summary() | {"loop": iteration.loop, "run_id": run_id}
         entry |= {name: entry[name][:_MESSAGE] for name in ("error", "message")}
-        if frame and frame.failed_items and iteration.loop == loop:
-            item = next(items)
-            entry |= {"digest": item_digest(item), "columns": list(frame.failed_items.columns), "values": item}
+        if number < len(items) and iteration.loop == node.site.path:
+            entry |= {"digest": item_digest(items[number]), "columns": list(columns), "values": items[number]}
+            entry["watermarks"] = [pair for pair in first.watermarks if pair[0] in moves] or list(first.watermarks)
         found.append(entry)
     return found
 
 
 def items(listed: Iterable[Entry], loop: str, run_id: str) -> Recordset:
+    """Choose what a rerun takes. It saves no watermark, so the next run would repeat an item that is still ahead."""
     own = (each for each in listed if each["loop"] == loop and "values" in each)
-    chosen = [each for each in own if run_id in (LISTED, each["run_id"], each.get("first_run_id"))]
+    asked = [each for each in own if run_id in (LISTED, each["run_id"], each.get("first_run_id"))]
+    chosen = [each for each in asked if not each.get("ahead")]
+    if len(chosen) < len(asked):
+        log.warning(
+            "%d items are left to the next ordinary run, as no watermark has passed them", len(asked) - len(chosen)
+        )
     if len(shapes := {tuple(each["columns"]) for each in chosen}) > 1:
         raise StepError(f"the listed items of {loop!r} have differing columns; run those of one run at a time")
     return Recordset((each["values"] for each in chosen), next(iter(shapes), ()))
@@ -86,7 +98,7 @@ def still_open(task: Task, frame: Frame) -> list[dict[str, Any]]:
     return found
 
 
-def update(task: Task, fresh: list[Entry], run_again: set[tuple[str, str]]) -> None:
+def update(task: Task, run: Run, fresh: list[Entry], run_again: set[tuple[str, str]]) -> None:
     """
     Call it before a watermark moves.
 
@@ -97,7 +109,12 @@ def update(task: Task, fresh: list[Entry], run_again: set[tuple[str, str]]) -> N
     # This run's own entries are from an earlier try, or from before it was cleared.
     kept = [e for e in before if e["run_id"] != task.ti.run_id and (e["loop"], e.get("digest")) not in run_again]
     first = {(e["loop"], e["digest"]): e.get("first_run_id", e["run_id"]) for e in before if "digest" in e}
+    saves, watermarks = not task.is_rerun and task.dag_run.run_type != "backfill", set(run.values.watermarks())
+    for entry in kept if saves else ():
+        entry.pop("ahead", None)  # or this run would have met it
     for entry in fresh:
+        if watermarks.intersection(entry.pop("watermarks", ())) and saves:
+            entry["ahead"] = True
         known = first.get((entry["loop"], entry.get("digest")), entry["run_id"])
         kept.append(entry if known == entry["run_id"] else entry | {"first_run_id": known})
     if not kept:

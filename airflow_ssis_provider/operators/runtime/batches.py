@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 import math
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NoReturn, cast
 
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
@@ -217,6 +218,8 @@ class Batches:
                 errors = errors + frame.errors if parallel else frame.errors
             number += 1
         if frame := position.frames.get(self.loop.name):
+            if ended := position.outcome:  # in the last batch, which knew only its own failures
+                ended.failures = Recordset([*failures, *islice(ended.failures, len(frame.failures), None)])
             frame.collected, frame.failures, frame.errors = collected, failures, errors
             frame.failed_items = failed_items
         return position

@@ -16,10 +16,11 @@ from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
-from airflow_ssis_provider.operators.runtime.store import FORMAT
 from airflow_ssis_provider.operators.runtime.variables import read_variable
 
 log = logging.getLogger(__name__)
+
+FORMAT = 1
 
 
 def persisted(scope: Scope) -> Iterator[Variable]:

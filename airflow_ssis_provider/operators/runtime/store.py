@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Chunk, Recordset
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks only fields that have defaults, so it opens as it is
 _INLINE_ROWS, _INLINE_BYTES = 100, 64 << 10
 _IN_STATE = "state:"
 

@@ -311,7 +311,7 @@ class Task(AirflowHost):
         if outcome and outcome.status is not Status.FAILURE and (frame := run.frames.get(run.root.name)):
             more |= {"failed_items": frame.failed_items, "run_again": frame.run_again}
             if self.package.persists:
-                more["listed"] = Recordset(backlog.entries(self.ti.run_id, site.path, outcome, frame))
+                more["listed"] = Recordset(backlog.entries(self.ti.run_id, run, outcome, frame))
         outcome = replace(outcome, undo={}, failures=()) if outcome else None
         self.store(task_id or self.ti.task_id).put(
             RESULT_KEY, Result(outcome, str(self.ti.id), writes, self.origin, **more)

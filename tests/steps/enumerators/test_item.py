@@ -63,3 +63,10 @@ def test_too_many_items():
 def test_mistakes_show_at_once(enumerator):
     with pytest.raises(DefinitionError):
         items(enumerator, number=1)
+
+
+def test_a_data_frames_gaps_are_null():
+    import pandas as pd
+
+    frame = pd.DataFrame({"name": ["a", None], "n": [1.5, None]})
+    assert items(ItemEnumerator(frame)) == [("a", 1.5), (None, None)]

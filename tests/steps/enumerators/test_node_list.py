@@ -2,7 +2,8 @@ import pytest
 
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.steps.enumerators.node_list import NodeListEnumerator
-from tests.steps.helpers import enumeration_failure, items
+from tests.steps.helpers import enumeration_failure, foreach, items
+from tests.support import step
 
 SHOP = (
     '<shop xmlns:p="urn:p"><item id="1"><name>Té</name><p:n>2</p:n></item> '
@@ -28,6 +29,25 @@ SHOP = (
 )
 def test_selects(xpath, options, expected):
     assert items(NodeListEnumerator(xpath, document=SHOP, **options)) == expected
+
+
+PEOPLE = "<all><p id='1'><nick>Al</nick><city>Rome</city></p>\n<p id='2'><city>Oslo</city></p></all>"
+
+
+def mapped(inner_xpath, places, outer="//p"):
+    seen, names = [], [f"v{place}" for place in places]
+    note = step("note", lambda ssis: seen.append(tuple(ssis[name] for name in names)))
+    nodes = NodeListEnumerator(outer, document=PEOPLE, inner_xpath=inner_xpath)
+    run = foreach(nodes, note, mappings=dict(zip(places, names, strict=True)), **dict.fromkeys(names, ""))
+    return run.outcome.cause.message if run.outcome.cause else seen
+
+
+def test_an_absent_element_never_moves_another_into_its_column():
+    assert "near line 2" in mapped("*", [0])
+    assert "one XPath for each column" in mapped("@id | nick | city", [0, 1], outer="//p[2]")
+    assert mapped("@id | nick | city", [0]) == [("1",), ("2",)]
+    assert mapped(["city", "nick", "@id"], [0, 1, 2]) == [("Rome", "Al", "1"), ("Oslo", None, "2")]
+    assert "selects 2 nodes at line 1" in mapped(["*"], [0])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

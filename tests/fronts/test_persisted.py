@@ -1,0 +1,130 @@
+"""A watermark never moves back, and never loses an item that it has passed."""
+
+import json
+
+import pytest
+from airflow.models import Variable
+from airflow.sdk import DAG
+from airflow.sdk import Variable as ClientVariable
+
+from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ExpressionOperator, PackageVariable
+from airflow_ssis_provider import declare_variables as declare
+
+fronts = pytest.mark.parametrize("bench", ["operator"], indirect=True)
+
+
+class Orders:
+    """Loads the new rows of ``given`` into ``seen``, which refuses those that are in ``bad``."""
+
+    def __init__(self, bench, database, **keywords):
+        self.bench, self.database, self.bad = bench, database, set()
+        database.query("create table given (id integer)"), database.query("create table seen (id integer)")
+        declare({"mark": PackageVariable(0, persist=True)})
+
+        def body():
+            check = bench.fail("check", lambda ssis: ssis.id in self.bad)
+            save = ExecuteSQLOperator(
+                task_id="save", conn_id="target", sql="insert into seen values (?)", parameters=["id"]
+            )
+            mark = ExpressionOperator(task_id="mark", expression="@mark = @id")
+            return [check, save, mark]
+
+        query = {"conn_id": "target", "sql": "select id from given where id > ? order by id", "parameters": ["mark"]}
+        self.loop = bench.loop("ForeachADO", "each", body, variables={"id": 0}, mappings={0: "id"}, **query, **keywords)
+
+    def run(self, *new, expect="success", **conf):
+        for id in new:
+            self.database.query("insert into given values (?)", id)
+        return self.bench.run(expect, run_conf=conf)
+
+    def open_items(self, finished):
+        return [failure["item"] for failure in finished.output(self.loop)["failures"]]
+
+    @property
+    def seen(self):
+        return [id for (id,) in self.database.query("select id from seen")]
+
+    @property
+    def mark(self):
+        return json.loads(Variable.get(f"ssis.{self.bench.dag.dag_id}.mark"))["value"]
+
+    @property
+    def listed(self):
+        text = Variable.get(f"ssis.failed.{self.bench.dag.dag_id}", default_var=None)
+        return [entry["item"] for entry in json.loads(text)["items"]] if text else []
+
+
+@pytest.mark.parametrize("bench", ["mapped", "operator"], indirect=True)
+def test_a_passed_item_stays_listed_until_it_has_run_again(bench, database):
+    orders = Orders(bench, database, max_error_count=0)
+    orders.bad = {1, 2}
+    first = orders.run(1, 2, 3)
+    assert orders.open_items(orders.run(4)) == orders.listed == ["id=1", "id=2"]
+    orders.bad = {2}
+    orders.run(ssis_rerun=first.dag_run.run_id)
+    assert (orders.seen, orders.mark, orders.listed) == ([3, 4, 1], 4, ["id=2"])
+    orders.bad = set()
+    orders.run(ssis_rerun="listed")
+    orders.run(ssis_rerun=first.dag_run.run_id)
+    assert (orders.seen, orders.mark, orders.listed) == ([3, 4, 1, 2], 4, [])
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"batch_size": 2}, {"optional": True, "max_error_count": 3}], ids=["batches", "cut"]
+)
+def test_each_failure_is_listed_with_its_own_item(bench, database, keywords):
+    orders = Orders(bench, database, **{"max_error_count": 0} | keywords)
+    orders.bad = {1, 3, 5}
+    orders.run(1, 2, 3, 4, 5)
+    assert orders.listed == ["id=1", "id=3", "id=5"]
+    orders.bad = set()
+    assert orders.open_items(orders.run(ssis_rerun="listed")) == ["id=5"]  # the watermark stands before it
+    orders.run()
+    assert (sorted(orders.seen), orders.listed) == ([1, 2, 3, 4, 5], [])
+
+
+@fronts
+def test_an_item_leaves_the_list_when_a_run_meets_it_or_it_is_dismissed(bench, database):
+    orders = Orders(bench, database, max_error_count=0)
+    orders.bad = {1, 3}
+    orders.run(1, 2, 3)
+    orders.bad = set()
+    assert orders.open_items(orders.run()) == orders.listed == ["id=1"]
+    Variable.delete(f"ssis.failed.{bench.dag.dag_id}")
+    assert (orders.open_items(orders.run()), orders.seen) == ([], [2, 3])
+
+
+@fronts
+def test_a_store_that_cannot_be_reached_is_not_a_first_run(bench, database, monkeypatch):
+    orders = Orders(bench, database)
+    orders.run(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(ClientVariable, "get", lambda key, default=None: default)  # as the client answers then
+        assert "cannot be read just now" in orders.run(2, expect="failed").error
+    orders.run()
+    assert orders.seen == [1, 2]
+
+
+@fronts
+def test_a_rerun_asks_before_it_empties_the_target(bench, database):
+    orders = Orders(bench, database, max_error_count=0)
+    ExecuteSQLOperator(task_id="empty", conn_id="target", sql="delete from seen") >> orders.loop
+    orders.bad = {1}
+    orders.run(1, 2)
+    orders.bad = set()
+    assert "'empty' may remove" in orders.run(expect="failed", ssis_rerun="listed").error
+    orders.run(ssis_rerun="listed", ssis_rerun_others="skip")
+    assert orders.seen == [2, 1]
+
+
+def test_a_dag_that_persists_a_variable_runs_one_at_a_time():
+    def validated(**keywords):
+        with DAG("one_at_a_time", **keywords) as dag:
+            declare({"mark": PackageVariable(0, persist=True)})
+            ExpressionOperator(task_id="move", expression="@mark = 1")
+        dag.validate()
+        return dag
+
+    assert validated().max_active_runs == 1
+    with pytest.raises(DefinitionError, match="max_active_runs is 3"):
+        validated(max_active_runs=3)
