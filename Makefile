@@ -9,7 +9,7 @@ DEV_SERVERS := $(VENV)/.dev-servers
 .PHONY: test lint demo bench chaos cluster install install-all
 
 test: $(DEV)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(DEV)
 	$(BIN)/ruff check

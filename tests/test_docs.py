@@ -1,52 +1,378 @@
-"""Every ``python`` block in the README and in docs/ is a DAG file that parses, and every link leads somewhere."""
+"""Every example in the README and in docs/ runs with the result that it should, and every link leads somewhere."""
 
+import datetime as dt
+import json
+import os
 import re
+import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from airflow.models import Variable
+from airflow.models.xcom import XComModel
+from airflow.sdk import DAG
+from airflow.serialization.serialized_objects import DagSerialization
+from airflow.utils.session import create_session
+
+import airflow_ssis_provider as provider
+from airflow_ssis_provider.cli import main
+from airflow_ssis_provider.importer import PackageImporter
+from tests.readers import packages as p
+from tests.steps.helpers import contents, make_files
+from tests.steps.mail_server import mail_server
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = {
-    f"{page.name}:{number}": code
+    f"{page.stem}:{number}": (language, code)
     for page in PAGES
-    for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S), 1)
+    for number, (language, code) in enumerate(re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S), 1)
 }
+# Commands that install or start something, a log's lines, and a line of Airflow's own settings.
+NOT_RUN = {"README:2", "dataflow:1", "failures:1", "monitoring:1", "migration:2"}
+CHECKS = {}
 
 
-def load(code):
-    from airflow.sdk import DAG
+def check(*names):
+    def register(function):
+        CHECKS[names] = function
 
-    names = {"__file__": str(ROOT / "dags" / "from_the_docs.py"), "__name__": "from_the_docs"}
-    made = []
-    original = DAG.__attrs_post_init__
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(DAG, "__attrs_post_init__", lambda dag: (original(dag), made.append(dag)))
-        exec(code, names)
-    for dag in made:
-        dag.validate()
-    return made
+    return register
 
 
-@pytest.mark.parametrize("name", BLOCKS)
-def test_a_block_runs_and_its_dags_serialise(name):
-    from airflow.serialization.serialized_objects import DagSerialization
+class Reader:
+    """Someone who tries the examples, with one PostgreSQL database behind all their connections."""
 
-    for dag in load(BLOCKS[name]):
-        assert DagSerialization.to_dict(dag)["dag"]["tasks"]
+    def __init__(self, run_dag, database, folder, monkeypatch):
+        self.run_dag, self.query, self.folder, self.monkeypatch = run_dag, database.query, folder, monkeypatch
+        for conn_id in ("shop", "dwh", "billing", "ledger", "sales"):
+            monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", database.uri)
+        monkeypatch.setenv("AIRFLOW__CORE__MAX_MAP_LENGTH", "2")  # Each instance costs dag.test() several starts.
+        monkeypatch.setenv("PATH", f"{folder}/bin{os.pathsep}{os.environ['PATH']}")
+        monkeypatch.chdir(folder)
+
+    def execute(self, code, **names):
+        """Return the DAGs that some code makes."""
+        made, original = [], DAG.__attrs_post_init__
+        file = str(self.folder / "from_the_docs.py")
+        code = re.sub(r'"/(data|mnt|srv)/', rf'"{self.folder}/\1/', code)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(DAG, "__attrs_post_init__", lambda dag: (original(dag), made.append(dag)))
+            self.names = {"__file__": file, "__name__": "from_the_docs", **names}
+            exec(compile(code, file, "exec"), self.names)
+        made = [dag for dag in made if dag.tasks]
+        for dag in made:
+            dag.validate()
+            assert DagSerialization.to_dict(dag)["dag"]["tasks"]
+        return made
+
+    def run(self, code, **options):
+        (dag,) = self.execute(code)
+        self.last = self.run_dag(dag, **options)
+
+    def output(self, task_id):
+        query = XComModel.get_many(
+            run_id=self.last.run_id, dag_ids=self.last.dag_id, task_ids=task_id, key="return_value"
+        )
+        with create_session() as session:
+            return session.scalars(query).one().value
+
+    def program(self, name, words="$@"):
+        """Put a program on the path, and return a function that gives the words of each call."""
+        file = make_files(self.folder, f"bin/{name}") / "bin" / name
+        file.write_text(f'#!/bin/sh\necho "{words}" >> {file}.calls\n')
+        file.chmod(0o755)
+        return lambda: Path(f"{file}.calls").read_text().splitlines()
 
 
-def test_the_readmes_loop_loads_its_rows(run_dag, make_database):
-    shop = make_database(conn_id="shop")
-    shop.query("create table shelf (id integer, name text)")
-    shop.query("create table seen (id integer, name text)")
-    shop.query("insert into shelf values (1, 'a'), (2, 'b')")
-    run_dag(*load(BLOCKS["README.md:1"]))
-    assert shop.query("select * from seen") == [(1, "a"), (2, "b")]
+@check("README:1")
+def readme(reader, code):
+    reader.query("create table shelf (id int, name text); create table seen (like shelf)")
+    reader.query("insert into shelf values (1, 'a'), (2, null)")
+    reader.run(code)
+    assert reader.query("select * from seen") == [(1, "a"), (2, None)]
+    assert reader.output("shelves.finish")["variables"]["total"] == 3
+
+
+@check("guide:1")
+def three_loops(reader, code):
+    reader.query("""
+        create table store as select generate_series(1, 2) id; create table opening (id int);
+        create table orders as select generate_series(1, 1000) id;
+        create procedure archive_some(inout moved int) language sql as $$
+            with gone as (delete from orders where id in (select id from orders limit 100) returning 1)
+            select count(*)::int from gone $$""")
+    reports = reader.program("make-report")
+    reader.run(code)
+    assert (reader.query("select * from opening"), reader.query("select * from orders")) == ([(1,), (2,)], [])
+    assert reports() == list("1234567")
+    assert reader.output("archive.finish")["collected"] == [100] * 10 + [0]
+
+
+@check("guide:2", "failures:2")
+def tolerated_suppliers_and_their_rerun(reader, code, command):
+    reader.query("""
+        create table supplier as select generate_series(1, 3) id;
+        create table product (supplier int, price int check (price > 0), offer int);
+        insert into product values (1, 5, 6), (2, 5, 7), (2, 5, -1), (3, 5, 5)""")
+    prices = "select supplier, price from product order by 1, 2"
+    with mail_server(reader.monkeypatch) as inbox:
+        reader.run(code)
+    assert reader.query(prices) == [(1, 6), (2, 5), (2, 5), (3, 5)]
+    assert [mail["Subject"] for mail in inbox] == ["Supplier 2 failed"]
+    reader.query("update product set offer = 9")
+    reader.run(
+        code, run_conf=json.loads(shlex.split(command)[-1].replace("<id of the earlier run>", reader.last.run_id))
+    )
+    assert reader.query(prices) == [(1, 6), (2, 9), (2, 9), (3, 5)]
+
+
+@check("guide:3")
+def what_is_new(reader, code):
+    ((name,),) = reader.query("select current_database()")
+    reader.query(f"""
+        alter database "{name}" set timezone = 'Pacific/Honolulu';
+        create table orders (id int, changed timestamptz); create table loaded (id int);
+        create procedure load_order(id int) language sql as 'insert into loaded values (id)'""")
+    for id in (1, 2):
+        reader.query("insert into orders values (?, ?)", id, dt.datetime(2025, 1, 1, id, tzinfo=dt.UTC))
+        reader.run(code)
+    Variable.delete("ssis.new_orders.since")
+    assert reader.query("select * from loaded") == [(1,), (2,)]
+
+
+@check("guide:4")
+def loop_operators(reader, code):
+    reader.run(code)
+    assert reader.output("squares")["collected"] == [n * n for n in range(10)]
+    assert [reader.output("sizes")[number]["pick"]["size"] for number in "123"] == ["S", "M", "L"]
+
+
+@check("failures:3")
+def payments(reader, code):
+    reader.query("""
+        create table due (account int, amount int); create table balance (like due);
+        insert into due values (1, 30), (2, 5); insert into balance values (1, 100), (2, 100)""")
+    reader.run(code)
+    assert reader.query("select * from balance order by 1") == [(1, 70), (2, 95)]
+
+
+@check("sql:1")
+def restock(reader, code):
+    reader.query("""
+        create table shelf (id int, capacity int, stock int); create table purchase (shelf int, amount int);
+        insert into shelf values (1, 10, 3), (2, 10, null)""")
+    reader.run(code)
+    assert reader.query("select * from purchase") == [(1, 7), (2, None)]
+
+
+@check("sql:2")
+def procedures(reader, code):
+    reader.query("""
+        create table closed (day int, total int);
+        create procedure close_day(day int, inout total int) language sql as 'select day * 10'""")
+    reader.run(code, run_conf={"day": 4})
+    assert reader.query("select * from closed") == [(4, 40)]
+
+
+@check("sql:3")
+def statistics(reader, code):
+    reader.query('create table "odd"" name" as select 1 n; create table plain as select generate_series(1, 2)')
+    reader.run(code)
+    counted = "select relname, reltuples from pg_class where relnamespace = 'public'::regnamespace order by 1"
+    assert reader.query(counted) == [('odd" name', 1), ("plain", 2)]
+
+
+@check("steps:1")
+def four_mails(reader, code):
+    with mail_server(reader.monkeypatch) as inbox:
+        reader.run(code)
+    both = ["ann@example.com", "bob@example.com"]
+    assert [(mail["Subject"], mail.recipients) for mail in inbox] == [(f"Pass {n}", both) for n in range(4)]
+
+
+@check("steps:2")
+def count_lines(reader, code):
+    waits = []
+    reader.monkeypatch.setattr(
+        "airflow_ssis_provider.engine.run.Run.wait", lambda run, key, seconds: waits.append(seconds)
+    )
+    reader.run(code)
+    assert waits == [2]
+
+
+@check("steps:3")
+def path_map(reader, code):
+    reader.execute(f"paths = {code}", PathMap=provider.PathMap)
+    make_files(reader.folder, "srv/etl/In/a.csv", "srv/etl/In/b.csv")
+    delete = provider.FileSystemOperator(
+        task_id="it", operation="delete_file", source=r"c:\etl\in\A.CSV", paths=reader.names["paths"]
+    )
+    with DAG("mapped_paths") as dag:
+        dag.add_task(delete)
+    reader.run_dag(dag)
+    assert list(contents(reader.folder / "srv")) == ["etl/In/b.csv"]
+
+
+@check("enumerators:1")
+def archive(reader, code):
+    make_files(reader.folder / "data", "in/a.csv", "in/B.CSV", "in/c.txt", "done/old")
+    reader.run(code)
+    assert set(contents(reader.folder / "data")) == {"done/a.csv", "done/B.CSV", "in/c.txt", "done/old"}
+
+
+@check("enumerators:2")
+def regions(reader, code):
+    said = reader.program("echo")
+    reader.run(code)
+    assert said() == ["north", "south"]
+
+
+@check("enumerators:3")
+def months(reader, code):
+    said = reader.program("echo")
+    reader.run(code, run_conf={"since": "2026-11-01"})
+    assert said() == ["2026-11-01 00:00:00 2026-12-01 00:00:00", "2026-12-01 00:00:00 2027-01-01 00:00:00"]
+
+
+@check("dataflow:2")
+def sales(reader, code):
+    reader.query("""
+        create table shop (id int, code text); insert into shop values (7, 'N');
+        create table sale (day date, shop_id int, total numeric(12, 2), file text)""")
+    folder = make_files(reader.folder / "data", "in/1.csv", "in/2.csv")
+    for n in (1, 2):
+        (folder / f"in/{n}.csv").write_text(f"day,shop,qty,price\n2026-01-0{n}, n ,{n},1.25\n2026-01-09,x{n},1,1\n")
+    reader.run(code)
+    found = reader.query("select day::text, shop_id, total::text, right(file, 5) from sale")
+    assert found == [("2026-01-01", 7, "1.25", "1.csv"), ("2026-01-02", 7, "2.50", "2.csv")]
+    assert [line.split(",")[1] for line in (folder / "unknown.csv").read_text().splitlines()] == [
+        '"shop"',
+        '"X1"',
+        '"X2"',
+    ]
+
+
+def run_commands(reader, session):
+    """Type each command of a console block, and compare what it prints, but for how long things took."""
+    for command, printed in re.findall(r"^\$ (.*)\n((?:[^$\n].*\n|\n)*)", session, re.M):
+        program, *words = shlex.split(command.replace("/tmp/", f"{reader.folder}/"))
+        if program == "export":
+            reader.monkeypatch.setenv(*words[0].split("=", 1))
+            continue
+        reader.capsys.readouterr()
+        main(words)
+        out, progress = reader.capsys.readouterr()
+        shown = "".join(re.findall(r"^success .*\n", progress, re.M)) + out
+        assert re.sub(r"[\d.]+ s\)", "", shown) == re.sub(r"[\d.]+ s\)", "", printed)
+
+
+@check("expressions:1", "expressions:2")
+def expressions(reader, session, code):
+    run_commands(reader, session)
+    reader.execute(f"result = {code}", evaluate=provider.evaluate)
+    assert reader.names["result"] is True
+
+
+def write_sales(reader, *more):
+    """A package that unzips, uploads and records each file in ``C:\\Data\\In``."""
+    reader.query("create table unzipped (file text, count int)")
+    make_files(reader.folder, "mnt/data/In/a.zip", "etl/.keep")
+    properties = (p.tag("FEFEProperty", Folder=r"C:\Data\In"), p.tag("FEFEProperty", FileSpec="*.zip"))
+    save = p.sql(
+        "Save", "insert into unzipped values (?, ?)", inputs={0: "User::FileName", 1: "User::Count"}, on="{Sales}"
+    )
+    files = p.foreach(
+        "For each file",
+        "Microsoft.ForEachFileEnumerator",
+        p.tag("ForEachFileEnumeratorProperties", *properties),
+        ["User::FileName"],
+        p.script("Unzip"),
+        save,
+        p.chain("Unzip", "Save"),
+    )
+    declared = p.variable("FileName", ""), p.variable("Count", 0), p.manager("Sales")
+    return p.write(reader.folder / "etl", *declared, files, *more, file="Sales.dtsx")
+
+
+@check("cli:1", "cli:2")
+def checking(reader, session, printed):
+    write_sales(reader)
+    (reader.folder / "etl/Restock.dtsx").write_bytes((ROOT / "dags/packages/Restock.dtsx").read_bytes())
+    run_commands(reader, session)
+    main(["check", "etl/Sales.dtsx", "--json"])
+    assert json.loads(reader.capsys.readouterr().out) == json.loads(printed)
+
+
+@check("cli:3")
+def running(reader, session):
+    from dev.servers import sqlite_database
+
+    (reader.folder / "dags").symlink_to(ROOT / "dags")
+    run_commands(reader, session)
+    orders = sqlite_database(reader.folder / "shop.db").query("select item, quantity from restock_order order by item")
+    assert orders == [("bolts", 7), ("washers", 10)]
+
+
+@check("migration:1", "migration:4")
+def migrating(reader, code, overrides):
+    from airflow.providers.standard.operators.bash import BashOperator
+
+    path = write_sales(
+        reader, p.script("Upload"), p.script("Write to the event log"), p.chain("For each file", "Upload")
+    )
+    path.write_text(path.read_text().replace('ObjectName="Sales" DTS:DTSID', 'ObjectName="localhost.Sales" DTS:DTSID'))
+    reader.execute(overrides, BashOperator=BashOperator, extract=len)
+    reader.monkeypatch.setitem(sys.modules, "sales_overrides", SimpleNamespace(**reader.names))
+    uploads = reader.program("upload")
+    reader.run(code)
+    assert (reader.query("select * from unzipped"), uploads()) == ([(r"C:\Data\In\a.zip", 16)], [r"C:\Data\In\a.zip"])
+
+
+@check("migration:3")
+def the_dag_importer(reader, settings):
+    reader.query("create table seen (weeks int)")
+    save = p.sql("Save", "insert into seen values (?)", inputs={0: "$Package::Weeks"}, on="{localhost.Sales}")
+    path = p.write(
+        reader.folder, p.parameter("Weeks", 1), p.manager("localhost.Sales"), save, p.script("Write to the event log")
+    )
+    path.with_suffix(".toml").write_text(settings)
+    importer, bundle = PackageImporter(), SimpleNamespace(path=reader.folder)
+    (definition,) = importer.list_dag_definitions(bundle)
+    reader.run_dag(*importer.import_definition(definition, bundle).dags)
+    assert reader.query("select * from seen") == [(4,)]
+
+
+@check("conductor:1", "conductor:2")
+def pages(reader, definition, code):
+    (reader.folder / "pages.json").write_text(definition)
+    reader.run(code)
+    assert reader.output("pages.finish") == {
+        "1": {"fetch": {"more": True}},
+        "2": {"fetch": {"more": False}},
+        "iteration": 2,
+    }
+
+
+@pytest.mark.parametrize("names", CHECKS, ids="+".join)
+def test_example(names, run_dag, make_database, tmp_path, monkeypatch, capsys):
+    reader = Reader(run_dag, make_database("postgres"), tmp_path, monkeypatch)
+    reader.capsys = capsys
+    CHECKS[names](reader, *(BLOCKS[name][1] for name in names))
+
+
+def test_no_example_is_left_out():
+    assert BLOCKS.keys() - {name for names in CHECKS for name in names} == NOT_RUN
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

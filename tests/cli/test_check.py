@@ -80,6 +80,6 @@ def test_a_toml_file_that_nests_too_deeply_is_refused(tmp_path, capsys, text):
 
 def test_an_archive_of_empty_elements_is_refused_unparsed(tmp_path, capsys):
     with zipfile.ZipFile(tmp_path / "big.ispac", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("Load.dtsx", p.dtsx("<a/>" * 3_000_000))
+        archive.writestr("@Project.manifest", "<Project>" + "<a/>" * 3_000_000 + "</Project>")
     assert main(["check", str(tmp_path / "big.ispac")]) == 2
     assert "2,000,000 tags" in capsys.readouterr().out

@@ -115,17 +115,27 @@ class _ScriptDriver(_DoWhileDriver):
             name.partition("::")[2]: site.reader(name) for name in reversed(names) if name.partition("::")[2] in text
         }
         self._readers |= {name: site.reader(f"Input::{name}") for name in loop.inputs}
+        own, *steps = (node.name for node in site.node.walk())
+        for name in self._readers:
+            as_loop = name == own and self._mentions(name, r"""[\].'"\[]+iteration\b|[\]'"]*\[['"]\d""")
+            if as_loop or (name in steps and self._mentions(name)):
+                raise site.refuse(f"in its condition, $.{name} could be a variable or an output; rename one of them")
+
+    def _mentions(self, name: str, followed_by: str = r"\b") -> bool:
+        return bool(re.search(rf"""[.'"]{re.escape(name)}(?:{followed_by})""", self._text))
 
     def enter(self, run: Run, frame: Frame) -> bool:
         if frame.index == 0:
             return True
         for path, _, key in (each.rpartition("/") for each in run.outputs):
             name = path.rpartition(".")[2]
-            if key == UNCOUNTED and self.site.owns(path) and re.search(rf"""[.'"]{re.escape(name)}\b""", self._text):
+            if key == UNCOUNTED and self.site.owns(path) and self._mentions(name):
                 message = f"its condition reads {name!r}, for whose SQL the database gives no row count"
                 raise StepError(f"{message}; put the count in a variable with outputs= or results=", permanent=True)
         bindings = {"iteration": frame.index} | {name: read(run.values) for name, read in self._readers.items()}
-        return boolean(self._history.test(self._script, frame, bindings, frame.state.get("latest", {})), self._text)
+        hiding = {name: value for name, value in bindings.items() if name == self.site.node.name}
+        outputs = hiding | frame.state.get("latest", {})
+        return boolean(self._history.test(self._script, frame, bindings, outputs), self._text)
 
     def reason(self, run: Run, frame: Frame) -> str:
         return f"{self._text} is false"

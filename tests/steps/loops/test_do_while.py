@@ -1,10 +1,13 @@
+import pytest
+
+from airflow_ssis_provider import DefinitionError
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.expressions.javascript import script
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.operators.host import AirflowHost
 from airflow_ssis_provider.steps.loops.do_while import DoWhile
-from tests.support import package, step
+from tests.support import package, run_package, step
 
 
 def number(ssis):
@@ -50,3 +53,10 @@ def test_what_a_test_sends_to_the_engine_does_not_grow(monkeypatch):
     output = output_of(number, condition=condition, language="javascript", inputs={"all": list(range(10_000))})
     assert (output["iteration"], len(output)) == (300, 301)
     assert max(sizes) < 1_000
+
+
+@pytest.mark.parametrize(("name", "condition"), [("work", "$.work > 0"), ("loop", "$.loop['iteration'] < 2")])
+def test_a_name_that_could_mean_two_things_is_refused(name, condition):
+    control = DoWhile(condition=condition, language="javascript", inputs={name: 1})
+    with pytest.raises(DefinitionError, match="rename one"):
+        run_package(package(Loop(name="loop", control=control, children=(step("work", lambda: 0),))))
