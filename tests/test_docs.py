@@ -79,10 +79,10 @@ class Reader:
         with create_session() as session:
             return session.scalars(query).one().value
 
-    def program(self, name, words="$@"):
+    def program(self, name):
         """Put a program on the path, and return a function that gives the words of each call."""
         file = make_files(self.folder, f"bin/{name}") / "bin" / name
-        file.write_text(f'#!/bin/sh\necho "{words}" >> {file}.calls\n')
+        file.write_text(f'#!/bin/sh\nprintf "%s\\n" "$*" >> {file}.calls\n')
         file.chmod(0o755)
         return lambda: Path(f"{file}.calls").read_text().splitlines()
 
