@@ -31,7 +31,7 @@ _EXPORTS = {
     "groups.constraints": ["OnCompletion", "OnFailure", "OnSuccess", "When"],
     "groups.container": ["Sequence"],
     "groups.handlers": ["OnError", "OnPostExecute", "OnPreExecute", "OnTaskFailed"],
-    "groups.imported": ["load_package"],
+    "building.imported": ["load_package"],
     "groups.loops": ["DoWhile", "Foreach", "ForeachADO", "ForLoop"],
     "groups.settings": ["configure", "declare_variables"],
     "operators.expression": ["ExpressionOperator"],

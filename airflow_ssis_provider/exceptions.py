@@ -21,6 +21,22 @@ class RunError(SsisError):
     """Work failed while it ran."""
 
 
+class StepError(RunError):
+    """
+    A failure with more to say than its message.
+
+    :param detail: what was attempted, such as the SQL as sent
+    :param permanent: trying again would not help
+    :param fatal: it is no fault of the item, so no loop tolerates it
+    """
+
+    def __init__(self, message: str, *, detail: str = "", permanent: bool = False, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.detail = detail
+        self.permanent = permanent
+        self.fatal = fatal
+
+
 class ExpressionError(SsisError):
     """
     An expression cannot be parsed, type-checked or evaluated.

@@ -26,8 +26,8 @@ from airflow.sdk.importers.base import (
 )
 
 from airflow_ssis_provider import readers
+from airflow_ssis_provider.building.imported import import_dag
 from airflow_ssis_provider.exceptions import DefinitionError, SsisError
-from airflow_ssis_provider.groups.imported import import_dag
 from airflow_ssis_provider.readers.package import identifier
 from airflow_ssis_provider.readers.sidecar import Sidecar, read_sidecar, time_zone
 

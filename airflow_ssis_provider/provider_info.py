@@ -8,6 +8,6 @@ def get_provider_info() -> dict[str, Any]:
         "package-name": "airflow-provider-ssis",
         "name": "SSIS loops",
         "description": "SSIS For Loop and Foreach containers, and DO_WHILE, as dynamically mapped tasks.",
-        "extra-links": ["airflow_ssis_provider.operators.monitoring.link.LoopsLink"],
+        "extra-links": ["airflow_ssis_provider.monitoring.link.LoopsLink"],
         "cli": ["airflow_ssis_provider.cli.airflow_commands"],
     }

@@ -3,7 +3,7 @@
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Constraint, Sequence, Step
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.function import Function
 
 
@@ -26,4 +26,4 @@ def run_package(model, position=None, **options):
 
 
 def variables(run):
-    return run.values.visible(run.root.site.scope)
+    return run.values.visible(run.root.ctx.scope)

@@ -38,7 +38,7 @@ class ProgressBars(Observer):
         if self._bar is not None and not run.loops:
             self.display.remove_task(self._bar)
             self._bar = None
-        if not run.loops and not run.shielded and node.site.parent and not node.node.quiet:
+        if not run.loops and not run.shielded and node.ctx.parent and not node.node.quiet:
             passes = f"{self._passes:,} iterations, " if isinstance(node, LoopExecutable) else ""
             self._passes = 0
             ran = outcome.status not in (Status.SKIPPED, Status.BLOCKED)
@@ -47,4 +47,4 @@ class ProgressBars(Observer):
 
 
 def _label(node: Executable) -> str:
-    return " > ".join(site.node.label or site.node.name for site in list(node.site.outward())[-2::-1])
+    return " > ".join(ctx.node.label or ctx.node.name for ctx in list(node.ctx.outward())[-2::-1])

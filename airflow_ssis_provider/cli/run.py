@@ -80,8 +80,8 @@ def _execute(package: Package, zone: str | None) -> dict[str, Any]:
     from airflow.sdk import conf
 
     from airflow_ssis_provider.cli.progress import ProgressBars
-    from airflow_ssis_provider.operators.host import AirflowHost
-    from airflow_ssis_provider.operators.runtime.internals import metadata_database
+    from airflow_ssis_provider.runtime.compat import metadata_database
+    from airflow_ssis_provider.runtime.host import AirflowHost
 
     values = run_values(package.root.name, f"cli__{datetime.now(UTC).isoformat()}")
     bars = ProgressBars()
@@ -99,7 +99,7 @@ def _execute(package: Package, zone: str | None) -> dict[str, Any]:
         errors += [f"and {len(failures) - _SHOWN_ERRORS:,} more"] if len(failures) > _SHOWN_ERRORS else []
     return {
         "status": "success" if outcome and outcome.status is not Status.FAILURE else "failure",
-        "variables": running.values.visible(running.root.site.scope),
+        "variables": running.values.visible(running.root.ctx.scope),
         "output": package.output(running) if package.output else None,
         "errors": errors,
     }

@@ -11,13 +11,12 @@ from airflow_ssis_provider.dataflow import components as parts
 from airflow_ssis_provider.dataflow.locales import find_locale
 from airflow_ssis_provider.dataflow.schema import is_free
 from airflow_ssis_provider.dataflow.shapes import declared
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.expressions.parser import parse
 from airflow_ssis_provider.expressions.types import encoding
 from airflow_ssis_provider.model.settings import Expr, Template
-from airflow_ssis_provider.steps.sql.markers import Signature
-from airflow_ssis_provider.steps.sql.script import check_script
+from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.script import check_script
 
 # The settings that may differ from one run of the step to the next. The others decide which columns there are.
 CHANGING = (

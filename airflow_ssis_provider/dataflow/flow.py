@@ -15,12 +15,11 @@ from airflow_ssis_provider.dataflow.checks import check
 from airflow_ssis_provider.dataflow.components import ERROR, NO_MATCH, OUTPUT, Component, Input
 from airflow_ssis_provider.dataflow.schema import Schema, listed
 from airflow_ssis_provider.dataflow.shapes import Given, Shape, declared, output_names, shape_of
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.files import FILES
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.steps.options import is_computed
 from airflow_ssis_provider.steps.paths import check_paths
@@ -33,49 +32,49 @@ Port = tuple[str, str]
 class Node:
     """A component in its place, with everything about it that can be prepared once."""
 
-    def __init__(self, component: Component, inputs: Sequence[Port], site: Site) -> None:
+    def __init__(self, component: Component, inputs: Sequence[Port], ctx: CompileContext) -> None:
         self.component = component
         self.inputs = inputs
-        self.site = site
+        self.ctx = ctx
         self.carries_rejects = False  # all its rows are ones that a component before it has turned away
         self._known: tuple[Any, Shape | None] = (None, None)
         settings: Any = component
         if isinstance(component, parts.Sql):
             self.database = Database.of(component.conn_id, component.database)
-            self.session = self.database.prepare(site, join=not isinstance(component, parts.Query))
+            self.session = self.database.prepare(ctx, join=not isinstance(component, parts.Query))
             settings = dataclasses.replace(component, conn_id="", database=None)
-            site.sends_sql(fixed=not any(is_computed(getattr(component, name, None)) for name in ("sql", "table")))
-        if isinstance(component, parts.FlatFileDestination) and not site.ssis_rules:
-            _check_writers(component, site)
+            ctx.sends_sql(fixed=not any(is_computed(getattr(component, name, None)) for name in ("sql", "table")))
+        if isinstance(component, parts.FlatFileDestination) and not ctx.ssis_rules:
+            _check_writers(component, ctx)
         if isinstance(component, parts.File):
-            check_paths(site, component.paths)
-        self.current: Callable[[Run], Any] = site.settings(settings)
+            check_paths(ctx, component.paths)
+        self.current: Callable[[Run], Any] = ctx.settings(settings)
         if isinstance(component, parts.DatabaseSource):
-            self.parameters = [site.reader(name) for name in component.parameters]
+            self.parameters = [ctx.reader(name) for name in component.parameters]
         if isinstance(component, parts.RowCount | parts.RecordsetDestination):
-            self.write = site.writer(component.variable)
-        if isinstance(component, parts.RecordsetDestination) and site.variable(component.variable).symbol.type:
+            self.write = ctx.writer(component.variable)
+        if isinstance(component, parts.RecordsetDestination) and ctx.variable(component.variable).symbol.type:
             raise DefinitionError(f"variable {component.variable!r} cannot hold rows; declare it as object")
 
     def shape(self, inputs: Sequence[Schema], found: Schema | None = None) -> Shape | None:
         key = [schema and list(schema.items()) for schema in (*inputs, found)]
         if key != self._known[0]:
-            self._known = (key, shape_of(self.component, Given(self.site.scope, inputs, found)))
+            self._known = (key, shape_of(self.component, Given(self.ctx.scope, inputs, found)))
         return self._known[1]
 
 
-def _check_writers(destination: parts.FlatFileDestination, site: Site) -> None:
+def _check_writers(destination: parts.FlatFileDestination, ctx: CompileContext) -> None:
     """Parallel iterations cannot tell which of them is the first to write a file."""
-    for above in site.outward():
+    for above in ctx.outward():
         above.writes.add(FILES)
-    loop = next((above for above in site.outward() if above.parallel), None)
+    loop = next((above for above in ctx.outward() if above.parallel), None)
     if loop is None or destination.overwrite not in (None, "once"):
         return
     path: object = destination.path
     if isinstance(path, Expr):
-        varies = any(map(loop.owns, site.expression(path.text, "path").reads))
+        varies = any(map(loop.owns, ctx.expression(path.text, "path").reads))
     elif isinstance(path, Template) and isinstance(path.value, str):
-        found = filter(None, map(site.scope.find, re.findall(r"\w+", path.value)))
+        found = filter(None, map(ctx.scope.find, re.findall(r"\w+", path.value)))
         varies = "xcom_pull" in path.value or any(loop.owns(symbol.key) for symbol in found)
     else:
         varies = isinstance(path, Template)
@@ -92,11 +91,11 @@ class DataFlow:
 
     components: Sequence[Component]
 
-    def prepare(self, site: Site) -> Callable[[Run], dict[str, int]]:
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], dict[str, int]]:
         try:
-            nodes = _nodes(_named(self.components), site)
+            nodes = _nodes(_named(self.components), ctx)
         except DefinitionError as error:
-            raise site.refuse(str(error).replace(f"{site.title}: ", "")) from None
+            raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
 
         def move_rows(run: Run) -> dict[str, int]:
             try:
@@ -130,17 +129,17 @@ def _named(components: Sequence[Component]) -> dict[str, Component]:
     return named
 
 
-def _nodes(components: dict[str, Component], site: Site) -> list[Node]:
+def _nodes(components: dict[str, Component], ctx: CompileContext) -> list[Node]:
     """Prepare the components, each after those that feed it."""
     ports: dict[Input, Port] = {}
     for name, component in components.items():
-        with _blaming(name, site):
+        with _blaming(name, ctx):
             check(component)
             for output in output_names(component):
                 ports[name, output] = ports[name if output == OUTPUT else f"{name}.{output}"] = (name, output)
     feeds = {}
     for before, (name, component) in zip([None, *components], components.items(), strict=False):
-        with _blaming(name, site):
+        with _blaming(name, ctx):
             feeds[name] = [_port(given, ports) for given in _inputs(component, before)]
     try:
         order = list(TopologicalSorter({name: [port[0] for port in fed] for name, fed in feeds.items()}).static_order())
@@ -151,12 +150,12 @@ def _nodes(components: dict[str, Component], site: Site) -> list[Node]:
     rejecting: set[str] = set()
     read = {port for fed in feeds.values() for port in fed}
     for name in order:
-        with _blaming(name, site):
-            nodes.append(node := Node(components[name], feeds[name], site))
+        with _blaming(name, ctx):
+            nodes.append(node := Node(components[name], feeds[name], ctx))
             if node.inputs and all(output in (ERROR, NO_MATCH) or by in rejecting for by, output in node.inputs):
                 node.carries_rejects = True
                 rejecting.add(name)
-            if not site.ssis_rules:
+            if not ctx.ssis_rules:
                 _check_redirects(node.component, read)
             if all(port in schemas for port in node.inputs) and (
                 shape := node.shape([schemas[p] for p in node.inputs])
@@ -196,12 +195,12 @@ def _port(given: Input, ports: dict[Input, Port]) -> Port:
 
 
 @contextmanager
-def _blaming(name: str, site: Site) -> Iterator[None]:
+def _blaming(name: str, ctx: CompileContext) -> Iterator[None]:
     try:
         yield
     except ExpressionError as error:
-        part = error.where.removeprefix(f"{site.title}, ")
-        error.where = ", ".join(filter(None, [site.title, f"component {name!r}", part]))
+        part = error.where.removeprefix(f"{ctx.title}, ")
+        error.where = ", ".join(filter(None, [ctx.title, f"component {name!r}", part]))
         raise
     except DefinitionError as error:
         raise DefinitionError(f"component {name!r}: {error}") from None

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Self
 
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.pieces import Piece
 
 PATH = {"path": True}  # the metadata of a setting whose templates and expressions give a BuiltPath

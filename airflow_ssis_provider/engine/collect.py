@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.copies import plain_copy
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.engine.view import as_one_change, with_variables
 from airflow_ssis_provider.model.nodes import Loop
 
 
-def collector(site: Site, what: Any, body: list[Executable]) -> Callable[[Run], Any]:
+def collector(ctx: CompileContext, what: Any, body: list[Executable]) -> Callable[[Run], Any]:
     """
     Return a function that gives the current iteration's result.
 
     :param what: a variable, a step, an expression, a list of those, a function of ``ssis``, or True for the last step
     """
-    steps = {step.site.path.removeprefix(f"{site.path}."): step for step in _steps(body)}
-    read = _output(list(steps.values())[-1]) if what is True else _reader(site, what, steps)
+    steps = {step.ctx.path.removeprefix(f"{ctx.path}."): step for step in _steps(body)}
+    read = _output(list(steps.values())[-1]) if what is True else _reader(ctx, what, steps)
 
     def collect(run: Run) -> Any:
         value = read(run)
@@ -42,18 +42,18 @@ def _steps(children: list[Executable]) -> Iterator[Executable]:
 
 def _output(step: Executable) -> Callable[[Run], Any]:
     step.output_is_read = True
-    return lambda run: run.outputs.get(step.site.path)
+    return lambda run: run.outputs.get(step.ctx.path)
 
 
-def _reader(site: Site, what: Any, steps: dict[str, Executable]) -> Callable[[Run], Any]:
+def _reader(ctx: CompileContext, what: Any, steps: dict[str, Executable]) -> Callable[[Run], Any]:
     if callable(what):
-        return as_one_change(with_variables(what, site))
+        return as_one_change(with_variables(what, ctx))
     if isinstance(what, list | tuple):
-        parts = {name: _reader(site, name, steps) for name in what}
+        parts = {name: _reader(ctx, name, steps) for name in what}
         return lambda run: {name: read(run) for name, read in parts.items()}
     if not isinstance(what, str):
-        raise site.refuse(f"collect must be a variable, a step, an expression or a function, not {what!r}")
-    if what in steps and site.scope.lookup(what) is None:
+        raise ctx.refuse(f"collect must be a variable, a step, an expression or a function, not {what!r}")
+    if what in steps and ctx.scope.lookup(what) is None:
         return _output(steps[what])
-    read = site.expression(what, "collect").run if "@" in what or "(" in what else site.reader(what)
+    read = ctx.expression(what, "collect").run if "@" in what or "(" in what else ctx.reader(what)
     return lambda run: read(run.values)

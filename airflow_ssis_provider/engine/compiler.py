@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import check_transaction
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.loop import LoopExecutable
@@ -12,28 +13,27 @@ from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import in_order
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.engine.step import StepExecutable
 from airflow_ssis_provider.model.nodes import Call, Event, Loop, Node, Sequence
 
 MAX_DEPTH = 100
 
 
-def compile_node(node: Node, parent: Site | None = None, event: Event | None = None) -> Executable:
+def compile_node(node: Node, parent: CompileContext | None = None, event: Event | None = None) -> Executable:
     """Check a node and all below it. Without a parent, the node is a package."""
-    site = Site(node, parent, event)
-    if sum(1 for _ in site.outward()) > MAX_DEPTH:
-        raise site.refuse(f"containers and child packages nest more than {MAX_DEPTH} deep")
+    ctx = CompileContext(node, parent, event)
+    if sum(1 for _ in ctx.outward()) > MAX_DEPTH:
+        raise ctx.refuse(f"containers and child packages nest more than {MAX_DEPTH} deep")
     executable: Executable
     if isinstance(node, Sequence):
-        executable = container = LoopExecutable(site) if isinstance(node, Loop) else SequenceExecutable(site)
-        container.children = [compile_node(child, site) for child in in_order(node.children, site.title)]
+        executable = container = LoopExecutable(ctx) if isinstance(node, Loop) else SequenceExecutable(ctx)
+        container.children = [compile_node(child, ctx) for child in in_order(node.children, ctx.title)]
         container.complete()
     else:
-        executable = CallExecutable(site) if isinstance(node, Call) else StepExecutable(site)
-    site.handlers = {kind: compile_node(handler, site, kind) for kind, handler in node.handlers.items()}
-    if site.transaction is site:
-        check_transaction(site)
+        executable = CallExecutable(ctx) if isinstance(node, Call) else StepExecutable(ctx)
+    ctx.handlers = {kind: compile_node(handler, ctx, kind) for kind, handler in node.handlers.items()}
+    if ctx.transaction is ctx:
+        check_transaction(ctx)
     return executable
 
 
@@ -41,8 +41,8 @@ class CallExecutable(Executable):
     node: Call
     settings: Callable[[Run], Call]
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
+    def __init__(self, ctx: CompileContext) -> None:
+        super().__init__(ctx)
         self._loaded: dict[str, Executable] = {}
 
     def work(self, run: Run, frames: Frames) -> Outcome:
@@ -63,5 +63,5 @@ class CallExecutable(Executable):
     def _child(self, frame: Frame) -> Executable:
         target = frame.state["target"]
         if target not in self._loaded:
-            self._loaded[target] = compile_node(self.node.load(target), self.site)
+            self._loaded[target] = compile_node(self.node.load(target), self.ctx)
         return self._loaded[target]

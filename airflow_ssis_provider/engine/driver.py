@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.position import Frame
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.nodes import MAX_ITERATIONS
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ class Driver(ABC):
     summary = ""  # the loop's header, for people
     replays = False  # whether an iteration can run again by itself, from its ``item``
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, ctx: CompileContext) -> None:
+        self.ctx = ctx
 
     def start(self, run: Run, frame: Frame) -> None:  # noqa: B027
         """Run once, before the first test."""
@@ -70,7 +70,7 @@ class Driver(ABC):
         """Name the current iteration by its values, as ``id=3``."""
         if not self.names:
             return f"iteration={frame.index + 1}"
-        return f"{self.names[0]}={brief(self.site.reader(self.names[0])(run.values), run.hide)}"
+        return f"{self.names[0]}={brief(self.ctx.reader(self.names[0])(run.values), run.hide)}"
 
     def output(self, run: Run, frame: Frame, standard: dict[str, Any]) -> dict[str, Any]:
         """Give the loop's output its shape."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.outcome import Failure, Outcome
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.engine.system import guid
 from airflow_ssis_provider.model.nodes import Event, Status
 
@@ -30,24 +30,26 @@ class Fired(NamedTuple):
                 outcome.failures = [*outcome.failures, *handler.failures]
 
 
-def fire(run: Run, source: Site, event: Event, failure: Failure | None = None, status: Status | None = None) -> Fired:
+def fire(
+    run: Run, source: CompileContext, event: Event, failure: Failure | None = None, status: Status | None = None
+) -> Fired:
     failed = []
-    for site in source.outward():
-        if handler := site.handlers.get(event):
-            scope = handler.site.scope
+    for ctx in source.outward():
+        if handler := ctx.handlers.get(event):
+            scope = handler.ctx.scope
             for name, value in _facts(run, source, failure, status).items():
                 run.values[scope.key(f"System::{name}")] = value
             with run.shield():
                 if (outcome := handler.execute(run, {})).errors:
                     failed.append(outcome)
-            if not handler.site.reader("System::Propagate")(run.values):
+            if not handler.ctx.reader("System::Propagate")(run.values):
                 return Fired(failed, propagated=False)
-        if site.event:
+        if ctx.event:
             break  # what happens in a handler must not set off that handler again
     return Fired(failed, propagated=True)
 
 
-def _facts(run: Run, source: Site, failure: Failure | None, status: Status | None) -> dict[str, object]:
+def _facts(run: Run, source: CompileContext, failure: Failure | None, status: Status | None) -> dict[str, object]:
     return {
         "SourceName": source.node.label or source.node.name,
         "SourceDescription": source.node.description,
@@ -60,6 +62,6 @@ def _facts(run: Run, source: Site, failure: Failure | None, status: Status | Non
     }
 
 
-def _id(run: Run, site: Site) -> str:
-    own = [name for name in ("System::PackageID", "System::TaskID") if name in site.scope.declared]
-    return str(site.reader(own[0])(run.values)) if own else guid(site.path)
+def _id(run: Run, ctx: CompileContext) -> str:
+    own = [name for name in ("System::PackageID", "System::TaskID") if name in ctx.scope.declared]
+    return str(ctx.reader(own[0])(run.values)) if own else guid(ctx.path)

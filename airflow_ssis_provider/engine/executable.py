@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.engine import events, faults
-from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome, StepError
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
-from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, Status, Step, Transaction
 
 if TYPE_CHECKING:
@@ -27,24 +27,24 @@ Frames = dict[str, Frame]
 class Executable(ABC):
     """A node, compiled."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.node = node = site.node
+    def __init__(self, ctx: CompileContext) -> None:
+        self.ctx = ctx
+        self.node = node = ctx.node
         self.name = node.name
         self.plain = is_plain(node)
         self.setups: Collection[str] = ()  # the siblings that set up for it, or that it tears down
         self.gated = not self.plain and node.join not in TRIGGER_RULES  # no trigger rule can decide for it
         # Its trigger rule could start it in a container that has not been entered.
-        self.overrules_entry = node.join in TRIGGER_RULES and site.parent is not site.root
+        self.overrules_entry = node.join in TRIGGER_RULES and ctx.parent is not ctx.root
         self.output_is_read: bool = getattr(node, "keeps_output", False)
-        self._transacted = site.transaction is site and node.transaction is Transaction.WHOLE
+        self._transacted = ctx.transaction is ctx and node.transaction is Transaction.WHOLE
         self._retains = getattr(node, "retain_connection", False)
-        self._observed = not node.quiet and any(above.node.handlers for above in site.outward())
-        self.settings = site.settings(node)
-        self.start_key = site.scope.key("System::ContainerStartTime")
+        self._observed = not node.quiet and any(above.node.handlers for above in ctx.outward())
+        self.settings = ctx.settings(node)
+        self.start_key = ctx.scope.key("System::ContainerStartTime")
         # A constraint belongs to the container, so it cannot see the variables of its own target.
         self._guards = {
-            c.expression: (site.parent or site).condition(c.expression, f"constraint {c.source} >> {node.name}")[1]
+            c.expression: (ctx.parent or ctx).condition(c.expression, f"constraint {c.source} >> {node.name}")[1]
             for c in node.constraints
             if c.expression
         }
@@ -72,7 +72,7 @@ class Executable(ABC):
             began = time.perf_counter()  # an observer may have written its records
             early = None if self.name in frames else self.begin(run)
             if self._retains:
-                outcome = run.databases.retain(self.site, self.name in frames, lambda: self.work(run, frames))
+                outcome = run.databases.retain(self.ctx, self.name in frames, lambda: self.work(run, frames))
             else:
                 outcome = self.work(run, frames)
             if early:
@@ -89,9 +89,9 @@ class Executable(ABC):
 
     def begin(self, run: Run) -> events.Fired | None:
         """Enter the node, and return what came of its OnPreExecute handlers."""
-        if self.start_key in run.values.declared or self.site.handlers:
+        if self.start_key in run.values.declared or self.ctx.handlers:
             run.values[self.start_key] = datetime.now(UTC)
-        return events.fire(run, self.site, Event.PRE_EXECUTE) if self._observed else None
+        return events.fire(run, self.ctx, Event.PRE_EXECUTE) if self._observed else None
 
     def fail(self, run: Run, error: BaseException) -> Outcome:
         """Turn an exception into an outcome, and tell those who listen."""
@@ -101,24 +101,24 @@ class Executable(ABC):
         message = str(error) if isinstance(error, SsisError) else f"{type(error).__name__}: {error}"
         mask = run.values.secrets.mask
         last = known.permanent or (isinstance(self.node, Step) and self.node.owns_retries)
-        failure = Failure(self.site.path, mask(message), run.iterations(), mask(known.detail), last, self._fatal(error))
+        failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, self._fatal(error))
         if failure.iterations and (watermarks := run.values.watermarks()):
             failure = replace(failure, watermarks=watermarks)
         for observer in run.observers:
             observer.failed(run, self, failure, error)
         outcome = Outcome.failed(failure)
         if self._observed:
-            fired = events.fire(run, self.site, Event.ERROR, failure)
+            fired = events.fire(run, self.ctx, Event.ERROR, failure)
             outcome.errors = int(fired.propagated)
             fired.charge(outcome)
         return outcome
 
     def _fatal(self, error: BaseException) -> bool:
-        site = self.site
-        if not (site.loop or isinstance(self.node, Loop)):
+        ctx = self.ctx
+        if not (ctx.loop or isinstance(self.node, Loop)):
             return False
         # Elsewhere a missing table may be expected, as by a DROP that is allowed to fail.
-        suspect = site.fixed_sql and not site.ssis_rules and not self.node.force_result
+        suspect = ctx.fixed_sql and not ctx.ssis_rules and not self.node.force_result
         return faults.is_fatal(error) or (bool(suspect) and faults.is_wrong_sql(error))
 
     def conclude(self, run: Run, outcome: Outcome) -> Outcome:
@@ -133,7 +133,7 @@ class Executable(ABC):
             if node.fail_package:
                 outcome.jump = Jump.HALT
         if self._observed:
-            events.fire(run, self.site, Event.POST_EXECUTE, status=outcome.status).charge(outcome)
+            events.fire(run, self.ctx, Event.POST_EXECUTE, status=outcome.status).charge(outcome)
         return outcome
 
     def reopen(self, run: Run, frames: Frames, outcome: Outcome) -> None:
@@ -151,7 +151,7 @@ class Executable(ABC):
         values, before = run.values, self.bookmark(frames)
         values.begin()
         run.atomic += 1
-        run.databases.begin(self.site)
+        run.databases.begin(self.ctx)
         committed = False
         try:
             outcome = work()
@@ -164,7 +164,7 @@ class Executable(ABC):
         finally:
             run.atomic -= 1
             if not committed:
-                run.databases.rollback(self.site)
+                run.databases.rollback(self.ctx)
                 before()
         if committed or tolerated():
             values.keep()
@@ -180,10 +180,10 @@ class Executable(ABC):
 
     def _commit(self, run: Run, outcome: Outcome) -> Outcome:
         try:
-            if run.ledger and self.site.recorded:
-                run.ledger.commit(run, self.site)
+            if run.ledger and self.ctx.recorded:
+                run.ledger.commit(run, self.ctx)
             else:
-                run.databases.commit(self.site)
+                run.databases.commit(self.ctx)
         except Exception as error:
             return self.fail(run, error)
         return outcome

@@ -6,8 +6,7 @@ import errno
 import re
 from collections.abc import Iterator
 
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import DefinitionError, UnknownNameError
+from airflow_ssis_provider.exceptions import DefinitionError, StepError, UnknownNameError
 
 # By name, as none of these libraries need be installed: requests, httpx, botocore, Jinja and others.
 _FATAL_CLASSES = frozenset(

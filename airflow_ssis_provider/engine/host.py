@@ -7,28 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
-
-
-class Connector(Protocol):
-    """The way to one database."""
-
-    @property
-    def dialect(self) -> str:
-        """SQLAlchemy's name for it, which matters where the driver does not tell, as with ODBC."""
-
-    @property
-    def placeholder(self) -> str: ...
-
-    def connect(self) -> Any:
-        """Open a DB-API connection. Any thread may call this."""
-
-    def set_autocommit(self, connection: Any, autocommit: bool) -> bool:
-        """Return whether the driver has such a mode."""
-
-    def report(self, sql: str) -> None:
-        """Record for lineage that a statement has run. It never raises."""
+    from airflow_ssis_provider.sql.connector import Connector
 
 
 class Host(Protocol):
@@ -63,8 +44,8 @@ class Host(Protocol):
     def redact(self, text: str) -> str:
         """Hide the secrets that Airflow knows of, such as the passwords of connections."""
 
-    def render(self, value: Any, site: Site, run: Run) -> Any:
+    def render(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         """Render the value of a ``Template``."""
 
-    def render_path(self, value: Any, site: Site, run: Run) -> Any:
+    def render_path(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         """Do as ``render`` does, but give a ``BuiltPath`` for Jinja text."""

@@ -7,23 +7,24 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from airflow_ssis_provider.engine.databases import Database, Session
+from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.databases.records import Records
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
 
 
-def check_exactly_once(loop: Site) -> None:
+def check_exactly_once(loop: CompileContext) -> None:
     """Refuse what cannot be honoured, or else have the transaction that the loop's SQL joins record positions."""
     owner = loop.transaction
     if owner is None:
         raise loop.refuse("exactly_once commits its position with its SQL, so it cannot have transaction=False")
-    if any(site.event or site.transaction not in (None, owner) for site in loop.outward()):
+    if any(ctx.event or ctx.transaction not in (None, owner) for ctx in loop.outward()):
         raise loop.refuse("exactly_once cannot work in an event handler, or apart from a transaction around it")
     used = [database for database, transaction in loop.databases if transaction is owner]
     if not used:
@@ -31,8 +32,8 @@ def check_exactly_once(loop: Site) -> None:
     for database in (database for database in used if isinstance(database, Database)):
         if database.changes:
             raise loop.refuse(f"exactly_once must know its database before it runs, but {database} is computed")
-        for site in loop.outward():
-            site.ledgers.add(database)
+        for ctx in loop.outward():
+            ctx.ledgers.add(database)
     owner.recorded = True
 
 
@@ -59,7 +60,7 @@ class Ledger:
                     run.take_up(position)
         run.ledger = self
 
-    def commit(self, run: Run, owner: Site) -> None:
+    def commit(self, run: Run, owner: CompileContext) -> None:
         """Commit a transaction, with the position from which its work would not run again."""
         if session := run.databases.joined(owner):
             try:
@@ -83,6 +84,6 @@ class Ledger:
 
     @staticmethod
     def _records(run: Run) -> Iterator[Records]:
-        for target in {database.target(run.host) for database in run.root.site.ledgers}:
+        for target in {database.target(run.host) for database in run.root.ctx.ledgers}:
             with closing(Session(run, run.host.database(*target), target[0])) as session:
                 yield Records(session)

@@ -11,16 +11,16 @@ from functools import partial
 from typing import Any
 
 from airflow_ssis_provider.engine.collect import collector
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import Driver
 from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
-from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome, StepError
+from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame, item_digest, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
-from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr, Template
 
@@ -32,12 +32,12 @@ class LoopExecutable(SequenceExecutable):
     node: Loop
     settings: Callable[[Run], Loop]
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
+    def __init__(self, ctx: CompileContext) -> None:
+        super().__init__(ctx)
         self._check_numbers()
-        self.driver: Driver = self.node.control.prepare(site)
-        self._each_transacted = site.transaction is site and not self._transacted
-        self._number_key = site.variable("System::Iteration").symbol.key
+        self.driver: Driver = self.node.control.prepare(ctx)
+        self._each_transacted = ctx.transaction is ctx and not self._transacted
+        self._number_key = ctx.variable("System::Iteration").symbol.key
         self._collect: Callable[[Run], Any] | None = None
         self._scratch_keys: list[str] = []
 
@@ -45,15 +45,15 @@ class LoopExecutable(SequenceExecutable):
         super().complete()
         node = self.node
         if node.collect not in (None, False):
-            self._collect = collector(self.site, node.collect, self.children)
+            self._collect = collector(self.ctx, node.collect, self.children)
         if node.exactly_once:
-            check_exactly_once(self.site)
+            check_exactly_once(self.ctx)
         if node.parallel:
             if node.transaction is Transaction.WHOLE or node.retain_connection:
-                raise self.site.refuse("parallel iterations cannot share a transaction or a connection")
+                raise self.ctx.refuse("parallel iterations cannot share a transaction or a connection")
             if node.force_result in (Status.SUCCESS, Status.COMPLETION):
-                raise self.site.refuse("with parallel=, use max_error_count=0 in place of optional or force_result")
-            self._scratch_keys = [key for key in self.site.own_keys if key not in self.site.control_keys]
+                raise self.ctx.refuse("with parallel=, use max_error_count=0 in place of optional or force_result")
+            self._scratch_keys = [key for key in self.ctx.own_keys if key not in self.ctx.control_keys]
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self.name not in frames:
@@ -71,12 +71,12 @@ class LoopExecutable(SequenceExecutable):
         finally:
             run.loops.pop()
         if self.output_is_read:
-            run.outputs[self.site.path] = self.outputs(run, frame)[1]
+            run.outputs[self.ctx.path] = self.outputs(run, frame)[1]
         return outcome
 
     def iteration(self, run: Run, frame: Frame) -> Iteration:
         item = self.label(run, frame) if frame.inside else ""
-        return Iteration(self.site.path, frame.index + 1, "" if item.startswith("iteration=") else item)
+        return Iteration(self.ctx.path, frame.index + 1, "" if item.startswith("iteration=") else item)
 
     def label(self, run: Run, frame: Frame) -> str:
         try:
@@ -119,7 +119,7 @@ class LoopExecutable(SequenceExecutable):
         summary = {
             "iterations": frame.index,
             "stopped": frame.stopped or "an iteration failed",
-            "variables": run.values.visible(self.site.scope),
+            "variables": run.values.visible(self.ctx.scope),
             "collected": list(frame.collected),
             "failures": [*(failure.summary() for failure in failures), *earlier],
         }
@@ -149,7 +149,7 @@ class LoopExecutable(SequenceExecutable):
 
     def _enter(self, run: Run, frame: Frame) -> bool:
         run.settle()
-        if self.site.parallel and frame.index == run.pause_at:
+        if self.ctx.parallel and frame.index == run.pause_at:
             raise Paused  # even after the last iteration: only once all batches are in can the loop end
         if frame.errors and 0 < (allowed := self.settings(run).max_error_count) <= frame.errors:
             message = f"its iterations have had {frame.errors} errors, and max_error_count is {allowed}"
@@ -162,7 +162,7 @@ class LoopExecutable(SequenceExecutable):
             raise StepError(message, permanent=True)
         run.values[self._number_key] = frame.index + 1
         if run.outputs:
-            inner = f"{self.site.path}."
+            inner = f"{self.ctx.path}."
             for key in [key for key in run.outputs if key.startswith(inner)]:
                 del run.outputs[key]
         if self.node.delay and frame.index:
@@ -172,7 +172,7 @@ class LoopExecutable(SequenceExecutable):
 
     def _iterate(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
         if "delay" in frame.state:
-            run.wait(f"{self.site.path}/delay", frame.state["delay"])
+            run.wait(f"{self.ctx.path}/delay", frame.state["delay"])
             del frame.state["delay"]
         if frame.index >= run.horizon and self is run.root:
             run.save()
@@ -202,8 +202,8 @@ class LoopExecutable(SequenceExecutable):
         outcome = self.run_children(run, frame)
         if outcome.jump is Jump.BREAK and self.node.parallel:
             raise StepError("BreakLoop cannot stop iterations that run in parallel", permanent=True, fatal=True)
-        if self.site.parallel and (changed := [key for key in run.values.changed() if not self.site.owns(key)]):
-            raise StepError(self.site.sharing(self.site.short_name(changed[0])), permanent=True, fatal=True)
+        if self.ctx.parallel and (changed := [key for key in run.values.changed() if not self.ctx.owns(key)]):
+            raise StepError(self.ctx.sharing(self.ctx.short_name(changed[0])), permanent=True, fatal=True)
         return outcome
 
     def _transact_body(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
@@ -278,4 +278,4 @@ class LoopExecutable(SequenceExecutable):
             whole = name not in ("delay", "timeout")
             if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or value < minimum:
                 wanted = f"a whole number from {minimum}" if whole else "a timedelta or a number of seconds"
-                raise self.site.refuse(f"{name} must be {wanted}, not {value!r}")
+                raise self.ctx.refuse(f"{name} must be {wanted}, not {value!r}")

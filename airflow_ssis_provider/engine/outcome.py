@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.nodes import Status
 
-Codec.register(Status)
+Codec.register("Status")(Status)
 
 
-@Codec.register
+@Codec.register("Jump")
 class Jump(StrEnum):
     CONTINUE = "continue"
     BREAK = "break"
@@ -53,23 +52,7 @@ class Branch(Steer):
         self.skips = tuple(skips)
 
 
-class StepError(RunError):
-    """
-    A failure with more to say than its message.
-
-    :param detail: what was attempted, such as the SQL as sent
-    :param permanent: trying again would not help
-    :param fatal: it is no fault of the item, so no loop tolerates it
-    """
-
-    def __init__(self, message: str, *, detail: str = "", permanent: bool = False, fatal: bool = False) -> None:
-        super().__init__(message)
-        self.detail = detail
-        self.permanent = permanent
-        self.fatal = fatal
-
-
-@Codec.register
+@Codec.register("Iteration")
 @dataclass(frozen=True)
 class Iteration:
     """One pass of a loop: its number from 1, and the values that tell it from the others."""
@@ -79,7 +62,7 @@ class Iteration:
     item: str
 
 
-@Codec.register
+@Codec.register("Failure")
 @dataclass(frozen=True)
 class Failure:
     """
@@ -110,7 +93,7 @@ class Failure:
         return {**place, "step": self.step, "error": self.message, "message": str(self)}
 
 
-@Codec.register
+@Codec.register("Outcome")
 @dataclass(slots=True)
 class Outcome:
     """

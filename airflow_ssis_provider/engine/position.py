@@ -14,7 +14,7 @@ from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
 
 
-@Codec.register
+@Codec.register("Frame")
 @dataclass(slots=True)
 class Frame:
     """
@@ -54,7 +54,7 @@ class Frame:
         self.admitted.clear()
 
 
-@Codec.register
+@Codec.register("Position")
 @dataclass
 class Position:
     """

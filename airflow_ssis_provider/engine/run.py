@@ -63,7 +63,7 @@ class Run:
     ) -> None:
         self.root = root
         self.host = host
-        self.values = Values(root.site.scope.by_key, host.secret)
+        self.values = Values(root.ctx.scope.by_key, host.secret)
         self.values.tracks = not isinstance(root.node, Step)
         self.take_up(position or Position())
         self.ledger: Ledger | None = None
@@ -164,7 +164,7 @@ class Run:
         """Wait, off the worker if it is for long. ``key`` lets a later process wait only for what remains."""
         wake_at = self.notes.setdefault(key, time.time() + seconds)
         remaining = wake_at - time.time()
-        if remaining > LONG_WAIT and self._save and not self.atomic and not self.root.site.needs_one_process:
+        if remaining > LONG_WAIT and self._save and not self.atomic and not self.root.ctx.needs_one_process:
             raise Suspended(wake_at)
         if remaining > SAVE_INTERVAL:
             self.save()

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.events import Fired
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.outcome import Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TEARDOWN, ancestors, find_setups
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.nodes import Node, Sequence, Status
 
 _NOT_RUN = (Status.SKIPPED, Status.BLOCKED)
@@ -21,8 +21,8 @@ class SequenceExecutable(Executable):
     node: Sequence
     settings: Callable[[Run], Sequence]
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
+    def __init__(self, ctx: CompileContext) -> None:
+        super().__init__(ctx)
         self.children: list[Executable] = []
 
     def complete(self) -> None:
@@ -32,8 +32,8 @@ class SequenceExecutable(Executable):
             child.setups = setups.get(child.name, ())
 
     def begin(self, run: Run) -> Fired | None:
-        if self.site.parent and not self.node.keeps_variables:
-            run.values.forget((*self.site.own_keys, *self.site.kept_keys))
+        if self.ctx.parent and not self.node.keeps_variables:
+            run.values.forget((*self.ctx.own_keys, *self.ctx.kept_keys))
         return super().begin(run)
 
     def work(self, run: Run, frames: Frames) -> Outcome:
@@ -67,7 +67,7 @@ class SequenceExecutable(Executable):
         """Like a task that is up for retry, such a step has not failed yet as far as those after it can tell."""
         if run.final_try or run.shielded or not failed.cause:
             return False
-        if not failed.fatal and not (failed.errors and _tolerates_nothing(self.site, run.root.site)):
+        if not failed.fatal and not (failed.errors and _tolerates_nothing(self.ctx, run.root.ctx)):
             return False
         run.final_try = failed.cause.permanent
         return not run.final_try
@@ -86,7 +86,7 @@ class SequenceExecutable(Executable):
             return Outcome(Status.SUCCESS, errors, failures=failures, jump=jump)
         cause = next((outcome.cause for outcome in (*fatal, *failed, *ended) if outcome.cause), None)
         if cause is None and failures:
-            note = f"errors count in every container above, so {self.site.title} needs a max_error_count too"
+            note = f"errors count in every container above, so {self.ctx.title} needs a max_error_count too"
             cause = replace(failures[-1], message=f"{failures[-1].message} ({note})", permanent=True)
         if cause and any(outcome.cause and outcome.cause.permanent for outcome in failed):
             cause = replace(cause, permanent=True)  # a retry would run that step again too
@@ -136,7 +136,7 @@ class SequenceExecutable(Executable):
             return None
         outcomes, skips = frame.outcomes, {path for outcome in frame.outcomes.values() for path in outcome.skips}
         refusal: Outcome | None = Outcome(Status.SKIPPED)
-        if not skips or skips.isdisjoint(each.site.path for each in walk(child)):
+        if not skips or skips.isdisjoint(each.ctx.path for each in walk(child)):
             names = (*(constraint.source for constraint in child.node.constraints), *child.setups)
             refusal = child.admit(run, {name: outcomes[name].status for name in names})
         if refusal:
@@ -153,13 +153,13 @@ def walk(executable: Executable) -> Iterator[Executable]:
         yield from walk(child)
 
 
-def _tolerates_nothing(container: Site, root: Site) -> bool:
+def _tolerates_nothing(container: CompileContext, root: CompileContext) -> bool:
     """Whether one error in a container is sure to fail the whole run."""
-    for site in container.outward():
-        if isinstance(site.node, Sequence) and site.node.max_error_count != 1:
+    for ctx in container.outward():
+        if isinstance(ctx.node, Sequence) and ctx.node.max_error_count != 1:
             return False
-        if site is root or site.node.force_result:
-            return site is root
+        if ctx is root or ctx.node.force_result:
+            return ctx is root
     return False
 
 

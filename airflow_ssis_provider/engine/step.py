@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from airflow_ssis_provider.engine import events
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
-from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer, StepError
+from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer
 from airflow_ssis_provider.engine.run import SAVE_INTERVAL, Run, Suspended
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Event, Status, Step
 
 log = logging.getLogger(__name__)
@@ -22,11 +23,11 @@ class StepExecutable(Executable):
     node: Step
     settings: Callable[[Run], Step]
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
-        self._action: Callable[[Run], Any] = self.node.action.prepare(site)
+    def __init__(self, ctx: CompileContext) -> None:
+        super().__init__(ctx)
+        self._action: Callable[[Run], Any] = self.node.action.prepare(ctx)
         self._slow = True
-        self._tries = f"{site.path}/tries"
+        self._tries = f"{ctx.path}/tries"
         self._runs_once = self.node.owns_retries and not self.node.retry_delays
 
     def work(self, run: Run, frames: Frames) -> Outcome:
@@ -38,12 +39,12 @@ class StepExecutable(Executable):
         self._slow = time.monotonic() - began > SAVE_INTERVAL
         run.unsaved = True
         if outcome.status is Status.FAILURE and self._observed:
-            events.fire(run, self.site, Event.TASK_FAILED, outcome.cause).charge(outcome)
+            events.fire(run, self.ctx, Event.TASK_FAILED, outcome.cause).charge(outcome)
         return outcome
 
     def _only_once(self, run: Run) -> Outcome:
         """Leave word that it has begun, so that the task's retry does not run it again if the task is cut short."""
-        key = f"{self.site.path}/started"
+        key = f"{self.ctx.path}/started"
         if run.notes.pop(key, None) == run.clears:
             return self.fail(run, StepError("it was cut short, and has retries=0; clear the task to run it again"))
         if not run.final_try:
@@ -61,12 +62,12 @@ class StepExecutable(Executable):
         delays = self.node.retry_delays
         while True:
             if failed := run.notes.get(self._tries, 0):
-                run.wait(f"{self.site.path}/retry", delays[min(failed, len(delays)) - 1])
+                run.wait(f"{self.ctx.path}/retry", delays[min(failed, len(delays)) - 1])
             try:
                 outcome = self._try(run, may_retry=failed < len(delays))
             except _Retry as retry:
                 masked = run.values.secrets.mask(str(retry.__cause__))
-                log.warning("Step %s failed on try %d of %d: %s", self.site.path, failed + 1, len(delays) + 1, masked)
+                log.warning("Step %s failed on try %d of %d: %s", self.ctx.path, failed + 1, len(delays) + 1, masked)
                 run.notes[self._tries] = failed + 1
             else:
                 run.notes.pop(self._tries, None)
@@ -85,7 +86,7 @@ class StepExecutable(Executable):
             if may_retry and not run.interrupts.pending and not (isinstance(error, StepError) and error.permanent):
                 values.take_back()
                 raise _Retry from error
-            if self.site.ssis_rules:
+            if self.ctx.ssis_rules:
                 values.let_stand()
             undo = values.abandon()
             outcome = self.fail(run, error)
@@ -99,14 +100,14 @@ class StepExecutable(Executable):
         try:
             output = self._timed(run)
         except Steer as steer:
-            if steer.jump in (Jump.BREAK, Jump.CONTINUE) and self.site.loop is None:
+            if steer.jump in (Jump.BREAK, Jump.CONTINUE) and self.ctx.loop is None:
                 raise StepError(f"{type(steer).__name__} was raised outside any loop", permanent=True) from None
             return Outcome(steer.status, jump=steer.jump, skips=steer.skips)
         if output is not None:
             if run.values.secrets:
                 run.values.review()  # the output may be a variable's own list
                 run.values.secrets.refuse(output, "its output, which is stored, would hold")
-            run.outputs[self.site.path] = output
+            run.outputs[self.ctx.path] = output
         return Outcome(Status.SUCCESS)
 
     def _timed(self, run: Run) -> Any:

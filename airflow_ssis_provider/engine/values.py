@@ -22,11 +22,10 @@ from airflow_ssis_provider.engine.copies import (
     track_added,
     tracked_copy,
 )
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.position import item_digest
 from airflow_ssis_provider.engine.secrets import Secrets
 from airflow_ssis_provider.engine.tracked import Edit, Tracked
-from airflow_ssis_provider.exceptions import ExpressionError, RunError
+from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepError
 from airflow_ssis_provider.expressions import TIME_ZONE
 from airflow_ssis_provider.model.codec import ATOMS
 from airflow_ssis_provider.model.recordset import Recordset

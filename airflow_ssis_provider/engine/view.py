@@ -11,8 +11,8 @@ from airflow_ssis_provider.expressions.verbatim import unwrapped
 from airflow_ssis_provider.model.variables import shorten
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
     from airflow_ssis_provider.engine.values import Values
 
 
@@ -23,20 +23,20 @@ class Variables:
     It is not a Mapping, so that a variable may be called ``items`` or ``values``.
     """
 
-    __slots__ = ("_site", "_values")
+    __slots__ = ("_ctx", "_values")
 
-    def __init__(self, site: Site, values: Values) -> None:
-        object.__setattr__(self, "_site", site)
+    def __init__(self, ctx: CompileContext, values: Values) -> None:
+        object.__setattr__(self, "_ctx", ctx)
         object.__setattr__(self, "_values", values)
 
     def __getitem__(self, name: str) -> Any:
-        symbol = self._site.variable(name).symbol
+        symbol = self._ctx.variable(name).symbol
         if symbol.compute:
             return symbol.compute.run(self._values)
-        return unwrapped(self._values.lend(symbol.key, copied=self._site.lends_copies))
+        return unwrapped(self._values.lend(symbol.key, copied=self._ctx.lends_copies))
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._site.writer(name)(self._values, value)
+        self._ctx.writer(name)(self._values, value)
 
     def __getattr__(self, name: str) -> Any:
         # Jinja, Airflow and copy probe objects for hooks such as these.
@@ -49,27 +49,27 @@ class Variables:
     __setattr__ = __setitem__
 
     def __contains__(self, name: str) -> bool:
-        return self._site.scope.lookup(name) is not None
+        return self._ctx.scope.lookup(name) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys(map(shorten, self._site.scope.names())))
+        return iter(dict.fromkeys(map(shorten, self._ctx.scope.names())))
 
     def __repr__(self) -> str:
-        return f"ssis({self._values.visible(self._site.scope)})"
+        return f"ssis({self._values.visible(self._ctx.scope)})"
 
 
 def pieces_of(variables: Variables, name: str) -> list[Piece] | None:
     """Take the text of an expression variable apart, or return None if the variable is no such."""
-    compute = variables._site.variable(name).symbol.compute
+    compute = variables._ctx.variable(name).symbol.compute
     return pieces(compute, variables._values) if compute and isinstance(compute.run(variables._values), str) else None
 
 
-def with_variables(function: Callable[..., Any], site: Site) -> Callable[[Run], Any]:
-    """Bind a user's function, which takes ``ssis`` or nothing, to a site."""
+def with_variables(function: Callable[..., Any], ctx: CompileContext) -> Callable[[Run], Any]:
+    """Bind a user's function, which takes ``ssis`` or nothing, to a node."""
     if not inspect.signature(function).parameters:
         return lambda run: run.interrupts.call(function)
-    site.calls(function)
-    return lambda run: run.interrupts.call(function, Variables(site, run.values))
+    ctx.calls(function)
+    return lambda run: run.interrupts.call(function, Variables(ctx, run.values))
 
 
 def as_one_change(call: Callable[[Run], Any]) -> Callable[[Run], Any]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import dates
-from airflow_ssis_provider.expressions.errors import Site
+from airflow_ssis_provider.expressions.errors import Location
 from airflow_ssis_provider.expressions.numbers import overflow
 from airflow_ssis_provider.expressions.operators import Operation
 from airflow_ssis_provider.expressions.strings import MAX_STRING, check_size
@@ -41,7 +41,7 @@ def constant(data_type: DataType, value: Any) -> Code:
     return Code(data_type, lambda values: value, True, value)
 
 
-def in_zone(operand: Run, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], site: Site) -> Run:
+def in_zone(operand: Run, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], location: Location) -> Run:
     """Apply ``move``, with the run's zone, to a datetime that has an offset."""
 
     def run(values: Values) -> Any:
@@ -51,7 +51,7 @@ def in_zone(operand: Run, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime],
         try:
             return move(moment, dates.time_zone(values))
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
 
     return run
 
@@ -64,53 +64,53 @@ def today_at(operand: Run) -> Run:
     return run
 
 
-def call(apply: Callable[..., Any], operands: Sequence[Code], site: Site) -> Run:
+def call(apply: Callable[..., Any], operands: Sequence[Code], location: Location) -> Run:
     """Apply a function to its operands, or give NULL if any of them is NULL."""
     if len(operands) == 1:
-        return _call_1(apply, operands[0].run, site)
+        return _call_1(apply, operands[0].run, location)
     if len(operands) == 2:
         left, right = operands
         if right.value is not None:
-            return _call_with_constant(apply, left.run, right.value, site)
-        return _call_2(apply, left.run, right.run, site)
-    return _call_3(apply, operands[0].run, operands[1].run, operands[2].run, site)
+            return _call_with_constant(apply, left.run, right.value, location)
+        return _call_2(apply, left.run, right.run, location)
+    return _call_3(apply, operands[0].run, operands[1].run, operands[2].run, location)
 
 
-def _call_1(apply: Callable[..., Any], operand: Run, site: Site) -> Run:
+def _call_1(apply: Callable[..., Any], operand: Run, location: Location) -> Run:
     def run(values: Values) -> Any:
         a = operand(values)
         try:
             return None if a is None else apply(a)
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
 
     return run
 
 
-def _call_with_constant(apply: Callable[..., Any], left: Run, b: Any, site: Site) -> Run:
+def _call_with_constant(apply: Callable[..., Any], left: Run, b: Any, location: Location) -> Run:
     def run(values: Values) -> Any:
         a = left(values)
         try:
             return None if a is None else apply(a, b)
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
 
     return run
 
 
-def _call_2(apply: Callable[..., Any], left: Run, right: Run, site: Site) -> Run:
+def _call_2(apply: Callable[..., Any], left: Run, right: Run, location: Location) -> Run:
     def run(values: Values) -> Any:
         a = left(values)
         b = right(values)
         try:
             return None if a is None or b is None else apply(a, b)
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
 
     return run
 
 
-def _call_3(apply: Callable[..., Any], first: Run, second: Run, third: Run, site: Site) -> Run:
+def _call_3(apply: Callable[..., Any], first: Run, second: Run, third: Run, location: Location) -> Run:
     def run(values: Values) -> Any:
         a = first(values)
         b = second(values)
@@ -118,16 +118,16 @@ def _call_3(apply: Callable[..., Any], first: Run, second: Run, third: Run, site
         try:
             return None if a is None or b is None or c is None else apply(a, b, c)
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
 
     return run
 
 
-def binary(operation: Operation, left: Code, right: Code, site: Site) -> Run:
+def binary(operation: Operation, left: Code, right: Code, location: Location) -> Run:
     """One operator. Integer ``+``, ``-`` and ``*`` drive every counter, so their range check is inline."""
     apply, result_type = operation.unchecked, operation.type
     if apply is None:
-        return call(operation.apply, (left, right), site)
+        return call(operation.apply, (left, right), location)
     low, high = RANGES[result_type.kind]
     first, second, known = left.run, right.run, right.value
 
@@ -139,28 +139,28 @@ def binary(operation: Operation, left: Code, right: Code, site: Site) -> Run:
         result = apply(a, b)
         if result >= low and result <= high:
             return result
-        raise site.place(overflow(result, result_type))
+        raise location.place(overflow(result, result_type))
 
     return run
 
 
-def chain(first: Run, steps: Sequence[tuple[Callable[..., Any], Run, Site]]) -> Run:
+def chain(first: Run, steps: Sequence[tuple[Callable[..., Any], Run, Location]]) -> Run:
     """A run of operators as a loop, so that its length does not count as depth."""
 
     def run(values: Values) -> Any:
         a = first(values)
-        for apply, operand, site in steps:
+        for apply, operand, location in steps:
             b = operand(values)
             try:
                 a = None if a is None or b is None else apply(a, b)
             except ExpressionError as error:
-                raise site.place(error) from None
+                raise location.place(error) from None
         return a
 
     return run
 
 
-def concatenation(operands: Sequence[Run], site: Site) -> Run:
+def concatenation(operands: Sequence[Run], location: Location) -> Run:
     def run(values: Values) -> Any:
         parts, size = [], 0
         for operand in operands:
@@ -173,7 +173,7 @@ def concatenation(operands: Sequence[Run], site: Site) -> Run:
         try:
             check_size(size)
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
         return "".join(parts) if len(parts) == len(operands) else None
 
     return run
@@ -216,23 +216,25 @@ def coalesce(operand: Run, fallback: Run) -> Run:
     return run
 
 
-def lazily(produce: Callable[[], Any], site: Site) -> Run:
+def lazily(produce: Callable[[], Any], location: Location) -> Run:
     def run(values: Values) -> Any:
         try:
             return produce()
         except ExpressionError as error:
-            raise site.place(error) from None
+            raise location.place(error) from None
 
     return run
 
 
-def guarded(inner: Run, site: Site) -> Run:
+def guarded(inner: Run, location: Location) -> Run:
     """For deep expressions, whose caller may already have used up much of the stack."""
 
     def run(values: Values) -> Any:
         try:
             return inner(values)
         except RecursionError:
-            raise site.error("the expression, with the expression variables it reads, is nested too deeply") from None
+            raise location.error(
+                "the expression, with the expression variables it reads, is nested too deeply"
+            ) from None
 
     return run

@@ -12,7 +12,7 @@ from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import closures, dates, nodes, operators
 from airflow_ssis_provider.expressions.casts import cast_function, unchanged
 from airflow_ssis_provider.expressions.closures import Code, Run
-from airflow_ssis_provider.expressions.errors import Site, did_you_mean
+from airflow_ssis_provider.expressions.errors import Location, did_you_mean
 from airflow_ssis_provider.expressions.functions import Parameter, check_count, find_function
 from airflow_ssis_provider.expressions.parser import MAX_NESTING, parse
 from airflow_ssis_provider.expressions.symbols import Assignment, Expression, Symbol, Symbols
@@ -65,7 +65,9 @@ def compile_expression(
     code = compiler.compile(tree)
     if expect and code.type.kind != expect.kind and not {code.type.kind, expect.kind} <= STRINGS:
         hint = "; compare it with something, as in @x != 0" if expect == BOOL else ""
-        raise Site(text, tree.position).error(f"expected a result of type {expect.kind}, found {code.type.kind}{hint}")
+        raise Location(text, tree.position).error(
+            f"expected a result of type {expect.kind}, found {code.type.kind}{hint}"
+        )
     return compiler.finish(compiler.cast(code, cast_to, tree.position) if cast_to else code, tree)
 
 
@@ -77,7 +79,7 @@ def compile_assignment(text: str, symbols: Symbols) -> Assignment:
         return Assignment(None, compiler.finish(compiler.compile(tree), tree))
     target = compiler.variable(variable)
     if target.read_only:
-        raise Site(text, variable.position).error(f"{target.name} is read-only")
+        raise Location(text, variable.position).error(f"{target.name} is read-only")
     code = compiler.compile(tree)
     if target.type:
         code = compiler.stored(code, target.type, variable.position)
@@ -113,23 +115,23 @@ class _Compiler:
                 done[first:] = [_RULES[type(node)](self, node, done[first:])]
                 self._parts[node] = done[-1]
             except ExpressionError as error:
-                raise self._site(node.position).place(error) from None
+                raise self._location(node.position).place(error) from None
             except RecursionError:
-                raise self._site(node.position).error("expression variables are nested too deeply") from None
+                raise self._location(node.position).error("expression variables are nested too deeply") from None
         if done[0].type is _OBJECT:
             raise self._unreadable(tree)
         return done[0]
 
     def finish(self, code: Code, tree: nodes.Node) -> Expression:
-        site = self._site(tree.position)
+        location = self._location(tree.position)
         if self._cost > _MAX_COST:
-            raise site.error(f"with its expression variables, this takes more than {_MAX_COST:,} operations")
+            raise location.error(f"with its expression variables, this takes more than {_MAX_COST:,} operations")
         cost = 1 if code.constant else self._cost
-        run = code.run if cost < _SMALL else closures.guarded(code.run, site)
+        run = code.run if cost < _SMALL else closures.guarded(code.run, location)
         return Expression(self._text, code.type, run, frozenset(self._reads), self._volatile, tree, cost, self._parts)
 
-    def _site(self, position: int) -> Site:
-        return Site(self._text, position)
+    def _location(self, position: int) -> Location:
+        return Location(self._text, position)
 
     def _check_operands(self, node: nodes.Node, operands: Sequence[Code]) -> None:
         for child, code in zip(node.operands, operands, strict=True):
@@ -137,11 +139,11 @@ class _Compiler:
                 raise self._unreadable(child)
             if isinstance(child, nodes.Literal) and child.type.kind == "DT_STR" and not isinstance(node, nodes.Cast):
                 message = "NULL(DT_STR, ...) must be the whole expression or follow a cast; use NULL(DT_WSTR, n)"
-                raise self._site(child.position).error(message)
+                raise self._location(child.position).error(message)
 
     def _unreadable(self, node: nodes.Node) -> ExpressionError:
         message = "an expression cannot read an Object variable, except through ISNULL; give the variable a type"
-        return self._site(node.position).error(message)
+        return self._location(node.position).error(message)
 
     @staticmethod
     def _folded(result: DataType, run: Run, operands: Sequence[Code]) -> Code:
@@ -156,7 +158,7 @@ class _Compiler:
         return Code(result, run)
 
     def _apply(self, result: DataType, apply: Callable[..., Any], operands: Sequence[Code], position: int) -> Code:
-        return self._folded(result, closures.call(apply, operands, self._site(position)), operands)
+        return self._folded(result, closures.call(apply, operands, self._location(position)), operands)
 
     def cast(self, code: Code, target: DataType, position: int) -> Code:
         if code.type.kind in TIMES and target.kind in DATES:
@@ -167,7 +169,7 @@ class _Compiler:
         try:
             convert = self._casts(code.type, target)
         except ExpressionError as error:
-            raise self._site(position).place(error) from None
+            raise self._location(position).place(error) from None
         if convert is unchanged:
             return code._replace(type=target)
         return self._by_rules(self._apply(target, convert, [code], position), position)
@@ -175,7 +177,7 @@ class _Compiler:
     def _moved(self, code: Code, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], position: int) -> Code:
         if code.type.kind not in NAIVE_TIMESTAMPS:
             return code
-        return self._folded(code.type, closures.in_zone(code.run, move, self._site(position)), [code])
+        return self._folded(code.type, closures.in_zone(code.run, move, self._location(position)), [code])
 
     def _by_rules(self, code: Code, position: int) -> Code:
         """Drop the offset of a value where SSIS would have none."""
@@ -186,17 +188,17 @@ class _Compiler:
         code = self.cast(code, target, position)
         if not self._symbols.ssis_rules:
             return code
-        fallback = closures.lazily(partial(null_stand_in, target), self._site(position))
+        fallback = closures.lazily(partial(null_stand_in, target), self._location(position))
         return self._folded(target, closures.coalesce(code.run, fallback), [code])
 
     def variable(self, node: nodes.Variable) -> Symbol:
         try:
             symbol = self._symbols.find(node.name)
         except ExpressionError as error:
-            raise self._site(node.position).place(error) from None
+            raise self._location(node.position).place(error) from None
         if symbol is None:
             hint = did_you_mean(node.name, self._symbols.names())
-            raise self._site(node.position).error(f"unknown variable {node.name}{hint}")
+            raise self._location(node.position).error(f"unknown variable {node.name}{hint}")
         return symbol
 
     def _literal(self, node: nodes.Literal, operands: Sequence[Code]) -> Code:
@@ -236,7 +238,7 @@ class _Compiler:
 
     def _require_boolean(self, user: str, node: nodes.Node, code: Code) -> None:
         if code.type.kind != "DT_BOOL":
-            raise self._site(node.position).error(f"{user} needs a Boolean, found {code.type.kind}")
+            raise self._location(node.position).error(f"{user} needs a Boolean, found {code.type.kind}")
 
     def _chain(self, node: nodes.Chain, operands: Sequence[Code]) -> Code:
         operands = [self._moved(operand, dates.local, node.position) for operand in operands]
@@ -247,17 +249,17 @@ class _Compiler:
             return self._folded(BOOL, closures.logical(runs, node.operators[0] == "||"), operands)
         result, steps = operands[0].type, []
         for symbol, position, operand in zip(node.operators, node.positions, operands[1:], strict=True):
-            site = self._site(position)
+            location = self._location(position)
             try:
                 operation = operators.binary(symbol, result, operand.type)
             except ExpressionError as error:
-                raise site.place(error) from None
+                raise location.place(error) from None
             result = operation.type
-            steps.append((operation.apply, operand.run, site))
+            steps.append((operation.apply, operand.run, location))
         if len(steps) == 1:
-            run = closures.binary(operation, operands[0], operands[1], site)
+            run = closures.binary(operation, operands[0], operands[1], location)
         elif result == WSTR:
-            run = closures.concatenation(runs, site)
+            run = closures.concatenation(runs, location)
         else:
             run = closures.chain(runs[0], steps)
         return self._folded(result, run, operands)
@@ -271,7 +273,7 @@ class _Compiler:
             wider = common_type(result.type, common)
             if wider is None:
                 found = f"{result.type.kind} and {common.kind}{operators.advice(result.type, common)}"
-                raise self._site(child.position).error(f"the results of ? : must be of one kind, found {found}")
+                raise self._location(child.position).error(f"the results of ? : must be of one kind, found {found}")
             common = wider
         *runs, otherwise = [self.cast(result, common, node.position).run for result in results]
         arms = [(test.run, run) for test, run in zip(tests, runs, strict=True)]
@@ -295,13 +297,13 @@ class _Compiler:
         return self._apply(operation.type, operation.apply, arguments, node.position)
 
     def _argument(self, label: str, parameter: Parameter, node: nodes.Node, code: Code) -> Code:
-        site = self._site(node.position)
+        location = self._location(node.position)
         if code.type.kind not in parameter.kinds:
-            raise site.error(f"{label} must be {parameter.description}, found {code.type.kind}{parameter.advice}")
+            raise location.error(f"{label} must be {parameter.description}, found {code.type.kind}{parameter.advice}")
         if parameter.cast_to:
             return self._moved(self.cast(code, parameter.cast_to, node.position), dates.local, node.position)
         if parameter.read:
-            run = closures.call(parameter.read, [code], site)
+            run = closures.call(parameter.read, [code], location)
             return closures.constant(code.type, run({})) if code.constant else Code(code.type, run)
         return code
 

@@ -16,7 +16,7 @@ class TruncationError(ExpressionError):
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class Location:
     """A place in an expression. Casts, operators and functions know none, so their errors are placed afterwards."""
 
     text: str

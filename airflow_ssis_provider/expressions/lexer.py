@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions.errors import Site
+from airflow_ssis_provider.expressions.errors import Location
 from airflow_ssis_provider.expressions.numbers import to_double, to_single
 from airflow_ssis_provider.expressions.strings import from_units
 from airflow_ssis_provider.expressions.types import MAX_PRECISION, R4, R8, RANGES, WSTR, DataType, numeric
@@ -67,7 +67,7 @@ def tokenize(text: str) -> list[Token]:
             try:
                 tokens.append(_token(match))
             except ExpressionError as error:
-                raise Site(text, position).place(error) from None
+                raise Location(text, position).place(error) from None
         position = match.end()
     return [*tokens, Token("end", "", len(text.rstrip()))]
 

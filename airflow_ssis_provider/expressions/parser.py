@@ -13,7 +13,7 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import nodes
-from airflow_ssis_provider.expressions.errors import Site
+from airflow_ssis_provider.expressions.errors import Location
 from airflow_ssis_provider.expressions.lexer import Token, tokenize
 from airflow_ssis_provider.expressions.nodes import Node
 from airflow_ssis_provider.expressions.types import BOOL, INTEGERS, KINDS, DataType, data_type
@@ -176,7 +176,7 @@ class _Parser:
         try:
             return data_type(name.text, *arguments)
         except ExpressionError as error:
-            raise Site(self._text, name.position).place(error) from None
+            raise Location(self._text, name.position).place(error) from None
 
     def _call(self) -> _Rule:
         name = self._take()

@@ -9,7 +9,7 @@ from airflow.sdk import EdgeModifier
 
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Constraint, Status
-from airflow_ssis_provider.operators.runtime.package import Package
+from airflow_ssis_provider.runtime.registry import Package
 
 
 class Edge(EdgeModifier):

@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 from airflow.sdk import TaskGroup
 
-from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.groups.layout import Layout, for_every_task
-from airflow_ssis_provider.model import nodes
-from airflow_ssis_provider.operators.drawing import (
-    Drawn,
+from airflow_ssis_provider.building.bodies import lift, reroute
+from airflow_ssis_provider.building.layout import Layout, for_every_task
+from airflow_ssis_provider.building.reading import (
+    NodeSource,
     Place,
     Runner,
     check_early,
@@ -20,10 +19,11 @@ from airflow_ssis_provider.operators.drawing import (
     place_of,
     read_children,
 )
-from airflow_ssis_provider.operators.lifting import lift, reroute
-from airflow_ssis_provider.operators.runtime.internals import current_dag, is_repeated
-from airflow_ssis_provider.operators.runtime.package import Package, groups_around
-from airflow_ssis_provider.operators.settings import ContainerSettings, make_node, take
+from airflow_ssis_provider.building.settings import ContainerSettings, make_node, take
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.model import nodes
+from airflow_ssis_provider.runtime.compat import current_dag, is_repeated
+from airflow_ssis_provider.runtime.registry import Package, groups_around
 
 _GROUP_KEYWORDS = (
     *("group_display_name", "parent_group", "dag", "default_args", "tooltip", "doc_md"),
@@ -31,7 +31,7 @@ _GROUP_KEYWORDS = (
 )
 
 
-class Container(TaskGroup, Drawn):
+class Container(TaskGroup, NodeSource):
     """Keywords that are neither ours nor TaskGroup's, such as ``retries`` and ``pool``, go to the group's tasks."""
 
     keywords: ClassVar[type] = ContainerSettings

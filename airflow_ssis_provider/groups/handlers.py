@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from airflow_ssis_provider.building.bodies import lift, reroute
+from airflow_ssis_provider.building.reading import Place, containers_around
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
 from airflow_ssis_provider.groups.settings import settings_for
 from airflow_ssis_provider.model.nodes import Event, Sequence
-from airflow_ssis_provider.operators.drawing import Place, containers_around
-from airflow_ssis_provider.operators.lifting import lift, reroute
-from airflow_ssis_provider.operators.runtime.internals import unregister
+from airflow_ssis_provider.runtime.compat import unregister
 
 
 class Handler(Container):

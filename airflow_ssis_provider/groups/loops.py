@@ -7,16 +7,16 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, XComArg
 
+from airflow_ssis_provider.building import controls
+from airflow_ssis_provider.building.bodies import lift
+from airflow_ssis_provider.building.layout import Layout
+from airflow_ssis_provider.building.reading import Place, check_single, tasks_of
+from airflow_ssis_provider.building.settings import LoopSettings
+from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.engine.precedence import is_plain
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
-from airflow_ssis_provider.groups.layout import Layout
-from airflow_ssis_provider.model.nodes import Event, Loop, Mode, Node, Preparable, Step
-from airflow_ssis_provider.operators import controls
-from airflow_ssis_provider.operators.drawing import Place, check_single, tasks_of
-from airflow_ssis_provider.operators.lifting import lift
-from airflow_ssis_provider.operators.settings import LoopSettings
-from airflow_ssis_provider.operators.templates import references
+from airflow_ssis_provider.model.nodes import Control, Event, Loop, Mode, Node, Step
 from airflow_ssis_provider.steps.loops import for_loop
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
@@ -36,7 +36,7 @@ class LoopGroup(Container):
 
     keywords = LoopSettings
 
-    def __init__(self, group_id: str, control: Preparable, **kwargs: Any) -> None:
+    def __init__(self, group_id: str, control: Control, **kwargs: Any) -> None:
         super().__init__(group_id, **kwargs)
         self.control = control
         self._reader: BaseOperator | None = None

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from airflow.sdk import DAG, TaskGroup, XComArg
 
+from airflow_ssis_provider.building.reading import NodeSource
+from airflow_ssis_provider.building.settings import NodeSettings, take
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.variables import qualify
-from airflow_ssis_provider.operators.drawing import Drawn
-from airflow_ssis_provider.operators.runtime.internals import MappedOperator, current_dag
-from airflow_ssis_provider.operators.runtime.package import Package
-from airflow_ssis_provider.operators.settings import NodeSettings, take
+from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag
+from airflow_ssis_provider.runtime.registry import Package
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ def settings_for(target: Any) -> dict[str, Any]:
     """Return the settings that a target has been given, to change."""
     if isinstance(target, XComArg):
         target = target.operator  # type: ignore[attr-defined]
-    if isinstance(target, MappedOperator) or (isinstance(target, TaskGroup) and not isinstance(target, Drawn)):
+    if isinstance(target, MappedOperator) or (isinstance(target, TaskGroup) and not isinstance(target, NodeSource)):
         raise DefinitionError(f"{target.node_id!r} cannot have SSIS settings or handlers; put it in a Sequence")
     package = Package.of(target if isinstance(target, DAG) else target.dag)
     settings: dict[str, Any] = vars(package if isinstance(target, DAG) else target).setdefault("ssis_settings", {})

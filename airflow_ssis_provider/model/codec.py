@@ -91,16 +91,28 @@ class Codec:
     _readers["rows"] = lambda columns: list(map(list, zip(*columns, strict=True)))
 
     @classmethod
-    def register(cls, kind: type[T]) -> type[T]:
-        """Let a dataclass or an enum be stored. Its name and fields become part of the stored format."""
-        form: _Form
-        if issubclass(kind, Enum):
-            form = (kind.__name__, lambda member: member.value, kind)
-        else:
-            names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
-            form = (kind.__name__, lambda v: {name: getattr(v, name) for name in names}, lambda found: kind(**found))
-        cls._forms[kind], cls._readers[form[0]] = form, form[2]
-        return kind
+    def register(cls, tag: str, **stored_as: str) -> Callable[[type[T]], type[T]]:
+        """
+        Let a dataclass or an enum be stored. The tag and the fields' names are part of the stored format.
+
+        :param stored_as: for a field that has been renamed, the name under which it is stored
+        """
+
+        def decorate(kind: Any) -> Any:
+            form: _Form
+            if issubclass(kind, Enum):
+                form = (tag, lambda member: member.value, kind)
+            else:
+                names = {stored_as.get(field.name, field.name): field.name for field in dataclasses.fields(kind)}
+                form = (
+                    tag,
+                    lambda record: {key: getattr(record, name) for key, name in names.items()},
+                    lambda found: kind(**{names[key]: value for key, value in found.items()}),
+                )
+            cls._forms[kind], cls._readers[tag] = form, form[2]
+            return kind
+
+        return decorate
 
     @classmethod
     def knows(cls, value: Any) -> bool:

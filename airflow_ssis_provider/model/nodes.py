@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 MAX_ITERATIONS = 1_000_000
 
@@ -45,7 +45,17 @@ class Mode(StrEnum):
 class Preparable(Protocol):
     """The settings of an action, an enumerator or a loop's control, which know how to become running code."""
 
-    def prepare(self, site: Any) -> Any: ...
+    def prepare(self, ctx: Any) -> Any: ...
+
+
+class Control(Preparable, Protocol):
+    """Says how often a loop runs. Its ``kind`` and ``header`` are part of a saved position's fingerprint."""
+
+    kind: ClassVar[str]
+
+    @property
+    def header(self) -> list[Any]:
+        """Its ``init``, ``condition``, ``assign`` and ``mappings``, with None for each that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +114,8 @@ class Node:
 
     @property
     def kind(self) -> str:
-        return type(self).__name__
+        """What people see it called. It is also part of a saved position's fingerprint, so it never changes."""
+        raise NotImplementedError
 
     def walk(self) -> Iterator[Node]:
         """Yield this node and all below it, those in event handlers too."""
@@ -116,7 +127,7 @@ class Node:
 @dataclass(frozen=True, kw_only=True)
 class Step(Node):
     """
-    One piece of work. ``action.prepare(site)`` returns a function of the run, whose result is the step's output.
+    One piece of work. ``action.prepare(ctx)`` returns a function of the run, whose result is the step's output.
 
     :param retry_delays: the seconds to wait before each retry
     :param owns_retries: those are all that it gets, so its failure is no reason to try its task again
@@ -127,6 +138,10 @@ class Step(Node):
     retry_delays: tuple[float, ...] = ()
     owns_retries: bool = False
     timeout: float | None = None
+
+    @property
+    def kind(self) -> str:
+        return "Step"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +159,10 @@ class Sequence(Node):
     retain_connection: bool = False
     keeps_variables: bool = False
 
+    @property
+    def kind(self) -> str:
+        return "Sequence"
+
     def walk(self) -> Iterator[Node]:
         yield from super().walk()
         for child in self.children:
@@ -153,7 +172,7 @@ class Sequence(Node):
 @dataclass(frozen=True, kw_only=True)
 class Loop(Sequence):
     """
-    A container that repeats its children. ``control.prepare(site)`` returns the driver that says how often.
+    A container that repeats its children. ``control.prepare(ctx)`` returns the driver that says how often.
 
     :param max_iterations: None leaves the limit to the control
     :param timeout: the seconds that the whole loop may take
@@ -162,7 +181,7 @@ class Loop(Sequence):
     :param keeps_output: a later step in the same process reads its output
     """
 
-    control: Preparable
+    control: Control
     mode: Mode = Mode.MAPPED
     batch_size: int | None = None
     parallel: int | None = None
@@ -175,7 +194,7 @@ class Loop(Sequence):
 
     @property
     def kind(self) -> str:
-        return type(self.control).__name__
+        return self.control.kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,3 +203,7 @@ class Call(Node):
 
     target: str
     load: Callable[[str], Sequence]
+
+    @property
+    def kind(self) -> str:
+        return "Call"

@@ -6,15 +6,15 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
+from airflow_ssis_provider.building.reading import NodeSource, Place, step_node
+from airflow_ssis_provider.building.settings import NodeSettings, take
+from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.model.nodes import Node, Preparable
-from airflow_ssis_provider.operators.callbacks import WithCallbacks
-from airflow_ssis_provider.operators.drawing import Drawn, Place, step_node
-from airflow_ssis_provider.operators.runtime.package import Package
-from airflow_ssis_provider.operators.runtime.single import run_whole
-from airflow_ssis_provider.operators.runtime.task import Task
-from airflow_ssis_provider.operators.settings import NodeSettings, take
-from airflow_ssis_provider.operators.templates import references, templated
+from airflow_ssis_provider.runtime.callbacks import WithCallbacks
+from airflow_ssis_provider.runtime.registry import Package
+from airflow_ssis_provider.runtime.task_host import TaskHost
+from airflow_ssis_provider.runtime.whole_node import run_whole
 
 
 class NodeOperator(BaseOperator):
@@ -28,11 +28,11 @@ class NodeOperator(BaseOperator):
             Package.of(self.dag)
 
     def execute(self, context: Context) -> Any:
-        task = Task.of(context)
-        if isinstance(self, Drawn) and task.dag.task_dict[self.task_id].is_mapped:
+        task = TaskHost.of(context)
+        if isinstance(self, NodeSource) and task.dag.task_dict[self.task_id].is_mapped:
             # An expanded operator only has its settings now.
-            site = task.executable.site
-            task.executable = compile_node(self.ssis_node(Place(task.package, site.node.name, site.path)), site.parent)
+            ctx = task.executable.ctx
+            task.executable = compile_node(self.ssis_node(Place(task.package, ctx.node.name, ctx.path)), ctx.parent)
         return run_whole(task)
 
     def depend_on(self, settings: Any) -> None:
@@ -40,7 +40,7 @@ class NodeOperator(BaseOperator):
             self.set_upstream(operator)
 
 
-class StepOperator(NodeOperator, Drawn):
+class StepOperator(NodeOperator, NodeSource):
     """
     A step, as a task of its own or in the body of a loop. It also takes the keywords of ``NodeSettings``.
 

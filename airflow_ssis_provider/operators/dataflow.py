@@ -6,11 +6,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from airflow_ssis_provider.building.templates import templated
 from airflow_ssis_provider.dataflow import DataFlow
 from airflow_ssis_provider.dataflow.checks import CHANGING
 from airflow_ssis_provider.dataflow.components import Component
 from airflow_ssis_provider.operators.base import StepOperator
-from airflow_ssis_provider.operators.templates import templated
 
 
 class DataFlowOperator(StepOperator):

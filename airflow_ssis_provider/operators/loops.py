@@ -10,12 +10,10 @@ from typing import Any
 
 from airflow.sdk import TaskGroup, XComArg
 
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
-from airflow_ssis_provider.model.nodes import Loop, Node, Preparable
-from airflow_ssis_provider.operators import controls
-from airflow_ssis_provider.operators.base import NodeOperator, StepOperator
-from airflow_ssis_provider.operators.drawing import (
-    Drawn,
+from airflow_ssis_provider.building import controls
+from airflow_ssis_provider.building.bodies import lift, link, read_by, reroute
+from airflow_ssis_provider.building.reading import (
+    NodeSource,
     Place,
     Runner,
     check_early,
@@ -25,18 +23,20 @@ from airflow_ssis_provider.operators.drawing import (
     read_children,
     tasks_of,
 )
-from airflow_ssis_provider.operators.lifting import lift, link, read_by, reroute
-from airflow_ssis_provider.operators.monitoring.link import LoopsLink
-from airflow_ssis_provider.operators.runtime.internals import outside_dag
-from airflow_ssis_provider.operators.runtime.package import Package
-from airflow_ssis_provider.operators.settings import LoopSettings, make_node, take
+from airflow_ssis_provider.building.settings import LoopSettings, make_node, take
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.model.nodes import Control, Loop, Node
+from airflow_ssis_provider.monitoring.link import LoopsLink
+from airflow_ssis_provider.operators.base import NodeOperator, StepOperator
+from airflow_ssis_provider.runtime.compat import outside_dag
+from airflow_ssis_provider.runtime.registry import Package
 from airflow_ssis_provider.steps.function import Function
 from airflow_ssis_provider.steps.loops.for_loop import ForLoop
 
 Body = Callable[..., Any] | Sequence[Any]
 
 
-class LoopOperator(NodeOperator, Drawn):
+class LoopOperator(NodeOperator, NodeSource):
     """
     The base of the loop operators. It also takes the keywords of ``LoopSettings``.
 
@@ -45,7 +45,7 @@ class LoopOperator(NodeOperator, Drawn):
 
     operator_extra_links = (LoopsLink(),)
 
-    def __init__(self, *, control: Preparable, body: Body, **kwargs: Any) -> None:
+    def __init__(self, *, control: Control, body: Body, **kwargs: Any) -> None:
         self.ssis_settings = take(LoopSettings, kwargs)
         super().__init__(**kwargs)
         self.control = control
@@ -92,7 +92,7 @@ class LoopOperator(NodeOperator, Drawn):
             return item.operator  # type: ignore[attr-defined]
         if hasattr(item, "_airflow_is_task_decorator"):
             return item().operator
-        if isinstance(item, TaskGroup) and isinstance(item, Drawn):
+        if isinstance(item, TaskGroup) and isinstance(item, NodeSource):
             raise DefinitionError(f"{self.task_id!r}: a body takes loop operators, not groups such as {item.node_id!r}")
         if hasattr(item, "node_id"):
             return item

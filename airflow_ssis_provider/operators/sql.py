@@ -10,7 +10,7 @@ from airflow.sdk import DAG
 
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.operators.base import StepOperator
-from airflow_ssis_provider.operators.runtime.internals import current_dag
+from airflow_ssis_provider.runtime.compat import current_dag
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 
 

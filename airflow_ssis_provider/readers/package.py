@@ -14,8 +14,8 @@ from airflow_ssis_provider.model.nodes import Preparable, Sequence, Step
 from airflow_ssis_provider.steps.function import Function
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_NODES = 2_000_000  # of XML or JSON
@@ -141,7 +141,7 @@ class Missing:
 
     reason: str
 
-    def prepare(self, site: Site) -> Callable[[Run], Any]:
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
         def refuse(run: Run) -> None:
             raise UnsupportedError(self.reason)
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,6 @@ class Assign:
 
     expression: str
 
-    def prepare(self, site: Site) -> Callable[[Run], Any]:
-        current = site.compiled(self.expression, "expression", lambda text: site.assignment(text, "expression"))
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        current = ctx.compiled(self.expression, "expression", lambda text: ctx.assignment(text, "expression"))
         return lambda run: current(run)(run.values)

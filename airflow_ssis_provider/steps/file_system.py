@@ -14,9 +14,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Transaction
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.options import (
@@ -66,23 +66,23 @@ class FileSystem:
     conn_id: str | None = None
     destination_conn_id: str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], str]:
-        check_paths(site, self.paths)
-        check_now(site, _operation, self.operation)
-        check_now(site, _attributes, self.attributes)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], str]:
+        check_paths(ctx, self.paths)
+        check_now(ctx, _operation, self.operation)
+        check_now(ctx, _attributes, self.attributes)
         if not is_computed(self.operation):
             operation = _operation(self.operation)
             if operation in _TRANSFERS and self.destination is None:
-                raise site.refuse(f"{operation} needs a destination")
+                raise ctx.refuse(f"{operation} needs a destination")
             if operation not in _TRANSFERS and self.destination:
-                raise site.refuse(f"{operation} works on source alone; leave out destination")
-            if operation.startswith(("move", "rename", "delete")) and not site.ssis_rules and _shares_transaction(site):
-                raise site.refuse(
+                raise ctx.refuse(f"{operation} works on source alone; leave out destination")
+            if operation.startswith(("move", "rename", "delete")) and not ctx.ssis_rules and _shares_transaction(ctx):
+                raise ctx.refuse(
                     f"{operation} cannot be rolled back with the loop's other iterations, which could leave files gone "
                     'but not loaded; use transaction="iteration", or give this step transaction=False'
                 )
-        current = site.settings(self)
-        return lambda run: _Job(current(run), run, f"{site.path}/begun").perform()
+        current = ctx.settings(self)
+        return lambda run: _Job(current(run), run, f"{ctx.path}/begun").perform()
 
 
 class _Job:
@@ -217,9 +217,9 @@ class _Job:
         path.chmod(mode & ~0o222 if "read_only" in attributes else mode | stat.S_IWUSR)
 
 
-def _shares_transaction(site: Site) -> bool:
+def _shares_transaction(ctx: CompileContext) -> bool:
     """Whether a failure in a later iteration would roll back the work of this one."""
-    owner, loop = site.transaction, site.loop
+    owner, loop = ctx.transaction, ctx.loop
     if owner is None or loop is None or owner not in loop.outward():
         return False
     return owner is not loop or loop.node.transaction is Transaction.WHOLE

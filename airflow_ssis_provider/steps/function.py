@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.engine.view import with_variables
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
@@ -24,9 +24,9 @@ class Function:
     function: Callable[..., Any]
     lenient: bool = False
 
-    def prepare(self, site: Site) -> Callable[[Run], Any]:
-        call = with_variables(self.function, site)
-        if not self.lenient or (site.loop and getattr(site.loop.node, "collect", None)):
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        call = with_variables(self.function, ctx)
+        if not self.lenient or (ctx.loop and getattr(ctx.loop.node, "collect", None)):
             return call
 
         def perform(run: Run) -> Any:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.options import (
     as_text,
@@ -63,17 +63,17 @@ class SendMail:
     paths: PathMap | None = None
     conn_id: str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], None]:
-        check_paths(site, self.paths)
-        only_one(site, self, "message", "message_file", "message_variable", required=False)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], None]:
+        check_paths(ctx, self.paths)
+        only_one(ctx, self, "message", "message_file", "message_variable", required=False)
         if not (self.to or self.cc or self.bcc):
-            raise site.refuse("give a recipient in to, cc or bcc")
+            raise ctx.refuse("give a recipient in to, cc or bcc")
         for part in ("to", "cc", "bcc", "sender"):
-            check_now(site, _addresses, getattr(self, part), part)
-        check_now(site, _priority, self.priority)
-        check_now(site, known_encoding, self.encoding)
-        read_body = text_reader(site, self.message_variable, "message_variable")
-        current = site.settings(self)
+            check_now(ctx, _addresses, getattr(self, part), part)
+        check_now(ctx, _priority, self.priority)
+        check_now(ctx, known_encoding, self.encoding)
+        read_body = text_reader(ctx, self.message_variable, "message_variable")
+        current = ctx.settings(self)
         return lambda run: run.interrupts.call(current(run)._send, run, read_body(run) if read_body else None)
 
     def _send(self, run: Run, body: str | None) -> None:

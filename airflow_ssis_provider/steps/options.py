@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.settings import Expr, Template
 
 
@@ -30,34 +30,34 @@ def shown(value: Any) -> str:
     return value.text if isinstance(value, Expr) else str(value)
 
 
-def check_now(site: Site, read: Callable[..., Any], *values: Any) -> None:
+def check_now(ctx: CompileContext, read: Callable[..., Any], *values: Any) -> None:
     """Try ``read`` on settings that are written out, so that its complaint comes when the DAG is parsed."""
     if not any(map(is_computed, values)):
         try:
             read(*values)
         except StepError as error:
-            raise site.refuse(str(error)) from None
+            raise ctx.refuse(str(error)) from None
 
 
-def only_one(site: Site, settings: Any, *names: str, required: bool = True) -> None:
+def only_one(ctx: CompileContext, settings: Any, *names: str, required: bool = True) -> None:
     given = [name for name in names if getattr(settings, name) is not None]
     if len(given) > 1:
-        raise site.refuse(f"give only one of {' and '.join(given)}")
+        raise ctx.refuse(f"give only one of {' and '.join(given)}")
     if required and not given:
-        raise site.refuse(f"give one of {', '.join(names)}")
+        raise ctx.refuse(f"give one of {', '.join(names)}")
 
 
-def variable_name(site: Site, name: Any, part: str) -> str:
+def variable_name(ctx: CompileContext, name: Any, part: str) -> str:
     if not isinstance(name, str):
-        raise site.refuse(f"{part} must be the name of a variable, written out")
+        raise ctx.refuse(f"{part} must be the name of a variable, written out")
     return name
 
 
-def text_reader(site: Site, name: Any, part: str) -> Callable[[Run], str] | None:
+def text_reader(ctx: CompileContext, name: Any, part: str) -> Callable[[Run], str] | None:
     """Return a function that gives a variable's value as text, or None if no variable is named."""
     if name is None:
         return None
-    read = site.reader(variable_name(site, name, part))
+    read = ctx.reader(variable_name(ctx, name, part))
     return lambda run: as_text(read(run.values), f"variable {name!r}")
 
 

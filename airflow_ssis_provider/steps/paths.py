@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.steps.storage import exists, is_folder, is_local, walk
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
 
 _WINDOWS = re.compile(r"[A-Za-z]:|\\")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:///?")
@@ -96,9 +95,9 @@ class PathMap:
         return f"PathMap({self.folders!r})"
 
 
-def check_paths(site: Site, paths: Any) -> None:
+def check_paths(ctx: CompileContext, paths: Any) -> None:
     if not isinstance(paths, PathMap | None):
-        raise site.refuse(f"paths must be a PathMap, such as PathMap({{'C:/data': '/srv/data'}}), not {paths!r}")
+        raise ctx.refuse(f"paths must be a PathMap, such as PathMap({{'C:/data': '/srv/data'}}), not {paths!r}")
 
 
 def resolve(

@@ -21,10 +21,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from airflow_ssis_provider.engine.built_path import PATH
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
-from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.settings import Template
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.command_line import map_argument, split_arguments
@@ -74,19 +73,19 @@ class ExecuteProcess:
     encoding: str = "utf-8"
     paths: PathMap | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], int]:
-        check_paths(site, self.paths)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], int]:
+        check_paths(ctx, self.paths)
         if isinstance(self.arguments, Template) and isinstance(self.arguments.value, str):
-            raise site.refuse("give arguments with a template as a list, so that a value stays one argument")
-        check_now(site, _arguments, self.arguments)
-        check_now(site, seconds, self.timeout or 0, "timeout")
-        check_now(site, known_encoding, self.encoding)
-        read_input = text_reader(site, self.stdin_variable, "stdin_variable")
+            raise ctx.refuse("give arguments with a template as a list, so that a value stays one argument")
+        check_now(ctx, _arguments, self.arguments)
+        check_now(ctx, seconds, self.timeout or 0, "timeout")
+        check_now(ctx, known_encoding, self.encoding)
+        read_input = text_reader(ctx, self.stdin_variable, "stdin_variable")
         writers = [
-            None if name is None else site.writer(variable_name(site, name, part))
+            None if name is None else ctx.writer(variable_name(ctx, name, part))
             for part, name in (("stdout_variable", self.stdout_variable), ("stderr_variable", self.stderr_variable))
         ]
-        current = site.settings(self)
+        current = ctx.settings(self)
 
         def execute(run: Run) -> int:
             now = current(run)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 
 # Remote paths go through fsspec's calls for single files, because its other calls read [ and * in a name as wildcards.
 Location = Any  # a Path or an ObjectStoragePath

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.steps.options import (
     check_now,
     moment,
@@ -25,13 +25,13 @@ class Wait:
     duration: timedelta | float | None = None
     until: datetime | str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], None]:
-        only_one(site, self, "duration", "until")
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], None]:
+        only_one(ctx, self, "duration", "until")
         if self.until is None:
-            check_now(site, seconds, self.duration, "duration")
+            check_now(ctx, seconds, self.duration, "duration")
         else:
-            check_now(site, moment, self.until, "until")
-        current, key = site.settings(self), f"{site.path}/wait"
+            check_now(ctx, moment, self.until, "until")
+        current, key = ctx.settings(self), f"{ctx.path}/wait"
 
         def wait(run: Run) -> None:
             now = current(run)

@@ -12,7 +12,7 @@ from airflow_ssis_provider import readers
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Step
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.function import Function
 from airflow_ssis_provider.steps.loops.do_while import DoWhile
 

@@ -20,7 +20,7 @@ from airflow_ssis_provider.dataflow import DatabaseDestination, DataFlow, Derive
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Status, Step
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.loops.foreach import Foreach
 from dev.servers import Postgres
 from dev.servers.database import Database

@@ -13,7 +13,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Loop, Sequence, Step
 from airflow_ssis_provider.model.settings import Expr
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.enumerators.file import FileEnumerator
 from airflow_ssis_provider.steps.file_system import FileSystem
 from airflow_ssis_provider.steps.loops.foreach import Foreach
@@ -35,7 +35,7 @@ def new_run(*children: Loop) -> Run:
 
 def enumerate_files(folder: Path) -> list[str]:
     run = new_run()
-    return FileEnumerator(str(folder), "*.csv").prepare(run.root.site)(run)
+    return FileEnumerator(str(folder), "*.csv").prepare(run.root.ctx)(run)
 
 
 def move_with_loop(source: str, target: str, paths: PathMap | None = None) -> None:

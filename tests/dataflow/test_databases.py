@@ -18,7 +18,7 @@ from airflow_ssis_provider.dataflow import (
 )
 from airflow_ssis_provider.dataflow.runtime import flat_text
 from airflow_ssis_provider.model.nodes import Status, Transaction
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 from tests.support import package, run_package, step, variables
 

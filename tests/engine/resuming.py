@@ -6,8 +6,8 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import Interrupted
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.operators.host import AirflowHost
-from airflow_ssis_provider.operators.runtime.store import StateStore
+from airflow_ssis_provider.runtime.host import AirflowHost
+from airflow_ssis_provider.runtime.store import StateStore
 
 
 class Killed(BaseException):

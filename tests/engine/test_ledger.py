@@ -3,13 +3,12 @@
 import pytest
 
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.databases import Session
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, Sequence, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.loops.for_loop import ForLoop
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.resuming import Killed, Tries

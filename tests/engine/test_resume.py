@@ -7,7 +7,8 @@ from random import Random
 import pytest
 
 from airflow_ssis_provider.engine.interrupts import Interrupted
-from airflow_ssis_provider.engine.outcome import BreakLoop, ContinueLoop, StepError
+from airflow_ssis_provider.engine.outcome import BreakLoop, ContinueLoop
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Constraint, Loop, Sequence, Status, Transaction
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.expression import Assign
@@ -27,22 +28,22 @@ class Probe:
     steers: type | None
     writes_sql: bool
 
-    def prepare(self, site):
-        counters = [site.reader(name) for name in site.scope.names() if name.startswith("User::n")]
-        mix, own = site.writer("mix"), site.variable("trail").symbol.key
+    def prepare(self, ctx):
+        counters = [ctx.reader(name) for name in ctx.scope.names() if name.startswith("User::n")]
+        mix, own = ctx.writer("mix"), ctx.variable("trail").symbol.key
         insert = ExecuteSQL(conn_id="target", sql="insert into effect values (?)", parameters=["mix"])
-        write = insert.prepare(site) if self.writes_sql else None
+        write = insert.prepare(ctx) if self.writes_sql else None
 
         def probe(run):
             seen = [read(run.values) for read in counters]
-            mix(run.values, (run.values["User::mix"] * 31 + sum(seen) + len(site.path)) % 99991)
+            mix(run.values, (run.values["User::mix"] * 31 + sum(seen) + len(ctx.path)) % 99991)
             run.values.lend(own).append(len(seen))
             self.world.strike(run)
             if write:
                 write(run)
             steers = self.steers and run.values["User::mix"] % 3 == 0
             if not (steers and self.steers is StepError):  # a step that fails while its task stops is tried again
-                self.world.effects.append((site.path, *seen, run.values["User::mix"]))
+                self.world.effects.append((ctx.path, *seen, run.values["User::mix"]))
             if steers:
                 raise self.steers("steered")
 

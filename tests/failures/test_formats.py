@@ -13,10 +13,10 @@ from uuid import UUID
 import pytest
 
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Loop, Status
-from airflow_ssis_provider.operators.runtime.batches import Plan
-from airflow_ssis_provider.operators.runtime.progress import fingerprint
+from airflow_ssis_provider.runtime.batches import Plan
+from airflow_ssis_provider.runtime.progress import fingerprint
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.for_loop import ForLoop
 from airflow_ssis_provider.steps.loops.foreach import Foreach

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_ssis_provider import ExpressionOperator, ItemEnumerator, OnFailure, declare_variables
-from airflow_ssis_provider.operators.runtime.batches import layout
+from airflow_ssis_provider.runtime.batches import layout
 
 both_modes = pytest.mark.parametrize("bench", ["mapped", "tasks"], indirect=True)
 

@@ -13,7 +13,8 @@ from airflow.sdk.execution_time.comms import CommsDecoder
 from airflow.sdk.log import configure_logging, reset_logging
 
 from airflow_ssis_provider.model.nodes import Loop
-from airflow_ssis_provider.operators.runtime import internals, logs
+from airflow_ssis_provider.runtime import compat as internals
+from airflow_ssis_provider.runtime import logs
 from airflow_ssis_provider.steps.loops.for_loop import ForLoop
 from tests.support import package, run_package, step
 

@@ -3,7 +3,7 @@ from unittest.mock import Mock
 from airflow.sdk import DAG, task
 
 from airflow_ssis_provider import ExecuteSQLOperator, ForeachADO, declare_variables
-from airflow_ssis_provider.operators.connector import HookConnector
+from airflow_ssis_provider.runtime.connector import HookConnector
 
 
 def test_files_templates_and_lineage_in_a_dag(database, run_dag, tmp_path, monkeypatch):

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.steps import storage

@@ -3,9 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.exceptions import DefinitionError, StepError
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.paths import PathMap, resolve
 from tests.steps.helpers import make_files, memory_store
 

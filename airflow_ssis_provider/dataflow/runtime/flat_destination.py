@@ -17,8 +17,7 @@ from airflow_ssis_provider.dataflow.runtime.convert import convert
 from airflow_ssis_provider.dataflow.runtime.output_file import OutputFile
 from airflow_ssis_provider.dataflow.runtime.stage import Stage
 from airflow_ssis_provider.engine.files import file_key
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import ExpressionError
+from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import WSTR, TruncationError
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.storage import is_file, is_local
@@ -41,7 +40,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         if (other := self.flow.written.setdefault(str(self._target), settings.name)) != settings.name:
             raise self.failure(f"{other} writes {self._path} too; join their rows with a UnionAll")
         self._key = file_key(self._target)
-        self._revocable = bool(self.node.site.transaction) and not self.node.site.ssis_rules
+        self._revocable = bool(self.node.ctx.transaction) and not self.node.ctx.ssis_rules
         with self._writing():
             if local and self._target.exists() and not self._target.is_file():
                 raise self.failure(f"{self._path} is not a file")
@@ -67,11 +66,11 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             self._file.settle()
 
     def publish(self) -> None:
-        values, site = self.run.values, self.node.site
+        values, ctx = self.run.values, self.node.ctx
         with self._writing():
             self._file.publish()
         first = self._key not in values
-        if not site.ssis_rules:
+        if not ctx.ssis_rules:
             values.set(self._key, self._replaces_unasked or bool(values.get(self._key)))
 
         def conclude(committed: bool) -> None:
@@ -80,7 +79,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 values.erase(self._key)
 
         if self._revocable:
-            self.run.databases.when_settled(site, conclude)
+            self.run.databases.when_settled(ctx, conclude)
 
     def _adds(self) -> bool:
         run, overwrite = self.run, self.settings.overwrite
@@ -161,7 +160,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 )
                 continue
             if rows := places(pc.match_substring_regex(array, rf"{marks}|[\r\n]")):
-                if not self.node.site.ssis_rules:
+                if not self.node.ctx.ssis_rules:
                     fault = ExpressionError("it has a delimiter or a line break in it; write the file with a qualifier")
                     self.judge(batch, dict.fromkeys(rows, fault), name)
                 what = "values have a delimiter in them, and were written with no qualifier"

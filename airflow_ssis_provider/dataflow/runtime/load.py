@@ -20,11 +20,11 @@ from airflow_ssis_provider.dataflow.runtime.convert import Faults
 from airflow_ssis_provider.dataflow.runtime.query import SqlStage
 from airflow_ssis_provider.dataflow.runtime.stage import RefusedError
 from airflow_ssis_provider.dataflow.schema import Schema
-from airflow_ssis_provider.engine.databases import Dialect
-from airflow_ssis_provider.engine.databases.mysql_values import TIMESTAMP
-from airflow_ssis_provider.engine.databases.postgres_values import WITHOUT_ZONE
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
+from airflow_ssis_provider.sql.mysql_values import TIMESTAMP
+from airflow_ssis_provider.sql.postgres_values import WITHOUT_ZONE
+from airflow_ssis_provider.sql.tokens import Dialect
 
 W = TypeVar("W", DatabaseCommand, DatabaseDestination)
 

@@ -18,9 +18,9 @@ from airflow_ssis_provider.dataflow.runtime.stage import NoMatchError
 from airflow_ssis_provider.dataflow.runtime.tables import column_types
 from airflow_ssis_provider.dataflow.schema import I8, ONLY_NULLS, Schema, find, match, meet, pairs, unlimited
 from airflow_ssis_provider.dataflow.shapes import declared
-from airflow_ssis_provider.engine.databases import Rows
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.errors import show
+from airflow_ssis_provider.sql.session import Rows
 
 MAX_CACHED_ROWS = 20_000_000
 _NO_CACHE = "select fewer rows or columns, or turn its cache off"

@@ -21,9 +21,8 @@ from airflow_ssis_provider.dataflow.runtime import (
 )
 from airflow_ssis_provider.dataflow.runtime.lookup import LookupStage
 from airflow_ssis_provider.dataflow.runtime.stage import Flow, Stage
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +84,7 @@ def _blaming(node: Node, nodes: Sequence[Node]) -> Iterator[None]:
     except (DefinitionError, ExpressionError) as error:
         # Columns that do not fit are the item's fault only if the item decides which columns there are.
         reads_file = any(isinstance(each.component, parts.File) and not each.inputs for each in nodes)
-        fatal = isinstance(error, DefinitionError) and bool(node.site.fixed_sql) and not reads_file
+        fatal = isinstance(error, DefinitionError) and bool(node.ctx.fixed_sql) and not reads_file
         raise StepError(f"{name}: {error}", fatal=fatal) from None
     except StepError as error:
         error.args = (f"{name}: {str(error).removeprefix(f'{name}: ')}",)

@@ -10,11 +10,11 @@ from airflow_ssis_provider.dataflow.runtime.spool import Spool, SpooledSource
 from airflow_ssis_provider.dataflow.runtime.stage import Stage
 from airflow_ssis_provider.dataflow.runtime.tables import find_table
 from airflow_ssis_provider.dataflow.schema import Schema
-from airflow_ssis_provider.engine.databases import Rows, Session
-from airflow_ssis_provider.engine.databases.statement import Statement, Trait
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.steps.sql.markers import Signature
-from airflow_ssis_provider.steps.sql.script import compile_script
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.script import compile_script
+from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.statement import Statement, Trait
 
 Q = TypeVar("Q", bound=parts.Sql)
 
@@ -32,9 +32,9 @@ class SqlStage(Stage[Q]):
         target = session if self.settings.translate else None
         script = compile_script(str(sql or ""), signature, session.dialect, session.style, False, target)
         if Trait.STATEFUL in script.traits:
-            self.resources.callback(self.run.databases.keep_state, session, self.node.site)
+            self.resources.callback(self.run.databases.keep_state, session, self.node.ctx)
         if script.writes and Trait.ALONE not in script.traits:
-            session = self.session = self.run.databases.session(self.node.database, self.node.site)
+            session = self.session = self.run.databases.session(self.node.database, self.node.ctx)
             self.flow.transact(session)
         statements = [send.statement for unit in script for send in unit]
         for statement in statements:

@@ -17,12 +17,12 @@ from airflow_ssis_provider.dataflow.locales import flow_cast
 from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers, to_array, to_values
 from airflow_ssis_provider.dataflow.runtime.stage import Stage
 from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, Schema, meet
-from airflow_ssis_provider.engine.databases import mysql_values, postgres_values
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, numeric
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
+from airflow_ssis_provider.sql import mysql_values, postgres_values
 
 S = TypeVar("S", DatabaseSource, ExcelSource)
 

@@ -16,12 +16,11 @@ from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, has_offs
 from airflow_ssis_provider.dataflow.runtime.convert import Faults, convert
 from airflow_ssis_provider.dataflow.schema import Schema
 from airflow_ssis_provider.dataflow.shapes import Shape
-from airflow_ssis_provider.engine.databases import Session
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import ExpressionError
+from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import DataType, TruncationError
 from airflow_ssis_provider.expressions.types import INTEGERS
+from airflow_ssis_provider.sql.session import Session
 
 C = TypeVar("C", bound=Component)
 
@@ -142,7 +141,7 @@ class Stage(Generic[C]):
     def try_convert(self, name: str, array: Array, source: DataType) -> tuple[Array, Faults]:
         column = self.shape.columns[name]
         locale = None if column.fast_parse else getattr(self.settings, "locale", None)
-        cut, as_ssis = self._disposition(column, "on_truncation") == "ignore", self.node.site.ssis_rules
+        cut, as_ssis = self._disposition(column, "on_truncation") == "ignore", self.node.ctx.ssis_rules
         rounds = isinstance(self.settings, DataConversion) and column.type.kind in INTEGERS  # as it is asked to
         exact = isinstance(self.settings, Fallible) and not (cut or as_ssis or rounds)
         try:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from airflow_ssis_provider.engine.databases import Dialect, Rows, Session
 from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.tokens import Dialect
 
 _PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
 _NAME = re.compile(rf"\s*({_PART})\s*(\.|\Z)")

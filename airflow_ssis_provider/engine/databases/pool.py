@@ -8,13 +8,14 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.databases.reference import Database
-from airflow_ssis_provider.engine.databases.session import Session
-from airflow_ssis_provider.engine.outcome import Outcome, StepError
+from airflow_ssis_provider.engine.outcome import Outcome
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Sequence, Status, Step, Transaction
+from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
 
 MAX_IDLE = 8
 
@@ -28,7 +29,7 @@ _STATE, _OPEN = "session state (a temporary table, SET or USE)", "an open transa
 class _Transaction:
     """:param notes: what the retained sessions held when it began"""
 
-    owner: Site
+    owner: CompileContext
     notes: dict[str, dict[str, str]]
     target: Target | None = None
     session: Session | None = None
@@ -44,7 +45,7 @@ class _Transaction:
 class _Retention:
     """:param key: of the note that says, for each session, which step left what in it"""
 
-    site: Site
+    ctx: CompileContext
     key: str
     sessions: set[Session] = field(default_factory=set)
 
@@ -53,17 +54,17 @@ class Databases:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._sessions: dict[tuple[Target, int], Session] = {}
-        self._transactions: dict[Site, _Transaction] = {}
+        self._transactions: dict[CompileContext, _Transaction] = {}
         self._retention: _Retention | None = None
         self._stale: set[Session] = set()  # these hold state that must not outlive their transaction
         self._labels: dict[Session, str] = {}
 
-    def session(self, database: Database, site: Site) -> Session:
+    def session(self, database: Database, ctx: CompileContext) -> Session:
         """Give the session for a step. ``Database.prepare`` does the same with less work on each pass."""
-        return self.open(site.settings(database)(self._run).target(self._run.host), site)
+        return self.open(ctx.settings(database)(self._run).target(self._run.host), ctx)
 
-    def open(self, target: Target, site: Site, *, join: bool = True) -> Session:
-        transaction = self._transactions.get(site.transaction) if site.transaction else None
+    def open(self, target: Target, ctx: CompileContext, *, join: bool = True) -> Session:
+        transaction = self._transactions.get(ctx.transaction) if ctx.transaction else None
         # A step that stays outside some transactions needs a connection that none of them uses.
         key = (target, len(self._transactions) - bool(transaction))
         if transaction and not join and not transaction.concerns(target):
@@ -84,40 +85,40 @@ class Databases:
             transaction.target, transaction.session = target, session
         return session
 
-    def begin(self, owner: Site) -> None:
-        """From now on, steps join the transaction of this site. Nothing is sent until one does."""
+    def begin(self, owner: CompileContext) -> None:
+        """From now on, steps join the transaction of this node. Nothing is sent until one does."""
         self._transactions[owner] = _Transaction(owner, {label: dict(held) for label, held in self._notes().items()})
 
-    def when_settled(self, site: Site, follow: Callable[[bool], None]) -> None:
+    def when_settled(self, ctx: CompileContext, follow: Callable[[bool], None]) -> None:
         """Tell a function whether a step's work has been kept: now, or when the transaction that it is in ends."""
-        if site.transaction in self._transactions:
-            self._transactions[site.transaction].followers.append(follow)
+        if ctx.transaction in self._transactions:
+            self._transactions[ctx.transaction].followers.append(follow)
         else:
             follow(True)
 
-    def joined(self, owner: Site) -> Session | None:
-        """Give the session of this site's open transaction, if any step has joined it."""
+    def joined(self, owner: CompileContext) -> Session | None:
+        """Give the session of this node's open transaction, if any step has joined it."""
         return self._transactions[owner].session if owner in self._transactions else None
 
-    def commit(self, owner: Site) -> None:
-        """Commit the transaction of this site, if any step has joined it. If that fails, ``rollback`` must follow."""
+    def commit(self, owner: CompileContext) -> None:
+        """Commit the transaction of this node, if any step has joined it. If that fails, ``rollback`` must follow."""
         if session := self.joined(owner):
             session.commit()
         self._end(owner, committed=True)
 
-    def rollback(self, owner: Site) -> None:
-        """Roll back the transaction of this site. It never raises."""
+    def rollback(self, owner: CompileContext) -> None:
+        """Roll back the transaction of this node. It never raises."""
         if session := self.joined(owner):
             session.rollback()
             if self._retention and (label := self._labels[session]) in self._notes():
                 self._notes()[label] = self._transactions[owner].notes.get(label, {})
         self._end(owner, committed=False)
 
-    def retain(self, site: Site, resumed: bool, work: Callable[[], Outcome]) -> Outcome:
+    def retain(self, ctx: CompileContext, resumed: bool, work: Callable[[], Outcome]) -> Outcome:
         """Do a container's work, during which sessions keep what steps leave in them."""
         if self._retention:
             return work()
-        retention = self._retention = _Retention(site, f"{site.path}/sessions")
+        retention = self._retention = _Retention(ctx, f"{ctx.path}/sessions")
         if not resumed:
             self._run.notes.pop(retention.key, None)
         try:
@@ -133,7 +134,7 @@ class Databases:
             self._run.notes.pop(retention.key, None)
         return outcome
 
-    def keep_state(self, session: Session, site: Site, needed: bool = True) -> None:
+    def keep_state(self, session: Session, ctx: CompileContext, needed: bool = True) -> None:
         """
         Say that a step has left something in its session. Unless that is retained, no later step may see it.
 
@@ -144,15 +145,15 @@ class Databases:
             return
         self._retention.sessions.add(session)
         if needed:
-            self._note(session).setdefault(_STATE, site.path)
+            self._note(session).setdefault(_STATE, ctx.path)
 
-    def keep_transaction(self, session: Session, site: Site, still_open: bool) -> None:
+    def keep_transaction(self, session: Session, ctx: CompileContext, still_open: bool) -> None:
         """Say whether a transaction that steps begin and end with their own SQL is now open."""
         if not still_open:
             self._held(session).pop(_OPEN, None)
         elif self._retention:
             self._retention.sessions.add(session)
-            self._note(session).setdefault(_OPEN, site.path)
+            self._note(session).setdefault(_OPEN, ctx.path)
         else:
             session.close()
             raise StepError(
@@ -182,7 +183,7 @@ class Databases:
             what, step = next(iter(held.items()))
             raise StepError(
                 f"step {step!r} left {what} on {_name(target)!r}, which was lost with that connection; "
-                f"{self._retention.site.title} cannot go on without it, so clear all its tasks to start it again",
+                f"{self._retention.ctx.title} cannot go on without it, so clear all its tasks to start it again",
                 permanent=True,
                 fatal=True,
             )
@@ -206,10 +207,10 @@ class Databases:
             raise StepError(str(error)) from None
 
     def _is_computed(self, target: Target) -> bool:
-        used = (each for each, _ in self._run.root.site.databases if isinstance(each, Database))
+        used = (each for each, _ in self._run.root.ctx.databases if isinstance(each, Database))
         return not any((each.conn_id, each.database) == target for each in used)
 
-    def _end(self, owner: Site, *, committed: bool) -> None:
+    def _end(self, owner: CompileContext, *, committed: bool) -> None:
         session = self.joined(owner)
         if transaction := self._transactions.pop(owner, None):
             for follow in transaction.followers[:: 1 if committed else -1]:
@@ -246,7 +247,7 @@ def _name(target: Target) -> str:
     return "/".join(filter(None, target))
 
 
-def check_transaction(owner: Site) -> None:
+def check_transaction(owner: CompileContext) -> None:
     """Refuse a transaction whose work could not be rolled back as one."""
     used = [database for database, transaction in owner.databases if transaction is owner]
     if foreign := sorted(name for name in used if isinstance(name, str)):
@@ -262,12 +263,12 @@ def check_transaction(owner: Site) -> None:
 
 
 @lru_cache(maxsize=1024)
-def survives_failure(site: Site) -> bool:
+def survives_failure(ctx: CompileContext) -> bool:
     """Say whether the transaction that a step joins might go on after the step fails, which takes a savepoint."""
-    if isinstance(site.node, Step) and site.node.retry_delays:
+    if isinstance(ctx.node, Step) and ctx.node.retry_delays:
         return True
-    for above in site.outward():
-        node, owns = above.node, above is site.transaction
+    for above in ctx.outward():
+        node, owns = above.node, above is ctx.transaction
         if node.handlers or (node.force_result and not owns):
             return True
         if isinstance(node, Sequence):

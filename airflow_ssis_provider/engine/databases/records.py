@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 
-from airflow_ssis_provider.engine.databases.session import Session
-from airflow_ssis_provider.engine.databases.tokens import Dialect
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.tokens import Dialect
 
 TABLE = "ssis_positions"
 

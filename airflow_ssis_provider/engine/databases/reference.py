@@ -7,15 +7,15 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
 
 if TYPE_CHECKING:
-    from airflow_ssis_provider.engine.databases.session import Session
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.host import Host
     from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.engine.site import Site
+    from airflow_ssis_provider.sql.session import Session
 
 _PAIR = re.compile(r"""([^=;]*)=\s*(?:"((?:[^"]|"")*)"|'((?:[^']|'')*)'|\{((?:[^}]|\}\})*)\}|([^;]*))""")
 _SERVER_KEYS = ("data source", "server", "address", "addr", "network address", "host")
@@ -51,23 +51,23 @@ class Database:
         parts: tuple[object, ...] = (self.conn_id, self.database, self.server, self.connection_string)
         return any(isinstance(part, Expr | Template) for part in parts)
 
-    def prepare(self, site: Site, *, join: bool = True) -> Callable[[Run], Session]:
+    def prepare(self, ctx: CompileContext, *, join: bool = True) -> Callable[[Run], Session]:
         """
-        Record that the site uses this database, and return a function that gives the session for each pass.
+        Record that the node uses this database, and return a function that gives the session for each pass.
 
         :param join: False for a step that only reads it, and so needs no part in a transaction on another
         """
         if not (self.conn_id and isinstance(self.conn_id, str | Expr | Template)):
-            raise site.refuse(f"conn_id must be the id of an Airflow connection, not {self.conn_id!r}")
-        join = join and not isinstance(site.node, Loop)  # an enumerator only reads
+            raise ctx.refuse(f"conn_id must be the id of an Airflow connection, not {self.conn_id!r}")
+        join = join and not isinstance(ctx.node, Loop)  # an enumerator only reads
         if join:
-            site.uses(self)
-        site.sends_sql(fixed=not self.changes)
-        current = site.settings(self)
+            ctx.uses(self)
+        ctx.sends_sql(fixed=not self.changes)
+        current = ctx.settings(self)
         if not self.changes and self.server is None and self.connection_string is None:
             target = (self.conn_id, self.database or None)
-            return lambda run: run.databases.open(target, site, join=join)
-        return lambda run: run.databases.open(current(run).target(run.host), site, join=join)
+            return lambda run: run.databases.open(target, ctx, join=join)
+        return lambda run: run.databases.open(current(run).target(run.host), ctx, join=join)
 
     def target(self, host: Host) -> tuple[str, str | None]:
         """Give the connection's id and the database on it, once the fields hold values."""

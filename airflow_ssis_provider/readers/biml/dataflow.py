@@ -17,7 +17,7 @@ from airflow_ssis_provider.readers.biml.flow_parts import Part, column_type, fla
 from airflow_ssis_provider.readers.biml.names import last_part
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis import flows
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import Element, tag
 
 _OUTPUTS = {"Output": OUTPUT, "Match": OUTPUT, "Default": OUTPUT, "NoMatch": NO_MATCH, "Error": ERROR}
@@ -40,7 +40,7 @@ _FUNCTIONS = {
 _JOINS = {"InnerJoin": "inner", "LeftOuterJoin": "left", "FullOuterJoin": "full"}
 
 
-def read_data_flow(task: Task) -> dataflow.DataFlow:
+def read_data_flow(task: TaskReader) -> dataflow.DataFlow:
     task.ignore(*flows.TUNING, "BlobTempStoragePath")
     elements = task.source.element.findall("{*}Transformations/*")
     flows.refuse_components([(each.get("Name", ""), tag(each)) for each in elements if tag(each) not in _READERS])

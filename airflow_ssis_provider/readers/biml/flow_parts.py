@@ -12,7 +12,7 @@ from airflow_ssis_provider.readers.biml.names import variable_name
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis import flows
 from airflow_ssis_provider.readers.ssis.objects import truth
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import Element, attributes, content, tag
 
 # These guide the compiler, or tune speed, memory and locking.
@@ -71,7 +71,7 @@ _DELIMITERS = {
 class Part:
     """An element. Like a Task, it remembers which of its attributes and children were asked for."""
 
-    def __init__(self, element: Element, task: Task) -> None:
+    def __init__(self, element: Element, task: TaskReader) -> None:
         self.element = element
         self.task = task
         self.name: str = element.get("Name", "")

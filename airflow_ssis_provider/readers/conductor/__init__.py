@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.conductor.builder import Builder, Reading
 from airflow_ssis_provider.readers.conductor.definition import Library, flatten, load, workflows_in
 from airflow_ssis_provider.readers.conductor.redact import redact, redacted_text
+from airflow_ssis_provider.readers.conductor.steps.workflow import PARAMETER, Json, State, variable_name
 from airflow_ssis_provider.readers.package import Options, Package, Parameter, Problems, choose_package
-from airflow_ssis_provider.steps.conductor.workflow import PARAMETER, Json, State, variable_name
 
 
 def read(path: Path, options: Options) -> Package:
@@ -63,6 +63,6 @@ def _choose(workflows: list[Json], options: Options) -> Json:
 
 def _output(run: Run) -> Any:
     try:
-        return State(run.root.site).output(run)
+        return State(run.root.ctx).output(run)
     except StepError:
         return None  # the run has failed for the same reason

@@ -14,6 +14,30 @@ from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.conductor.definition import Library, branches, flatten, references
 from airflow_ssis_provider.readers.conductor.loops import do_while, forked_task
 from airflow_ssis_provider.readers.conductor.redact import redacted_text
+from airflow_ssis_provider.readers.conductor.steps.control import (
+    BRANCH,
+    DEFAULT_BRANCH,
+    Enter,
+    Join,
+    Leave,
+    Noop,
+    Switch,
+)
+from airflow_ssis_provider.readers.conductor.steps.loops import DynamicFork
+from airflow_ssis_provider.readers.conductor.steps.paths import Path
+from airflow_ssis_provider.readers.conductor.steps.placeholders import paths_in
+from airflow_ssis_provider.readers.conductor.steps.task import ALL_INPUTS, Override, TaskInfo, Work, WorkflowTask
+from airflow_ssis_provider.readers.conductor.steps.workflow import (
+    CALL,
+    ENDED,
+    RESULT,
+    SETTINGS,
+    TASK,
+    VARIABLE,
+    Json,
+    Workflow,
+    variable_name,
+)
 from airflow_ssis_provider.readers.conductor.work import (
     SUPPLY,
     is_literal,
@@ -31,22 +55,6 @@ from airflow_ssis_provider.readers.package import (
     Unsupported,
     as_action,
     identifier,
-)
-from airflow_ssis_provider.steps.conductor.control import BRANCH, DEFAULT_BRANCH, Enter, Join, Leave, Noop, Switch
-from airflow_ssis_provider.steps.conductor.loops import DynamicFork
-from airflow_ssis_provider.steps.conductor.paths import Path
-from airflow_ssis_provider.steps.conductor.placeholders import paths_in
-from airflow_ssis_provider.steps.conductor.task import ALL_INPUTS, Override, Task, TaskInfo, Work
-from airflow_ssis_provider.steps.conductor.workflow import (
-    CALL,
-    ENDED,
-    RESULT,
-    SETTINGS,
-    TASK,
-    VARIABLE,
-    Json,
-    Workflow,
-    variable_name,
 )
 
 MAX_TASKS = 5_000
@@ -273,7 +281,7 @@ class Builder:
         names = (ALL_INPUTS, *_inputs(task)) if override else ()
         return Step(
             name="",
-            action=Task(info=info, work=work, start_delay=task.get("startDelay", 0)),
+            action=WorkflowTask(info=info, work=work, start_delay=task.get("startDelay", 0)),
             variables={variable_name(VARIABLE, name): object for name in names},
             force_result=Status.SUCCESS if info.optional else None,
             **step_settings(task),
@@ -294,7 +302,7 @@ class Builder:
         return Sequence(name="", variables={BRANCH: len(cases)}, children=tuple(children))
 
     def _fork(self, task: Json, info: TaskInfo, place: _Place) -> Node:
-        start, taken = Step(name="fork", action=Task(info=info, work=Noop())), {"fork"}
+        start, taken = Step(name="fork", action=WorkflowTask(info=info, work=Noop())), {"fork"}
         children: list[Node] = [start]
         for branch in filter(None, task["forkTasks"]):
             children += self._chain(branch, place.inside(info.ref), taken, after=start)

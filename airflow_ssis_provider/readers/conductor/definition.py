@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from airflow_ssis_provider.readers.conductor.steps.workflow import Json
 from airflow_ssis_provider.readers.package import MAX_NODES, UnreadableError, Unsupported, read_bytes
-from airflow_ssis_provider.steps.conductor.workflow import Json
 
 MAX_JSON_DEPTH = 100
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from airflow_ssis_provider.expressions import compile_javascript
 from airflow_ssis_provider.readers.conductor.definition import references
+from airflow_ssis_provider.readers.conductor.steps.loops import FORK_ITEM, WorkflowLoop
+from airflow_ssis_provider.readers.conductor.steps.scripts import VALUE_PARAM
+from airflow_ssis_provider.readers.conductor.steps.task import TaskInfo
+from airflow_ssis_provider.readers.conductor.steps.workflow import Json
 from airflow_ssis_provider.readers.conductor.work import SUPPLY, is_literal, mistakes
 from airflow_ssis_provider.readers.package import Unsupported
-from airflow_ssis_provider.steps.conductor.loops import FORK_ITEM, DoWhile
-from airflow_ssis_provider.steps.conductor.scripts import VALUE_PARAM
-from airflow_ssis_provider.steps.conductor.task import TaskInfo
-from airflow_ssis_provider.steps.conductor.workflow import Json
 
 _NOT_FORKED = ("DO_WHILE", "FORK_JOIN", "FORK_JOIN_DYNAMIC", "SWITCH", "DECISION", "SET_VARIABLE", "TERMINATE")
 # A forked task's inputs are only known while it runs, so placeholders stand for those that are checked before.
@@ -17,7 +17,7 @@ _CHECKED = {"INLINE": "expression", "JSON_JQ_TRANSFORM": "queryExpression", "LAM
 _CHECKED |= {"WAIT": "duration"}
 
 
-def do_while(task: Json, info: TaskInfo) -> DoWhile:
+def do_while(task: Json, info: TaskInfo) -> WorkflowLoop:
     inputs, condition = info.inputs, task.get("loopCondition", "").strip()
     by_name = task.get("evaluatorType") == VALUE_PARAM and condition in inputs
     sources = ("_items",) if condition else ("_items", "items")  # "items" is Orkes's, whose item is called "item"
@@ -33,7 +33,7 @@ def do_while(task: Json, info: TaskInfo) -> DoWhile:
     with mistakes("loopCondition"):
         if condition and not by_name:
             compile_javascript(condition)
-    return DoWhile(
+    return WorkflowLoop(
         info=info,
         condition=condition,
         by_name=by_name,

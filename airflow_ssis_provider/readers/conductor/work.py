@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from airflow_ssis_provider.engine.outcome import StepError
-from airflow_ssis_provider.exceptions import ExpressionError
+from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
+from airflow_ssis_provider.readers.conductor.steps.control import ENDINGS, Noop, SetVariable, Terminate
+from airflow_ssis_provider.readers.conductor.steps.request import Request
+from airflow_ssis_provider.readers.conductor.steps.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate
+from airflow_ssis_provider.readers.conductor.steps.task import Work
+from airflow_ssis_provider.readers.conductor.steps.transform import Transform, check_query
+from airflow_ssis_provider.readers.conductor.steps.wait import Wait, seconds_to_wait
+from airflow_ssis_provider.readers.conductor.steps.workflow import Json
 from airflow_ssis_provider.readers.package import Unsupported
-from airflow_ssis_provider.steps.conductor.control import ENDINGS, Noop, SetVariable, Terminate
-from airflow_ssis_provider.steps.conductor.request import Request
-from airflow_ssis_provider.steps.conductor.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate
-from airflow_ssis_provider.steps.conductor.task import Work
-from airflow_ssis_provider.steps.conductor.transform import Transform, check_query
-from airflow_ssis_provider.steps.conductor.wait import Wait, seconds_to_wait
-from airflow_ssis_provider.steps.conductor.workflow import Json
 
 MAX_RETRIES = 100_000
 PRODUCT_LIVE_JQ = "json-transform-jq"

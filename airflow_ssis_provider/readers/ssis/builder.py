@@ -1,7 +1,7 @@
 """
 Builds our model of a package, and finds every problem in it on the way.
 
-Each node is compiled on its own, under its container's site, so one fault never hides the next.
+Each node is compiled on its own, under its container's context, so one fault never hides the next.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any
 
 from airflow_ssis_provider.engine.compiler import compile_node
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import check_transaction
 from airflow_ssis_provider.engine.precedence import in_order
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, UnsupportedError
 from airflow_ssis_provider.expressions import variable_type
 from airflow_ssis_provider.model.nodes import (
@@ -51,7 +51,7 @@ from airflow_ssis_provider.readers.ssis.retain import retain_connections
 from airflow_ssis_provider.readers.ssis.settings import common_settings, differences, is_disabled
 from airflow_ssis_provider.readers.ssis.start import BODY, starting_with
 from airflow_ssis_provider.readers.ssis.table import open_to_tables, table_configuration
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.ssis.variables import Copy, Declarations, declarations, declare, sift
 from airflow_ssis_provider.readers.xml import redacted, redacted_text
 from airflow_ssis_provider.steps.loops.for_loop import ForLoop
@@ -70,18 +70,18 @@ class Where:
     """
     The surroundings of an executable.
 
-    :param site: that of its container
+    :param ctx: that of its container
     :param callers: the files of the packages that are running, outermost first
     """
 
     place: str
-    site: Site | None
+    ctx: CompileContext | None
     connections: Connections
     callers: tuple[str, ...]
     event: Event | None = None
 
-    def inner(self, step: str, site: Site, event: Event | None = None) -> Where:
-        return Where(self.place + step, site, self.connections, self.callers, event)
+    def inner(self, step: str, ctx: CompileContext, event: Event | None = None) -> Where:
+        return Where(self.place + step, ctx, self.connections, self.callers, event)
 
 
 @dataclass
@@ -113,7 +113,7 @@ class Builder:
         self.problems = Problems(options)
         self.warnings: dict[str, None] = {}
         self.needs: dict[str, dict[str, None]] = {"connections": {}, "paths": {}, "secrets": {}}
-        self.retained: dict[str, list[Site]] = {}  # the users of each connection that must stay open
+        self.retained: dict[str, list[CompileContext]] = {}  # the users of each connection that must stay open
         self.calls = False  # some child package is only known at run time
         self._quick = options.quick
         self._count = 0
@@ -122,7 +122,7 @@ class Builder:
         self,
         document: Document,
         name: str,
-        site: Site | None,
+        ctx: CompileContext | None,
         callers: tuple[str, ...],
         bind: Callable[[list[Any]], Extras] | None = None,
     ) -> Sequence:
@@ -132,11 +132,11 @@ class Builder:
         extras = bind(configured.inherited) if bind else Extras()
         extras.variables |= open_to_tables(document) if configured.tables else {}
         connections = Connections(document, self.options, self.needs)
-        known = set(site.scope.names()) if site else set()
+        known = set(ctx.scope.names()) if ctx else set()
         own = [each for each in document.parameters if each.name.startswith("$Package") or each.name not in known]
         variables = {each.name: declare(each) for each in own} | connections.variables() | extras.variables
         self.needs["secrets"] |= {each.value: None for each in variables.values() if each.sensitive}
-        where = Where(place, site, connections, (*callers, document.file_name))
+        where = Where(place, ctx, connections, (*callers, document.file_name))
         root = _as_sequence(self._node(document.root, name, where, variables))
         first = [*self._configuring(document, configured, root, where), *extras.first]
         for warning in (*document.warnings, *differences(document.root)):
@@ -162,7 +162,7 @@ class Builder:
                 else:
                     raise left.unsupported[part]
                 step = Step(name="configure", label=part.name, action=action, quiet=True)
-                compile_node(step, Site(replace(root, children=()), where.site))
+                compile_node(step, CompileContext(replace(root, children=()), where.ctx))
                 yield step
 
     def _node(self, source: Executable, name: str, where: Where, more: Declarations | None = None) -> Node:
@@ -174,20 +174,20 @@ class Builder:
             self._pass_over(source, where.place)
             return Step(**base, action=Missing("it is disabled"), disabled=True)
         base["variables"] = declarations(source) | (more or {})
-        if self._quick and given is None and (step := _plain_step(Task(source, where.connections), base)):
+        if self._quick and given is None and (step := _plain_step(TaskReader(source, where.connections), base)):
             return step
-        task = Task(source, where.connections)
-        plain, faulty = sift(Sequence(**base), where.site, where.event)
+        task = TaskReader(source, where.connections)
+        plain, faulty = sift(Sequence(**base), where.ctx, where.event)
         base["variables"] = plain.variables
-        if faulty and where.site:
+        if faulty and where.ctx:
             self._quick = False  # a reader of one of these could find an outer variable of the same name
-        site = self._site(plain, faulty, where)
+        ctx = self._ctx(plain, faulty, where)
         if source.kind == Kind.PACKAGE:
-            where.connections.scope = site.scope
+            where.connections.scope = ctx.scope
         node: Node = Step(**base, action=Missing(f"{where.place} needs an override"))
         with self._reporting(source, where.place, settled=given is not None):
             settings = common_settings(task)
-            site.settings(replace(plain, **settings))
+            ctx.settings(replace(plain, **settings))
             base |= settings
         if given is not None:
             self._pass_over(source, where.place, handlers=False)
@@ -195,17 +195,19 @@ class Builder:
                 replacement = (
                     replace(given, **base) if isinstance(given, Step) else Step(**base, action=as_action(given))
                 )
-                node, site = replacement, self._checked(replacement, faulty, where)
+                node, ctx = replacement, self._checked(replacement, faulty, where)
         elif source.kind in _CONTAINERS:
-            node, site = self._container(task, base, faulty, where)
+            node, ctx = self._container(task, base, faulty, where)
         else:
             with self._reporting(source, where.place):
-                node, site = self._task(task, base, faulty, where)
-        self._note_retained(task, site)
-        handlers = self._handlers(source, where, site)
+                node, ctx = self._task(task, base, faulty, where)
+        self._note_retained(task, ctx)
+        handlers = self._handlers(source, where, ctx)
         return replace(node, handlers=handlers) if handlers else node
 
-    def _task(self, task: Task, base: dict[str, Any], faulty: Declarations, where: Where) -> tuple[Node, Site]:
+    def _task(
+        self, task: TaskReader, base: dict[str, Any], faulty: Declarations, where: Where
+    ) -> tuple[Node, CompileContext]:
         if task.source.fault:
             raise task.source.fault
         if task.source.children:
@@ -218,30 +220,32 @@ class Builder:
         step = Step(**base, action=action, timeout=task.timeout)
         return step, self._checked(step, faulty, where)
 
-    def _container(self, task: Task, base: dict[str, Any], faulty: Declarations, where: Where) -> tuple[Node, Site]:
+    def _container(
+        self, task: TaskReader, base: dict[str, Any], faulty: Declarations, where: Where
+    ) -> tuple[Node, CompileContext]:
         source = task.source
         # A child package starts afresh on each call; any other container keeps its variables.
         node = Sequence(**base, keeps_variables=source.kind != Kind.PACKAGE)
-        site = self._site(node, faulty, where)
+        ctx = self._ctx(node, faulty, where)
         with self._reporting(source, where.place):
             if source.fault:
                 raise source.fault
             shell = replace(node, max_error_count=task.setting("MaximumErrorCount", 1))
             if source.kind in (Kind.FOR_LOOP, Kind.FOREACH_LOOP):
-                shell = self._loop(task, shell, where.inner(".ForEachEnumerator", site))
+                shell = self._loop(task, shell, where.inner(".ForEachEnumerator", ctx))
             task.finish()
-            node, site = shell, self._checked(shell, faulty, where)
+            node, ctx = shell, self._checked(shell, faulty, where)
         taken = {*_EVENTS, BODY}
         names = {child.name: identifier(child.name, taken) for child in source.children}
-        built = [self._node(c, names[c.name], where.inner(f"\\{c.name}", site)) for c in source.children]
+        built = [self._node(c, names[c.name], where.inner(f"\\{c.name}", ctx)) for c in source.children]
         with self._reporting(source, where.place):
-            joined = [_constrained(*pair, names, site) for pair in zip(built, source.children, strict=True)]
-            built = in_order(joined, site.title)
-            if site.transaction is site:
-                check_transaction(site)
-        return replace(node, children=tuple(built)), site
+            joined = [_constrained(*pair, names, ctx) for pair in zip(built, source.children, strict=True)]
+            built = in_order(joined, ctx.title)
+            if ctx.transaction is ctx:
+                check_transaction(ctx)
+        return replace(node, children=tuple(built)), ctx
 
-    def _loop(self, task: Task, shell: Sequence, where: Where) -> Loop:
+    def _loop(self, task: TaskReader, shell: Sequence, where: Where) -> Loop:
         source = task.source
         if source.kind == Kind.FOR_LOOP:
             init, assign = (tasks.assignment(task.text(f"{part}Expression")).strip() for part in ("Init", "Assign"))
@@ -260,75 +264,82 @@ class Builder:
 
     def _is_computed(self, name: str, where: Where) -> bool:
         """SSIS lets a loop set a variable that an expression computes, to no effect."""
-        variable = where.site and where.site.scope.lookup(name)
+        variable = where.ctx and where.ctx.scope.lookup(name)
         if computed := bool(variable and variable.declaration.expression and not name.startswith("$")):
             self.warnings[f"{where.place}: its mapping to {name} has no effect, as an expression computes that"] = None
         return computed
 
-    def _enumerator(self, loop: Task, where: Where) -> Any:
+    def _enumerator(self, loop: TaskReader, where: Where) -> Any:
         source = loop.source.enumerator
         if source is None:
             raise Unsupported("Not configured", "the loop has no enumerator")
         if source.fault:
             raise source.fault
-        task = Task(source, where.connections)
+        task = TaskReader(source, where.connections)
         task.ignore("CreationName")
         found = enumerators.enumerator(task)
         task.finish()
-        found.prepare(where.site)
+        found.prepare(where.ctx)
         loop.retained += task.retained
         return found
 
-    def _call(self, task: Task, shell: Sequence, faulty: Declarations, where: Where) -> tuple[Node, Site]:
+    def _call(
+        self, task: TaskReader, shell: Sequence, faulty: Declarations, where: Where
+    ) -> tuple[Node, CompileContext]:
         """An Execute Package task is a sequence that holds its bindings and the child."""
         target, find = children.target(task)
         task.finish()
-        site = self._checked(shell, faulty, where)
+        ctx = self._checked(shell, faulty, where)
         if not isinstance(target, Expr):
             document = children.opened(find, target)
             if document.file_name not in where.callers:
-                return self._inline(task, shell, document, where.site, where.callers), site
+                return self._inline(task, shell, document, where.ctx, where.callers), ctx
         self.calls = True
         options = replace(self.options, quick=False)
 
         def load(location: str) -> Sequence:
             late = Builder(options)
             inner = late._inline(
-                task, Sequence(name="child", quiet=True), children.opened(find, location), site, where.callers
+                task, Sequence(name="child", quiet=True), children.opened(find, location), ctx, where.callers
             )
             if problems := late.problems.finish(complete=False):
                 raise UnsupportedError(f"the child package {location} cannot run: {'; '.join(map(str, problems))}")
             return inner
 
         call = Call(name="call", label=shell.label, target=target, load=load, quiet=True)
-        compile_node(call, site)
-        return replace(shell, children=(call,)), site
+        compile_node(call, ctx)
+        return replace(shell, children=(call,)), ctx
 
     def _inline(
-        self, task: Task, shell: Sequence, document: Document, parent: Site | None, callers: tuple[str, ...]
+        self,
+        task: TaskReader,
+        shell: Sequence,
+        document: Document,
+        parent: CompileContext | None,
+        callers: tuple[str, ...],
     ) -> Sequence:
-        site = Site(shell, parent)
-        bindings = children.Bindings(task.source, document, site.scope)
+        ctx = CompileContext(shell, parent)
+        bindings = children.Bindings(task.source, document, ctx.scope)
 
         def bind(inherited: list[Any]) -> Extras:
             variables, copies = bindings.resolve(inherited)
-            site.scope.declared.update(bindings.variables)
+            ctx.scope.declared.update(bindings.variables)
             first = [Step(name="inherit", label="Parent variables", action=Copy(copies), quiet=True)] if copies else []
             return Extras(variables, first)
 
-        child = self.package(document, identifier(document.root.name, {*_EVENTS, BODY}), site, callers, bind)
+        child = self.package(document, identifier(document.root.name, {*_EVENTS, BODY}), ctx, callers, bind)
         copy = Step(name="bind", label="Bindings", action=Copy(tuple(bindings.copies)), quiet=True)
         holder = replace(shell, variables={**shell.variables, **bindings.variables}, children=(child,))
         return starting_with([copy] if bindings.copies else [], holder)
 
-    def _handlers(self, source: Executable, where: Where, site: Site) -> dict[Event, Sequence]:
+    def _handlers(self, source: Executable, where: Where, ctx: CompileContext) -> dict[Event, Sequence]:
         found = {}
         for handler in source.handlers:
             step = f".EventHandlers[{handler.name}]"
             place, event = where.place + step, _EVENTS.get(handler.name)
             idle = source.flag("DisableEventHandlers") or is_disabled(handler)
             if not idle and event and (handler.children or _stops_propagation(handler)):
-                found[event] = _as_sequence(self._node(handler, event.value, where.inner(step, site, event)))
+                found[event] = _as_sequence(self._node(handler, event.value, where.inner(step, ctx, event)))
                 continue
             self._pass_over(handler, place)
             if self.problems.override(place) is not None:
@@ -364,30 +375,30 @@ class Builder:
                 self.problems.add(Problem(place, *_explained(error), place, notes(source, extra)))
 
     @staticmethod
-    def _site(node: Node, faulty: Declarations, where: Where) -> Site:
-        site = Site(node, where.site, where.event)
-        site.scope.declared.update(faulty)  # whatever reads one of these gets its error
-        return site
+    def _ctx(node: Node, faulty: Declarations, where: Where) -> CompileContext:
+        ctx = CompileContext(node, where.ctx, where.event)
+        ctx.scope.declared.update(faulty)  # whatever reads one of these gets its error
+        return ctx
 
-    def _checked(self, node: Node, faulty: Declarations, where: Where) -> Site:
-        site = compile_node(node, where.site, where.event).site
-        site.scope.declared.update(faulty)
-        return site
+    def _checked(self, node: Node, faulty: Declarations, where: Where) -> CompileContext:
+        ctx = compile_node(node, where.ctx, where.event).ctx
+        ctx.scope.declared.update(faulty)
+        return ctx
 
-    def _note_retained(self, task: Task, site: Site) -> None:
+    def _note_retained(self, task: TaskReader, ctx: CompileContext) -> None:
         for manager in task.retained:
-            self.retained.setdefault(manager.id or manager.name, []).append(site)
+            self.retained.setdefault(manager.id or manager.name, []).append(ctx)
 
     def _check_limits(self, where: Where) -> None:
         self._count += 1
         if self._count > MAX_EXECUTABLES:
             raise UnreadableError(f"with its child packages it has more than the limit of {MAX_EXECUTABLES:,} tasks")
-        if where.site and sum(1 for _ in where.site.outward()) > MAX_DEPTH:
+        if where.ctx and sum(1 for _ in where.ctx.outward()) > MAX_DEPTH:
             raise UnreadableError(f"its containers and child packages nest deeper than the limit of {MAX_DEPTH}")
 
 
-def _plain_step(task: Task, base: dict[str, Any]) -> Step | None:
-    """Build a task that needs no site of its own, without compiling it."""
+def _plain_step(task: TaskReader, base: dict[str, Any]) -> Step | None:
+    """Build a task that needs no context of its own, without compiling it."""
     source = task.source
     holds = source.children or source.variables or source.handlers
     if source.kind in (*_CONTAINERS, Kind.EXECUTE_PACKAGE) or holds or source.fault:
@@ -402,7 +413,7 @@ def _plain_step(task: Task, base: dict[str, Any]) -> Step | None:
     return None if task.retained or computed_name else Step(**base, **settings, action=action, timeout=task.timeout)
 
 
-def _constrained(node: Node, source: Executable, names: dict[str, str], site: Site) -> Node:
+def _constrained(node: Node, source: Executable, names: dict[str, str], ctx: CompileContext) -> Node:
     links = source.links
     if not links:
         return node
@@ -410,7 +421,7 @@ def _constrained(node: Node, source: Executable, names: dict[str, str], site: Si
         raise Unsupported("Invalid constraint", f"the constraints on {source.name!r} mix AND with OR")
     for link in links:
         if link.expression is not None:
-            site.condition(link.expression, f"the constraint from {link.source!r} to {source.name!r}")
+            ctx.condition(link.expression, f"the constraint from {link.source!r} to {source.name!r}")
     constraints = tuple(Constraint(names[link.source], link.on, link.expression, link.either) for link in links)
     return replace(node, constraints=constraints, join="all" if links[0].logical_and or len(links) < 2 else "any")
 

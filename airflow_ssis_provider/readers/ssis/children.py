@@ -8,13 +8,13 @@ from typing import Any
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
 from airflow_ssis_provider.readers.ssis.objects import Document, Executable, Part, Variable
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.ssis.variables import Declarations
 
 Finder = Callable[[str], Document]
 
 
-def target(task: Task) -> tuple[Any, Finder]:
+def target(task: TaskReader) -> tuple[Any, Finder]:
     """Return the child's name or path, which may be an ``Expr``, and the function that opens it."""
     task.ignore("ExecuteOutOfProcess", "PackageID", "VersionID", "PackageNameFromProjectReference")
     project, paths = task.connections.project, task.paths

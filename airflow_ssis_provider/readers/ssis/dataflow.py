@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from airflow_ssis_provider.model.nodes import Preparable
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import tag
 
 
-def data_flow(task: Task) -> Preparable:
+def data_flow(task: TaskReader) -> Preparable:
     """
     Read the pipeline in ``task.source.element``: a ``DTS:Executable``, or Biml's ``Dataflow``.
 

@@ -10,7 +10,7 @@ from airflow_ssis_provider.expressions import variable_type
 from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 _NAME_FORMS = {"0": "path", "1": "name", "2": "stem"}
 _ADO_MODES = {"EnumerateRowsInFirstTable": "first_table", "EnumerateAllRows": "all_rows", "EnumerateTables": "tables"}
@@ -29,7 +29,7 @@ _ROWSETS = {
 _URN_STEP = re.compile(r"(\w+)\[([^\]]*)\]")
 
 
-def enumerator(task: Task) -> Preparable:
+def enumerator(task: TaskReader) -> Preparable:
     kind = task.source.kind
     read = _READERS.get(kind.removesuffix(" enumerator").lower())
     if read is None:
@@ -37,7 +37,7 @@ def enumerator(task: Task) -> Preparable:
     return read(task)
 
 
-def _file(task: Task) -> Preparable:
+def _file(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.file import FileEnumerator
 
     return FileEnumerator(
@@ -50,14 +50,14 @@ def _file(task: Task) -> Preparable:
     )
 
 
-def _ado(task: Task) -> Preparable:
+def _ado(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 
     mode = task.choice("Type", _ADO_MODES, "EnumerateRowsInFirstTable")
     return ADOEnumerator(source=task.text("DataObjectVariable"), mode=mode)
 
 
-def _item(task: Task) -> Preparable:
+def _item(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.item import ItemEnumerator
 
     rows = task.source.tables.get("items", ())
@@ -69,13 +69,13 @@ def _typed(kind: str, text: str) -> Any:
     return found.coerce(text) if text else found.default
 
 
-def _variable(task: Task) -> Preparable:
+def _variable(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.variable import VariableEnumerator
 
     return VariableEnumerator(task.text("VariableName"))
 
 
-def _node_list(task: Task) -> Preparable:
+def _node_list(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.node_list import NodeListEnumerator
 
     item_type = task.choice("EnumerationType", _NODE_TYPES | {"ElementCollection": "elements"}, "Navigator")
@@ -91,7 +91,7 @@ def _node_list(task: Task) -> Preparable:
     return NodeListEnumerator(item_type=item_type, paths=task.paths, **settings)
 
 
-def _schema_rowset(task: Task) -> Preparable:
+def _schema_rowset(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.schema import SchemaRowsetEnumerator
 
     schema = task.text("Schema")
@@ -100,7 +100,7 @@ def _schema_rowset(task: Task) -> Preparable:
     return SchemaRowsetEnumerator(**task.database(task.text("Connection")), schema=name, restrictions=restrictions)
 
 
-def _smo(task: Task) -> Preparable:
+def _smo(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.smo import SMOEnumerator
 
     urn = task.setting("EnumURN")
@@ -124,7 +124,7 @@ def _snake(name: str) -> str:
     return re.sub(r"(?<=[a-z]) ?(?=[A-Z])", "_", name).lower()
 
 
-_READERS: dict[str, Callable[[Task], Preparable]] = {
+_READERS: dict[str, Callable[[TaskReader], Preparable]] = {
     "ado": _ado,
     "file": _file,
     "fromvar": _variable,

@@ -15,7 +15,7 @@ from airflow_ssis_provider.expressions.types import KINDS, PARAMETERS, encoding
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.objects import Manager, truth
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 # The task's own settings, which are all about buffers and threads.
 TUNING = (
@@ -126,11 +126,11 @@ def column_type(kind: str, length: int, precision: int, scale: int, code_page: i
     return DataType(kind, **{name: given[name] for name in PARAMETERS.get(kind, ())})
 
 
-def sql_settings(task: Task, reference: str) -> dict[str, Any]:
+def sql_settings(task: TaskReader, reference: str) -> dict[str, Any]:
     return {**task.database(reference), "translate": task.options.translate}
 
 
-def _manager_value(task: Task, manager: Manager, name: str, default: int) -> Any:
+def _manager_value(task: TaskReader, manager: Manager, name: str, default: int) -> Any:
     """Return a flag or a number, or the ``Expr`` that gives it."""
     given = task.manager_setting(manager, name, str(default))
     if isinstance(given, Expr):
@@ -150,7 +150,7 @@ def _qualifier(text: str) -> str:
     return "" if re.fullmatch(r"<.+>|none", text := unescaped(text), re.IGNORECASE) else text
 
 
-def flat_file_manager(task: Task, reference: str) -> Manager:
+def flat_file_manager(task: TaskReader, reference: str) -> Manager:
     manager = task.manager(reference)
     if manager.kind != "FLATFILE":
         raise Unsupported(f"{manager.kind} connection", f"{manager.name!r} is not a connection to one flat file")
@@ -160,7 +160,7 @@ def flat_file_manager(task: Task, reference: str) -> Manager:
     return manager
 
 
-def flat_file(task: Task, reference: str, fields: Sequence[Field], *, reading: bool) -> dict[str, Any]:
+def flat_file(task: TaskReader, reference: str, fields: Sequence[Field], *, reading: bool) -> dict[str, Any]:
     """Give the settings of a flat-file component. Its locale is None if the file states none."""
     manager = task.manager(reference)
     qualifier = task.manager_setting(manager, "TextQualifier")
@@ -202,7 +202,7 @@ def _layout(fields: Sequence[Field]) -> dict[str, Any]:
     return settings | {"delimiter": inner[0].delimiter if inner else "", "unqualified": unqualified}
 
 
-def workbook(task: Task, reference: str, table: Any = None, sql: Any = None) -> dict[str, Any]:
+def workbook(task: TaskReader, reference: str, table: Any = None, sql: Any = None) -> dict[str, Any]:
     """Give the settings of an Excel source."""
     manager = task.manager(reference)
     if manager.kind != "EXCEL":

@@ -5,27 +5,27 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TypeVar
 
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, child_path
 from airflow_ssis_provider.readers.ssis.start import BODY
 
 N = TypeVar("N", bound=Node)
 
 
-def retain_connections(root: Sequence, users: dict[str, list[Site]]) -> Sequence:
+def retain_connections(root: Sequence, users: dict[str, list[CompileContext]]) -> Sequence:
     """Mark the smallest container that holds all the users of each connection."""
-    paths = {path for sites in users.values() if (path := _holder(sites)) is not None}
+    paths = {path for contexts in users.values() if (path := _holder(contexts)) is not None}
     return _marked(root, "", paths) if paths else root
 
 
-def _holder(users: list[Site]) -> str | None:
-    lines = [list(site.outward()) for site in users]
-    if len(users) == 1 and not any(isinstance(site.node, Loop) or site.event for site in lines[0]):
+def _holder(users: list[CompileContext]) -> str | None:
+    lines = [list(ctx.outward()) for ctx in users]
+    if len(users) == 1 and not any(isinstance(ctx.node, Loop) or ctx.event for ctx in lines[0]):
         return None
-    shared = set.intersection(*({site.path for site in line} for line in lines))
+    shared = set.intersection(*({ctx.path for ctx in line} for line in lines))
     # A handler runs many times, each within the work of the node that it belongs to.
     outside = next((lines[0][place + 1 :] for place in range(len(lines[0]))[::-1] if lines[0][place].event), lines[0])
-    return next(site.path for site in outside if site.path in shared and isinstance(site.node, Sequence))
+    return next(ctx.path for ctx in outside if ctx.path in shared and isinstance(ctx.node, Sequence))
 
 
 def _marked(node: N, path: str, paths: set[str]) -> N:

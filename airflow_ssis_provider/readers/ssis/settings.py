@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_ssis_provider.model.nodes import Status, Transaction
 from airflow_ssis_provider.readers.ssis.objects import Executable
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 _RESULTS = {"-1": None, "0": Status.SUCCESS, "1": Status.FAILURE, "2": Status.COMPLETION}
 _TRANSACTIONS = {"0": Transaction.NONE, "1": Transaction.JOIN, "2": Transaction.WHOLE}
@@ -25,7 +25,7 @@ PASSED_OVER = """
 """.split()  # noqa: SIM905
 
 
-def common_settings(task: Task) -> dict[str, Any]:
+def common_settings(task: TaskReader) -> dict[str, Any]:
     task.ignore(*PASSED_OVER)
     return {
         "disabled": task.setting("Disable", False),

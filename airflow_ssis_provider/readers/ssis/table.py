@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.model.variables import PackageVariable
@@ -36,8 +36,8 @@ class TableConfiguration:
     rows: Preparable
     document: Document
 
-    def prepare(self, site: Site) -> Callable[[Run], Any]:
-        fetch = self.rows.prepare(site)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        fetch = self.rows.prepare(ctx)
 
         def apply(run: Run) -> None:
             for path, value in fetch(run):
@@ -47,7 +47,7 @@ class TableConfiguration:
                     log.warning("A configuration is not applied: %s", error)
                     continue
                 if variable:
-                    site.writer(variable)(run.values, value)
+                    ctx.writer(variable)(run.values, value)
 
         return apply
 

@@ -17,7 +17,7 @@ _COSMETIC = {"Name", "Description", "DelayValidation", "LoggingMode", "Operation
 _SOURCE_TYPES = ("DirectInput", "FileConnection", "Variable")
 
 
-class Task:
+class TaskReader:
     """
     Hands out an executable's settings, and remembers which were asked for, so that no other passes unnoticed.
 

@@ -13,7 +13,7 @@ from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.connections import ABSENT
 from airflow_ssis_provider.readers.ssis.dataflow import data_flow
 from airflow_ssis_provider.readers.ssis.objects import Kind, Manager
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.steps.expression import Assign
 from airflow_ssis_provider.steps.paths import is_windows
 
@@ -27,7 +27,7 @@ _DBDATE = "133"  # OLE DB's type for a date with no time
 _WINDOWS_PROGRAM = re.compile(r"\.(?:exe|bat|cmd|com|ps1|vbs)\b|^(?:cmd|powershell|cscript|wscript)$", re.IGNORECASE)
 
 
-def action(task: Task) -> Preparable:
+def action(task: TaskReader) -> Preparable:
     kind = task.source.kind
     if kind not in _READERS:
         raise Unsupported(kind, f"a task of the type {kind} cannot run here")
@@ -43,15 +43,15 @@ def column(name: str) -> int | str:
     return int(name) if re.fullmatch(r"\s*-?[0-9]{1,9}\s*", name) else name
 
 
-def _expression(task: Task) -> Preparable:
+def _expression(task: TaskReader) -> Preparable:
     return Assign(expression=assignment(task.text("Expression")))
 
 
-def _script(task: Task) -> Preparable:
+def _script(task: TaskReader) -> Preparable:
     raise Unsupported(Kind.SCRIPT, "a script needs .NET, so it cannot run here")
 
 
-def _sql(task: Task) -> Preparable:
+def _sql(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 
     task.ignore("BypassPrepare", "TypeConversionMode", "CodePage")
@@ -74,7 +74,7 @@ def _sql(task: Task) -> Preparable:
     )
 
 
-def _parameters(task: Task, manager: Manager) -> dict[str, Any]:
+def _parameters(task: TaskReader, manager: Manager) -> dict[str, Any]:
     """SqlClient binds by name. Every other provider binds to ``?``: by number, or else in the order listed."""
     rows = list(task.source.tables.get("parameters", ()))
     numbered = all(isinstance(column(row[0]), int) for row in rows)
@@ -100,7 +100,7 @@ def _parameters(task: Task, manager: Manager) -> dict[str, Any]:
     return found | {"parameters": inputs if named else list(inputs.values())}
 
 
-def _file_system(task: Task) -> Preparable:
+def _file_system(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.file_system import FileSystem
 
     operation = task.text("Operation") or "CopyFile"
@@ -118,13 +118,13 @@ def _file_system(task: Task) -> Preparable:
     )
 
 
-def _location(task: Task, end: str) -> Any:
+def _location(task: TaskReader, end: str) -> Any:
     reference = task.text(end)
     variable = task.flag(f"Is{end}PathVariable")
     return task.connections.path(Expr(f"@[{reference}]")) if variable else task.file(reference)
 
 
-def _mail(task: Task) -> Preparable:
+def _mail(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.mail import SendMail
 
     conn_id: Any = task.connections.conn_id(task.manager(task.text("SmtpConnection")))
@@ -142,7 +142,7 @@ def _mail(task: Task) -> Preparable:
     )
 
 
-def _process(task: Task) -> Preparable:
+def _process(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.process import ExecuteProcess
 
     saved = task.text("Executable").strip().strip('"')
@@ -168,7 +168,7 @@ def _process(task: Task) -> Preparable:
     )
 
 
-_READERS: dict[str, Callable[[Task], Preparable]] = {
+_READERS: dict[str, Callable[[TaskReader], Preparable]] = {
     Kind.DATA_FLOW: data_flow,
     Kind.EXECUTE_PROCESS: _process,
     Kind.EXECUTE_SQL: _sql,

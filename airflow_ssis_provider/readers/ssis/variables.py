@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.model.nodes import Event, Node
 from airflow_ssis_provider.model.variables import PackageVariable
@@ -36,8 +36,8 @@ class Copy:
 
     pairs: tuple[tuple[str, str], ...]
 
-    def prepare(self, site: Site) -> Callable[[Run], Any]:
-        moves = [(site.writer(target), site.reader(source)) for target, source in self.pairs]
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        moves = [(ctx.writer(target), ctx.reader(source)) for target, source in self.pairs]
 
         def copy(run: Run) -> None:
             for write, read in moves:
@@ -76,7 +76,7 @@ def declarations(source: Executable) -> Declarations:
     return {f"System::{name}": value for name, value in system.items()} | own
 
 
-def sift(node: Node, parent: Site | None, event: Event | None) -> tuple[Node, Declarations]:
+def sift(node: Node, parent: CompileContext | None, event: Event | None) -> tuple[Node, Declarations]:
     """
     Take the variables that cannot be declared out of a node, and return them too.
 
@@ -91,7 +91,7 @@ def sift(node: Node, parent: Site | None, event: Event | None) -> tuple[Node, De
     }
     if not doubtful:
         return node, {}
-    scope = Site(replace(node, variables={}), parent, event).scope
+    scope = CompileContext(replace(node, variables={}), parent, event).scope
     scope.declared.update(node.variables)
     faulty = {}
     for name, declaration in doubtful.items():

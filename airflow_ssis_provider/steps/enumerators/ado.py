@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.driver import brief
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
@@ -44,14 +44,14 @@ class ADOEnumerator:
     translate: bool = False
     search_path: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
-    def prepare(self, site: Site) -> Callable[[Run], Iterable[Any]]:
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Iterable[Any]]:
         if sum(given is not None for given in (self.source, self.rows, self.sql)) != 1:
-            raise site.refuse("give its rows in one way: source=, or conn_id= with sql=")
+            raise ctx.refuse("give its rows in one way: source=, or conn_id= with sql=")
         if (self.sql is None) != (self.conn_id is None) or (self.parameters and self.sql is None):
-            raise site.refuse("a query needs both conn_id= and sql=")
+            raise ctx.refuse("a query needs both conn_id= and sql=")
         if not isinstance(self.mode, Expr | Template) and self.mode not in _MODES:
-            raise site.refuse(_bad_mode(self.mode))
-        read, mode = self._reader(site), site.setting(self.mode, "mode", str)
+            raise ctx.refuse(_bad_mode(self.mode))
+        read, mode = self._reader(ctx), ctx.setting(self.mode, "mode", str)
 
         def items(run: Run) -> Iterable[Any]:
             tables = self._tables(read(run), way := mode(run))
@@ -64,16 +64,16 @@ class ADOEnumerator:
         sql = getattr(self.sql, "value", getattr(self.sql, "text", self.sql))
         return str(self.source or ("rows" if sql is None else brief(sql)))
 
-    def _reader(self, site: Site) -> Callable[[Run], Any]:
+    def _reader(self, ctx: CompileContext) -> Callable[[Run], Any]:
         if self.source is not None:
-            if not isinstance(self.source, str) or site.variable(self.source).type.name != "Object":
-                raise site.refuse(f"source must name an Object variable, which {self.source!r} is not")
-            read = site.reader(self.source)
+            if not isinstance(self.source, str) or ctx.variable(self.source).type.name != "Object":
+                raise ctx.refuse(f"source must name an Object variable, which {self.source!r} is not")
+            read = ctx.reader(self.source)
             return lambda run: read(run.values)
         if self.conn_id is None:
-            return site.setting(self.rows, "rows")
+            return ctx.setting(self.rows, "rows")
         shared = ("database", "sql", "parameters", "translate", "search_path")
-        command = Command(ExecuteSQL(conn_id=self.conn_id, **{name: getattr(self, name) for name in shared}), site)
+        command = Command(ExecuteSQL(conn_id=self.conn_id, **{name: getattr(self, name) for name in shared}), ctx)
         return lambda run: command.start(run, None).execute(SqlResult.result_set)
 
     def _tables(self, value: Any, mode: str) -> Sequence[Any]:

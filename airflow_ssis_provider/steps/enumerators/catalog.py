@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow_ssis_provider.engine.databases import Dialect, Rows, Session
 from airflow_ssis_provider.engine.databases.records import TABLE as OWN_TABLE
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.tokens import Dialect
 
 Entry = dict[str, Any]
 

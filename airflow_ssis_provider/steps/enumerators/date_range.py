@@ -10,8 +10,8 @@ from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from typing import Any, ClassVar
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.options import (
     check_now,
@@ -51,12 +51,12 @@ class DateRangeEnumerator:
 
     columns: ClassVar[tuple[str, ...]] = ("start", "end")
 
-    def prepare(self, site: Site) -> Callable[[Run], Recordset]:
-        check_now(site, moment, self.start, "start")
-        check_now(site, moment, self.end, "end")
-        check_now(site, _units, self.step)
-        check_now(site, _require_order, self.start, self.end, self.include_end)
-        current = site.settings(self)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Recordset]:
+        check_now(ctx, moment, self.start, "start")
+        check_now(ctx, moment, self.end, "end")
+        check_now(ctx, _units, self.step)
+        check_now(ctx, _require_order, self.start, self.end, self.include_end)
+        current = ctx.settings(self)
         return lambda run: run.interrupts.call(current(run)._periods)
 
     def __str__(self) -> str:

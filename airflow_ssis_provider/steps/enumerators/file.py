@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.options import (
     check_now,
@@ -55,13 +55,13 @@ class FileEnumerator:
     paths: PathMap | None = None
     conn_id: str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], list[str]]:
-        check_paths(site, self.paths)
-        check_now(site, _wildcard, self.pattern, self.short_names)
-        check_now(site, _regex, self.regex)
-        check_now(site, _name_form, self.name_form)
-        check_now(site, _order, self.order)
-        current = site.settings(self)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], list[str]]:
+        check_paths(ctx, self.paths)
+        check_now(ctx, _wildcard, self.pattern, self.short_names)
+        check_now(ctx, _regex, self.regex)
+        check_now(ctx, _name_form, self.name_form)
+        check_now(ctx, _order, self.order)
+        current = ctx.settings(self)
         return lambda run: run.interrupts.call(current(run)._files, run)
 
     def __str__(self) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import MAX_ROWS, Recordset
 from airflow_ssis_provider.model.settings import Template
 from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
@@ -32,14 +32,14 @@ class ItemEnumerator:
     _: KW_ONLY
     columns: Sequence[str] = ()
 
-    def prepare(self, site: Site) -> Callable[[Run], Iterable[Any]]:
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Iterable[Any]]:
         if not isinstance(self.columns, list | tuple) or not all(isinstance(name, str) for name in self.columns):
-            raise site.refuse(f"columns must be a list of names, written out, not {self.columns!r}")
+            raise ctx.refuse(f"columns must be a list of names, written out, not {self.columns!r}")
         if isinstance(self.items, Iterator):
-            raise site.refuse("items can be read only once; make a list of them")
+            raise ctx.refuse("items can be read only once; make a list of them")
         if not isinstance(self.items, range):
-            check_now(site, self._rows, self.items)
-        current = site.setting(self.items, "items")
+            check_now(ctx, self._rows, self.items)
+        current = ctx.setting(self.items, "items")
 
         def items(run: Run) -> Iterable[Any]:
             rows = self._rows(current(run))

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeGuard
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.loops.foreach import Unaligned
 from airflow_ssis_provider.steps.options import (
@@ -75,24 +75,24 @@ class NodeListEnumerator:
     paths: PathMap | None = None
     conn_id: str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], Iterable[Any]]:
-        check_paths(site, self.paths)
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Iterable[Any]]:
+        check_paths(ctx, self.paths)
         for name, others in _SOURCES.items():
-            only_one(site, self, name, *others, required=name != "inner_xpath")
+            only_one(ctx, self, name, *others, required=name != "inner_xpath")
         for xpath in (self.xpath, *(self.inner_xpath if _is_list(self.inner_xpath) else [self.inner_xpath])):
             if xpath is not None:
-                check_now(site, _compile, xpath)
-        check_now(site, _item_type, "text" if self.item_type is None else self.item_type)
-        check_now(site, _inner_item_type, self.inner_item_type)
-        if self.variable is not None and site.scope.is_sensitive(site.variable(self.variable).symbol):
-            raise site.refuse(f"variable {self.variable!r} is sensitive, and a loop's items are stored and shown")
-        readers = {name: text_reader(site, getattr(self, part), part) for name, (_, part) in _SOURCES.items()}
-        current = site.settings(self)
+                check_now(ctx, _compile, xpath)
+        check_now(ctx, _item_type, "text" if self.item_type is None else self.item_type)
+        check_now(ctx, _inner_item_type, self.inner_item_type)
+        if self.variable is not None and ctx.scope.is_sensitive(ctx.variable(self.variable).symbol):
+            raise ctx.refuse(f"variable {self.variable!r} is sensitive, and a loop's items are stored and shown")
+        readers = {name: text_reader(ctx, getattr(self, part), part) for name, (_, part) in _SOURCES.items()}
+        current = ctx.settings(self)
 
         def items(run: Run) -> Iterable[Any]:
             now = current(run)
             found = now._select(*(read(run) if read else now._input(run, name) for name, read in readers.items()))
-            return found.items if site.ssis_rules and isinstance(found, Unaligned) else found
+            return found.items if ctx.ssis_rules and isinstance(found, Unaligned) else found
 
         return lambda run: run.interrupts.call(items, run)
 

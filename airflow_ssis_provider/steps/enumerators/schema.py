@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.enumerators.catalog import Entry, entries
 
@@ -61,11 +61,11 @@ class SchemaRowsetEnumerator:
     def _rowset(self) -> str:
         return str(self.schema).lower().replace(" ", "_")
 
-    def prepare(self, site: Site) -> Callable[[Run], Recordset]:
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Recordset]:
         if self._rowset not in _ROWSETS:
-            raise site.refuse(f"schema must be one of {', '.join(_ROWSETS)}, not {self.schema!r}")
-        session, columns = Database.of(self.conn_id, self.database).prepare(site), self.columns
-        wanted = {name: site.setting(value, name) for name, value in self._restrictions(site).items()}
+            raise ctx.refuse(f"schema must be one of {', '.join(_ROWSETS)}, not {self.schema!r}")
+        session, columns = Database.of(self.conn_id, self.database).prepare(ctx), self.columns
+        wanted = {name: ctx.setting(value, name) for name, value in self._restrictions(ctx).items()}
 
         def rows(run: Run) -> Recordset:
             values = {name: current(run) for name, current in wanted.items()}
@@ -77,13 +77,13 @@ class SchemaRowsetEnumerator:
     def __str__(self) -> str:
         return f"the {self.schema} of {Database.of(self.conn_id, self.database)}"
 
-    def _restrictions(self, site: Site) -> dict[str, Any]:
+    def _restrictions(self, ctx: CompileContext) -> dict[str, Any]:
         given, ordered = self.restrictions, _ROWSETS[self._rowset][1].split()
         if isinstance(given, Mapping) and {str(name).upper() for name in given} <= set(self.columns):
             return {name.upper(): value for name, value in given.items()}
         if isinstance(given, list | tuple) and len(given) <= len(ordered):
             return dict(zip(ordered, given, strict=False))
-        raise site.refuse(f"the restrictions of {self._rowset} are {', '.join(ordered)}, by name or in that order")
+        raise ctx.refuse(f"the restrictions of {self._rowset} are {', '.join(ordered)}, by name or in that order")
 
 
 def _value(entry: Entry, name: str) -> Any:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.steps.enumerators.catalog import Entry, entries
 
 _FORMS = ("names", "urns", "objects", "locations")
@@ -56,17 +56,17 @@ class SMOEnumerator:
     schema: str | None = None
     table: str | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], list[Any]]:
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], list[Any]]:
         if not isinstance(self.kind, str) or self.kind not in _KINDS:
-            raise site.refuse(f"kind must be one of {', '.join(_KINDS)}, not {self.kind!r}")
+            raise ctx.refuse(f"kind must be one of {', '.join(_KINDS)}, not {self.kind!r}")
         if self.form not in _FORMS or (self.form == "locations" and self.kind not in _FILES):
-            raise site.refuse(f"form must be names, urns, objects or, for files, locations, not {self.form!r}")
+            raise ctx.refuse(f"form must be names, urns, objects or, for files, locations, not {self.form!r}")
         rowset = _KINDS[self.kind][0]
         if (self.schema and rowset not in _SCHEMA_COLUMNS) or (self.table and self.kind != "columns"):
-            raise site.refuse(f"{self.kind} do not belong to a {'table' if self.table else 'schema'}")
+            raise ctx.refuse(f"{self.kind} do not belong to a {'table' if self.table else 'schema'}")
         database = Database.of(self.conn_id, self.database)
-        session, schema_column = database.prepare(site), f"{_SCHEMA_COLUMNS.get(rowset)}_SCHEMA"
-        schema, table = site.setting(self.schema, "schema", str), site.setting(self.table, "table", str)
+        session, schema_column = database.prepare(ctx), f"{_SCHEMA_COLUMNS.get(rowset)}_SCHEMA"
+        schema, table = ctx.setting(self.schema, "schema", str), ctx.setting(self.table, "table", str)
 
         def items(run: Run) -> list[Any]:
             wanted = {schema_column: schema(run), "TABLE_NAME": table(run), **_ONLY.get(self.kind, {})}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.enumerators.item import items_of
 from airflow_ssis_provider.steps.options import (
@@ -24,13 +24,13 @@ class VariableEnumerator:
 
     variable: str
 
-    def prepare(self, site: Site) -> Callable[[Run], Recordset]:
-        variable = site.variable(variable_name(site, self.variable, "variable"))
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Recordset]:
+        variable = ctx.variable(variable_name(ctx, self.variable, "variable"))
         if variable.type.name not in ("Object", "String"):
-            raise site.refuse(f"variable {self.variable!r} is of type {variable.type}, which cannot hold a list")
-        if site.scope.is_sensitive(variable.symbol):
-            raise site.refuse(f"variable {self.variable!r} is sensitive, and a loop's items are stored and shown")
-        read = site.reader(self.variable)
+            raise ctx.refuse(f"variable {self.variable!r} is of type {variable.type}, which cannot hold a list")
+        if ctx.scope.is_sensitive(variable.symbol):
+            raise ctx.refuse(f"variable {self.variable!r} is sensitive, and a loop's items are stored and shown")
+        read = ctx.reader(self.variable)
         return lambda run: items_of(read(run.values), f"variable {self.variable!r}")
 
     def __str__(self) -> str:

@@ -6,13 +6,13 @@ import copy
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import Driver
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import compile_javascript
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import PackageVariable
@@ -37,43 +37,49 @@ class DoWhile:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     keep_last: int | None = None
 
-    def prepare(self, site: Site) -> Driver:
+    kind: ClassVar[str] = "DoWhile"
+
+    @property
+    def header(self) -> list[Any]:
+        return [None, self.condition, None, None]
+
+    def prepare(self, ctx: CompileContext) -> Driver:
         if self.language not in ("ssis", "javascript"):
-            raise site.refuse(f"language must be 'ssis' or 'javascript', not {self.language!r}")
+            raise ctx.refuse(f"language must be 'ssis' or 'javascript', not {self.language!r}")
         if self.keep_last is not None and (not isinstance(self.keep_last, int) or self.keep_last < 0):
-            raise site.refuse(f"keep_last must be a whole number from 0, not {self.keep_last!r}")
-        if site.parallel:
-            raise site.refuse("parallel= needs an exact count, which a DoWhile never has")
+            raise ctx.refuse(f"keep_last must be a whole number from 0, not {self.keep_last!r}")
+        if ctx.parallel:
+            raise ctx.refuse("parallel= needs an exact count, which a DoWhile never has")
         scripted = self.language == "javascript" and not callable(self.condition)
-        return _ScriptDriver(self, site) if scripted else _ConditionDriver(self, site)
+        return _ScriptDriver(self, ctx) if scripted else _ConditionDriver(self, ctx)
 
 
 class _DoWhileDriver(Driver):
-    def __init__(self, loop: DoWhile, site: Site, *, remembers: bool) -> None:
-        super().__init__(site)
-        self._history = History(site.node.name, loop.keep_last)
+    def __init__(self, loop: DoWhile, ctx: CompileContext, *, remembers: bool) -> None:
+        super().__init__(ctx)
+        self._history = History(ctx.node.name, loop.keep_last)
         self._remembers = remembers
         self._rendered = {}
         for name, value in loop.inputs.items():
             typed = value if isinstance(value, PackageVariable) else PackageVariable(value)
             if isinstance(typed.value, Template):
-                self._rendered[f"Input::{name}"] = site.setting(typed.value, f"input {name!r}")
+                self._rendered[f"Input::{name}"] = ctx.setting(typed.value, f"input {name!r}")
                 value = PackageVariable(object, typed.type)
             elif isinstance(value, Expr):
                 value = PackageVariable(expression=value.text)
-            site.scope.declared[f"Input::{name}"] = value
-            site.variable(f"Input::{name}")
+            ctx.scope.declared[f"Input::{name}"] = value
+            ctx.variable(f"Input::{name}")
 
     def start(self, run: Run, frame: Frame) -> None:
         for name, render in self._rendered.items():
-            variable = self.site.variable(name)
-            with self.site.checking(name):
+            variable = self.ctx.variable(name)
+            with self.ctx.checking(name):
                 run.values.set(variable.symbol.key, variable.type.coerce(render(run)))
 
     def leave(self, run: Run, frame: Frame) -> None:
         if not self._remembers:
             return
-        prefix = f"{self.site.path}."
+        prefix = f"{self.ctx.path}."
         outputs: dict[str, Any] = {name: None for name, end in frame.outcomes.items() if end.status == "success"}
         for path, output in run.outputs.items():
             if path.startswith(prefix) and "/" not in path:
@@ -85,9 +91,9 @@ class _DoWhileDriver(Driver):
 
 
 class _ConditionDriver(_DoWhileDriver):
-    def __init__(self, loop: DoWhile, site: Site) -> None:
-        super().__init__(loop, site, remembers=loop.keep_last is not None)
-        self._condition = Condition(site, loop.condition)
+    def __init__(self, loop: DoWhile, ctx: CompileContext) -> None:
+        super().__init__(loop, ctx, remembers=loop.keep_last is not None)
+        self._condition = Condition(ctx, loop.condition)
         self.summary = f"do … while {self._condition.text}"
 
     def enter(self, run: Run, frame: Frame) -> bool:
@@ -101,25 +107,25 @@ class _ConditionDriver(_DoWhileDriver):
 
 
 class _ScriptDriver(_DoWhileDriver):
-    def __init__(self, loop: DoWhile, site: Site) -> None:
-        super().__init__(loop, site, remembers=True)
+    def __init__(self, loop: DoWhile, ctx: CompileContext) -> None:
+        super().__init__(loop, ctx, remembers=True)
         self._text = text = str(loop.condition)
-        with site.checking("condition"):
+        with ctx.checking("condition"):
             self._script = compile_javascript(text)
         if text.strip(" \t\r\n;()") == "true":
-            require_bound(site, text)
+            require_bound(ctx, text)
         self.summary = f"do … while {text}"
         # Only what the script mentions is read, so that no secret is fetched and no recordset is copied for nothing.
-        names = [name for name in site.scope.names() if name.startswith(("User::", "$Package::"))]
+        names = [name for name in ctx.scope.names() if name.startswith(("User::", "$Package::"))]
         self._readers = {
-            name.partition("::")[2]: site.reader(name) for name in reversed(names) if name.partition("::")[2] in text
+            name.partition("::")[2]: ctx.reader(name) for name in reversed(names) if name.partition("::")[2] in text
         }
-        self._readers |= {name: site.reader(f"Input::{name}") for name in loop.inputs}
-        own, *steps = (node.name for node in site.node.walk())
+        self._readers |= {name: ctx.reader(f"Input::{name}") for name in loop.inputs}
+        own, *steps = (node.name for node in ctx.node.walk())
         for name in self._readers:
             as_loop = name == own and self._mentions(name, r"""[\].'"\[]+iteration\b|[\]'"]*\[['"]\d""")
             if as_loop or (name in steps and self._mentions(name)):
-                raise site.refuse(f"in its condition, $.{name} could be a variable or an output; rename one of them")
+                raise ctx.refuse(f"in its condition, $.{name} could be a variable or an output; rename one of them")
 
     def _mentions(self, name: str, followed_by: str = r"\b") -> bool:
         return bool(re.search(rf"""[.'"]{re.escape(name)}(?:{followed_by})""", self._text))
@@ -129,11 +135,11 @@ class _ScriptDriver(_DoWhileDriver):
             return True
         for path, _, key in (each.rpartition("/") for each in run.outputs):
             name = path.rpartition(".")[2]
-            if key == UNCOUNTED and self.site.owns(path) and self._mentions(name):
+            if key == UNCOUNTED and self.ctx.owns(path) and self._mentions(name):
                 message = f"its condition reads {name!r}, for whose SQL the database gives no row count"
                 raise StepError(f"{message}; put the count in a variable with outputs= or results=", permanent=True)
         bindings = {"iteration": frame.index} | {name: read(run.values) for name, read in self._readers.items()}
-        hiding = {name: value for name, value in bindings.items() if name == self.site.node.name}
+        hiding = {name: value for name, value in bindings.items() if name == self.ctx.node.name}
         outputs = hiding | frame.state.get("latest", {})
         return boolean(self._history.test(self._script, frame, bindings, outputs), self._text)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
+from airflow_ssis_provider.engine.context import Assigner, CompileContext
 from airflow_ssis_provider.engine.driver import Driver
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Assigner, Site
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.loops.condition import Condition
 
@@ -28,35 +28,41 @@ class ForLoop:
     assign: str | None = None
     lenient: bool = False
 
-    def prepare(self, site: Site) -> Driver:
-        return _ForLoopDriver(self, site)
+    kind: ClassVar[str] = "ForLoop"
+
+    @property
+    def header(self) -> list[Any]:
+        return [self.init, self.condition, self.assign, None]
+
+    def prepare(self, ctx: CompileContext) -> Driver:
+        return _ForLoopDriver(self, ctx)
 
 
 class _ForLoopDriver(Driver):
-    def __init__(self, loop: ForLoop, site: Site) -> None:
-        super().__init__(site)
-        self._condition = Condition(site, loop.condition)
+    def __init__(self, loop: ForLoop, ctx: CompileContext) -> None:
+        super().__init__(ctx)
+        self._condition = Condition(ctx, loop.condition)
         self._lenient = loop.lenient
-        self._init = site.compiled(loop.init, "init", partial(self._assigner, "init"))
-        self._assign = site.compiled(loop.assign, "assign", partial(self._assigner, "assign"))
+        self._init = ctx.compiled(loop.init, "init", partial(self._assigner, "init"))
+        self._assign = ctx.compiled(loop.assign, "assign", partial(self._assigner, "assign"))
         step = self._assigner("assign", loop.assign) if isinstance(loop.assign, str) else None
         counter = step.key if step else None
-        self.names = (site.short_name(counter),) if counter else ()
+        self.names = (ctx.short_name(counter),) if counter else ()
         init, assign = (getattr(text, "text", text) or "" for text in (loop.init, loop.assign))
         self.summary = f"for ({init}; {self._condition.text}; {assign})"
-        site.control_keys = self._condition.reads | (step.value.reads | {counter} if step and counter else frozenset())
+        ctx.control_keys = self._condition.reads | (step.value.reads | {counter} if step and counter else frozenset())
         volatile = self._condition.volatile or (step and step.value.volatile)
         self._countable = counter in self._condition.reads and not volatile
         self._counter, self.replays = counter or "", bool(counter)
-        if site.parallel and not self._countable:
-            raise site.refuse("parallel= needs an exact count: a condition, with no clock, on what assign= moves")
+        if ctx.parallel and not self._countable:
+            raise ctx.refuse("parallel= needs an exact count: a condition, with no clock, on what assign= moves")
 
     def _assigner(self, part: str, text: str | None) -> Assigner | None:
         if not text:
             return None
-        assigner = self.site.assignment(text, part, control=True)
+        assigner = self.ctx.assignment(text, part, control=True)
         if assigner.key is None and not self._lenient:
-            raise self.site.refuse(f"{part} must have the form @variable = value, but it is {text!r}")
+            raise self.ctx.refuse(f"{part} must have the form @variable = value, but it is {text!r}")
         return assigner
 
     def start(self, run: Run, frame: Frame) -> None:
@@ -95,7 +101,7 @@ class _ForLoopDriver(Driver):
     def count(self, run: Run, frame: Frame, limit: int) -> int | None:
         if "items" in frame.state:
             return len(frame.state["items"])
-        if not self._countable or self.site.writes & self.site.control_keys:
+        if not self._countable or self.ctx.writes & self.ctx.control_keys:
             return None
         for count in range(frame.index, limit + 1):
             if not self._condition.holds(run):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import Driver, brief
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.variables import shorten
@@ -41,7 +41,7 @@ class Foreach:
     """
     Runs the body once for each item in a snapshot of what the enumerator gives.
 
-    :param enumerator: its ``prepare(site)`` returns a function from the run to the items, and its ``columns``,
+    :param enumerator: its ``prepare(ctx)`` returns a function from the run to the items, and its ``columns``,
         if it has that attribute, are the names of every item's columns
     :param mappings: the variable for a column, by position or name, with -1 for the whole item; pairs may repeat one
     """
@@ -49,24 +49,30 @@ class Foreach:
     enumerator: Preparable
     mappings: Mapping[Column, str] | tuple[tuple[Column, str], ...] = field(default_factory=dict)
 
-    def prepare(self, site: Site) -> Driver:
-        return _ForeachDriver(self, site)
+    kind: ClassVar[str] = "Foreach"
+
+    @property
+    def header(self) -> list[Any]:
+        return [None, None, None, self.mappings]
+
+    def prepare(self, ctx: CompileContext) -> Driver:
+        return _ForeachDriver(self, ctx)
 
 
 class _ForeachDriver(Driver):
     max_iterations = None
     replays = True
 
-    def __init__(self, loop: Foreach, site: Site) -> None:
-        super().__init__(site)
+    def __init__(self, loop: Foreach, ctx: CompileContext) -> None:
+        super().__init__(ctx)
         if not hasattr(loop.enumerator, "prepare"):
-            raise site.refuse(f"enumerator must be one such as FileEnumerator(...), not {loop.enumerator!r}")
-        self._enumerate: Callable[[Run], Iterable[Any]] = loop.enumerator.prepare(site)
+            raise ctx.refuse(f"enumerator must be one such as FileEnumerator(...), not {loop.enumerator!r}")
+        self._enumerate: Callable[[Run], Iterable[Any]] = loop.enumerator.prepare(ctx)
         pairs = list(loop.mappings.items() if isinstance(loop.mappings, Mapping) else loop.mappings)
         self._columns = [column for column, _ in pairs]
-        self._writers = [site.writer(name, control=True) for _, name in pairs]
-        symbols = [site.variable(name).symbol for _, name in pairs]
-        site.control_keys = frozenset(symbol.key for symbol in symbols)
+        self._writers = [ctx.writer(name, control=True) for _, name in pairs]
+        symbols = [ctx.variable(name).symbol for _, name in pairs]
+        ctx.control_keys = frozenset(symbol.key for symbol in symbols)
         self.names = tuple(shorten(symbol.name) for symbol in symbols[:1])
         self.summary = f"for each {', '.join(shorten(s.name) for s in symbols) or 'item'} in {loop.enumerator}"
         self._places: tuple[tuple[str, ...], list[Column]] | None = None
@@ -76,7 +82,7 @@ class _ForeachDriver(Driver):
                 for column in self._columns if type(rows[0]) in (tuple, dict) else ():
                     _part(rows[0], column)
         except StepError as error:
-            raise site.refuse(str(error)) from None
+            raise ctx.refuse(str(error)) from None
 
     def start(self, run: Run, frame: Frame) -> None:
         found = self._enumerate(run)

@@ -7,19 +7,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_ssis_provider.engine.databases import Database, Dialect, Session, survives_failure
-from airflow_ssis_provider.engine.databases.statement import Statement, Trait
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.databases import Database, survives_failure
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.sql.calls import parameter_order
+from airflow_ssis_provider.sql.markers import Signature, key
+from airflow_ssis_provider.sql.script import check_script, compile_script
+from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.statement import Statement, Trait
+from airflow_ssis_provider.sql.tokens import Dialect
 from airflow_ssis_provider.steps.options import is_computed
 from airflow_ssis_provider.steps.paths import resolve
-from airflow_ssis_provider.steps.sql.calls import parameter_order
-from airflow_ssis_provider.steps.sql.markers import Signature, key
 from airflow_ssis_provider.steps.sql.runner import Execution
-from airflow_ssis_provider.steps.sql.script import check_script, compile_script
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
@@ -31,39 +33,39 @@ _SHORT_CUTS = (Dialect.SQLITE, Dialect.POSTGRES, Dialect.MYSQL)
 class Command:
     """The SQL of a step, checked as far as it can be before it runs."""
 
-    def __init__(self, given: ExecuteSQL, site: Site) -> None:
+    def __init__(self, given: ExecuteSQL, ctx: CompileContext) -> None:
         sources = [name for name in ("sql", "sql_file", "sql_variable") if getattr(given, name) is not None]
         if len(sources) != 1:
-            raise site.refuse("give exactly one of sql=, sql_file= and sql_variable=")
-        self._site = site
-        self._must_join = isinstance(site.node, Loop) and site.transaction not in (None, site)
-        self._session = Database.of(given.conn_id, given.database).prepare(site)
-        self._text = _source(given, site)
-        self._procedure = site.setting(given.stored_procedure, "stored_procedure", bool)
-        self._translate = site.setting(given.translate, "translate", bool)
-        names, parameters, ordered = _inputs(given.parameters, site)
-        self._inputs = [_reader(parameter, site) for parameter in parameters]
-        types = tuple(site.variable(each).type.name if isinstance(each, str) else None for each in parameters)
+            raise ctx.refuse("give exactly one of sql=, sql_file= and sql_variable=")
+        self._ctx = ctx
+        self._must_join = isinstance(ctx.node, Loop) and ctx.transaction not in (None, ctx)
+        self._session = Database.of(given.conn_id, given.database).prepare(ctx)
+        self._text = _source(given, ctx)
+        self._procedure = ctx.setting(given.stored_procedure, "stored_procedure", bool)
+        self._translate = ctx.setting(given.translate, "translate", bool)
+        names, parameters, ordered = _inputs(given.parameters, ctx)
+        self._inputs = [_reader(parameter, ctx) for parameter in parameters]
+        types = tuple(ctx.variable(each).type.name if isinstance(each, str) else None for each in parameters)
         if not isinstance(given.outputs, Mapping):
-            raise site.refuse("outputs must map a marker's position or name to a variable, as {1: 'total'}")
+            raise ctx.refuse("outputs must map a marker's position or name to a variable, as {1: 'total'}")
         outputs = tuple(
-            (place if isinstance(place, int) else key(place), site.variable(name).type.name)
+            (place if isinstance(place, int) else key(place), ctx.variable(name).type.name)
             for place, name in given.outputs.items()
         )
-        returns = site.variable(given.return_value).type.name if given.return_value else None
+        returns = ctx.variable(given.return_value).type.name if given.return_value else None
         written = isinstance(given.sql, str) and not _names_file(given)
         self._fixed = written and isinstance(given.translate, bool)
         self._last: tuple[Session, Statement] | None = None
         self._needs_count = bool(given.row_count)
         self._same_text = given.sql_variable is None and not any(map(is_computed, (given.sql, given.sql_file)))
         self._same_text &= not (given.render_file or _names_file(given))
-        site.sends_sql(fixed=self._same_text)
+        ctx.sends_sql(fixed=self._same_text)
         self.signature = Signature(names, ordered, outputs, returns, types)
         if written and isinstance(given.sql, str) and isinstance(given.stored_procedure, bool):
             try:
                 check_script(given.sql, self.signature, given.stored_procedure)
             except StepError as error:
-                raise site.refuse(str(error)) from None
+                raise ctx.refuse(str(error)) from None
 
     def repeat_write(self, run: Run) -> int | None:
         """Take a short cut if the last pass sent a plain write that cannot have changed. Return its row count."""
@@ -89,15 +91,15 @@ class Command:
             error.fatal |= self._same_text
             raise
         if Trait.CALLS in script.traits:
-            self._site.sends_sql(fixed=False)  # a procedure may make its own SQL from the item
+            self._ctx.sends_sql(fixed=False)  # a procedure may make its own SQL from the item
             if self._needs_count and not session.driver.counts_calls:
                 raise no_count()
         if self._must_join and script.writes and not session.depth:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
         if self._fixed and script.plain_write and session.dialect in _SHORT_CUTS:
-            needs_savepoint = self._site.transaction and survives_failure(self._site)
+            needs_savepoint = self._ctx.transaction and survives_failure(self._ctx)
             self._last = None if needs_savepoint else (session, script.plain_write)
-        return Execution(run, self._site, session, script, values, keep)
+        return Execution(run, self._ctx, session, script, values, keep)
 
 
 def no_count() -> StepError:
@@ -109,7 +111,7 @@ def no_count() -> StepError:
     )
 
 
-def _inputs(parameters: Any, site: Site) -> tuple[tuple[str, ...], list[Any], bool]:
+def _inputs(parameters: Any, ctx: CompileContext) -> tuple[tuple[str, ...], list[Any], bool]:
     """Give the names that the parameters answer to, the parameters, and whether their order counts."""
     if isinstance(parameters, Mapping) and set(parameters) == set(range(len(parameters))):
         parameters = [parameters[place] for place in range(len(parameters))]
@@ -118,14 +120,14 @@ def _inputs(parameters: Any, site: Site) -> tuple[tuple[str, ...], list[Any], bo
     if parameters is None or isinstance(parameters, list | tuple):
         names = tuple(key(value) if isinstance(value, str) else "" for value in parameters or ())
         return names, list(parameters or ()), True
-    raise site.refuse(f"parameters must be a list of variable names, or map @names to them, not {parameters!r}")
+    raise ctx.refuse(f"parameters must be a list of variable names, or map @names to them, not {parameters!r}")
 
 
-def _reader(parameter: Any, site: Site) -> Callable[[Run], Any]:
+def _reader(parameter: Any, ctx: CompileContext) -> Callable[[Run], Any]:
     if isinstance(parameter, str):
-        read = site.reader(parameter)
+        read = ctx.reader(parameter)
         return lambda run: read(run.values)
-    return site.setting(parameter, "a parameter")
+    return ctx.setting(parameter, "a parameter")
 
 
 def _names_file(given: ExecuteSQL) -> bool:
@@ -136,25 +138,25 @@ def _names_file(given: ExecuteSQL) -> bool:
     return isinstance(name, str) and name.lower().endswith(".sql") and "\n" not in name and "--" not in name
 
 
-def _source(given: ExecuteSQL, site: Site) -> Callable[[Run], Any]:
+def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
     if given.sql_variable is not None:
         if not isinstance(given.sql_variable, str):
-            raise site.refuse("sql_variable must be a variable's name; to compute the SQL, put an expression on sql")
-        return _reader(given.sql_variable, site)
+            raise ctx.refuse("sql_variable must be a variable's name; to compute the SQL, put an expression on sql")
+        return _reader(given.sql_variable, ctx)
     as_template = _names_file(given)
     if given.sql_file is None and not as_template:
         if not isinstance(given.sql, str | Expr | Template):
-            raise site.refuse(f"sql must be text, with ; or GO between statements, not {type(given.sql).__name__}")
-        return site.setting(given.sql, "sql", str)
-    location = site.setting(given.sql if as_template else given.sql_file, "sql_file", str)
-    encoding = site.setting(given.encoding, "encoding", str)
+            raise ctx.refuse(f"sql must be text, with ; or GO between statements, not {type(given.sql).__name__}")
+        return ctx.setting(given.sql, "sql", str)
+    location = ctx.setting(given.sql if as_template else given.sql_file, "sql_file", str)
+    encoding = ctx.setting(given.encoding, "encoding", str)
 
     def read(run: Run) -> Any:
         where = os.fspath(location(run))
         mapped = where if given.paths is None else str(resolve(run, where, given.paths))
         text = _read(_find(run, mapped, given.search_path), encoding(run))
         jinja = (as_template or given.render_file) and ("{{" in text or "{%" in text)
-        return run.host.render(text, site, run) if jinja else text
+        return run.host.render(text, ctx, run) if jinja else text
 
     return read
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.loops.do_while import UNCOUNTED
 from airflow_ssis_provider.steps.loops.foreach import column_position
@@ -51,11 +51,11 @@ class ExecuteSQL:
     render_file: bool = False
     paths: PathMap | None = None
 
-    def prepare(self, site: Site) -> Callable[[Run], Any]:
-        command = Command(self, site)
-        binder = _Binder(self, site, len(command.signature.inputs))
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        command = Command(self, ctx)
+        binder = _Binder(self, ctx, len(command.signature.inputs))
         keep = _ROWS_KEPT[self.result_set]
-        count = site.writer(self.row_count) if self.row_count else None
+        count = ctx.writer(self.row_count) if self.row_count else None
 
         def execute(run: Run) -> Any:
             changed = command.repeat_write(run) if keep == 0 else None
@@ -71,28 +71,26 @@ class ExecuteSQL:
 class _Binder:
     """Puts a result in variables, and makes the step's output of it."""
 
-    def __init__(self, given: ExecuteSQL, site: Site, first_output: int) -> None:
-        self._path = site.path
+    def __init__(self, given: ExecuteSQL, ctx: CompileContext, first_output: int) -> None:
+        self._path = ctx.path
         kind = self._kind = given.result_set
         if not isinstance(kind, str) or kind not in _ROWS_KEPT:
-            raise site.refuse(f"result_set must be one of {', '.join(map(repr, _ROWS_KEPT))}, not {kind!r}")
+            raise ctx.refuse(f"result_set must be one of {', '.join(map(repr, _ROWS_KEPT))}, not {kind!r}")
         if not isinstance(given.results, Mapping | tuple):
-            raise site.refuse(f"results must map columns to variables, as {{0: 'total'}}, not {given.results!r}")
+            raise ctx.refuse(f"results must map columns to variables, as {{0: 'total'}}, not {given.results!r}")
         pairs = list(given.results.items() if isinstance(given.results, Mapping) else given.results)
         if pairs and kind == "none":
-            raise site.refuse("results needs a result_set of 'single_row', 'full' or 'xml'")
+            raise ctx.refuse("results needs a result_set of 'single_row', 'full' or 'xml'")
         for column, name in pairs if kind != "single_row" else ():
             allowed = ("Object",) if kind == "full" else ("Object", "String")
-            if column not in (0, "0") or site.variable(name).type.name not in allowed:
-                raise site.refuse(
-                    f"a {kind} result goes to one {' or '.join(allowed)} variable, as results={{0: name}}"
-                )
+            if column not in (0, "0") or ctx.variable(name).type.name not in allowed:
+                raise ctx.refuse(f"a {kind} result goes to one {' or '.join(allowed)} variable, as results={{0: name}}")
         if any(isinstance(column, int) and column < 0 for column, _ in pairs):
-            raise site.refuse("the columns in results are numbered from 0")
-        self._results = [(column, site.writer(name)) for column, name in pairs]
+            raise ctx.refuse("the columns in results are numbered from 0")
+        self._results = [(column, ctx.writer(name)) for column, name in pairs]
         receivers = [*given.outputs.values(), *filter(None, [given.return_value])]
-        self._outputs = [(slot, site.writer(name)) for slot, name in enumerate(receivers, first_output)]
-        self._count = site.writer(given.row_count) if given.row_count else None
+        self._outputs = [(slot, ctx.writer(name)) for slot, name in enumerate(receivers, first_output)]
+        self._count = ctx.writer(given.row_count) if given.row_count else None
 
     def bind(self, run: Run, result: SqlResult) -> Any:
         values = run.values

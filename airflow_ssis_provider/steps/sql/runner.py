@@ -9,19 +9,21 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from airflow_ssis_provider.engine.databases import Dialect, Rows, Session, survives_failure
-from airflow_ssis_provider.engine.databases.statement import Statement, Trait
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.databases import survives_failure
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.site import Site
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.steps.sql.script import Script, Unit
+from airflow_ssis_provider.sql.script import Script, Unit
+from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.statement import Statement, Trait
+from airflow_ssis_provider.sql.tokens import Dialect
 
 log = logging.getLogger(__name__)
 
 
-@Codec.register
+@Codec.register("SqlResult")
 @dataclass(slots=True)
 class SqlResult:
     """
@@ -58,7 +60,7 @@ class Execution:
     """
 
     run: Run
-    site: Site
+    ctx: CompileContext
     session: Session
     script: Script
     values: Sequence[Any]
@@ -76,18 +78,18 @@ class Execution:
         try:
             output = self._safely(use)
             if controls:
-                databases.keep_transaction(session, self.site, self._is_open())
+                databases.keep_transaction(session, self.ctx, self._is_open())
             succeeded = True
             return output
         finally:
             if controls and not (succeeded or was_open):
                 session.abort()
             if Trait.STATEFUL in traits:
-                databases.keep_state(session, self.site, succeeded or self._note_key in self.run.notes)
+                databases.keep_state(session, self.ctx, succeeded or self._note_key in self.run.notes)
 
     @property
     def _note_key(self) -> str:
-        return f"{self.site.path}/statements"
+        return f"{self.ctx.path}/statements"
 
     def _is_open(self) -> bool:
         return self.session.in_transaction()
@@ -95,7 +97,7 @@ class Execution:
     def _safely(self, use: Callable[[SqlResult], Any]) -> Any:
         script, session = self.script, self.session
         if session.depth:
-            atomic = survives_failure(self.site)
+            atomic = survives_failure(self.ctx)
         elif (script.several and (script.writes or session.dialect is not Dialect.SQLITE)) or (
             script.writes and self.keep != 0
         ):
@@ -143,7 +145,7 @@ class Execution:
         units = list(islice(self.script, done))
         if hashlib.blake2b(b"".join(map(_text, units)), digest_size=12).hexdigest() != digest:
             log.warning(
-                "Step %s had committed %d statements that have since changed; all run again", self.site.path, done
+                "Step %s had committed %d statements that have since changed; all run again", self.ctx.path, done
             )
             del self.run.notes[self._note_key]
             return 0
@@ -157,7 +159,7 @@ class Execution:
                     permanent=True,
                 )
             self._send(unit)
-        log.info("Step %s goes on after the %d statements that an earlier try committed", self.site.path, done)
+        log.info("Step %s goes on after the %d statements that an earlier try committed", self.ctx.path, done)
         self.result = result
         return int(done)
 

@@ -1,7 +1,7 @@
 """Loops for timing the records behind the Loops tab."""
 
 from airflow_ssis_provider import ForLoopOperator
-from airflow_ssis_provider.operators.monitoring.recorder import Recorder
+from airflow_ssis_provider.monitoring.recorder import Recorder
 from dev.bench.dags import inserts
 
 

@@ -7,11 +7,11 @@ import pytest
 from airflow_ssis_provider import Database, DefinitionError, Expr
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.databases.records import Records
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Constraint, Loop, Sequence, Status, Transaction
-from airflow_ssis_provider.operators.connector import HookConnector
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.connector import HookConnector
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.foreach import Foreach
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
@@ -161,7 +161,7 @@ def test_a_lost_connection_is_reopened_only_outside_a_transaction(database, tran
 
 def open_session():
     run = Run(compile_node(package()), AirflowHost())
-    return run.databases.session(Database("target"), run.root.site)
+    return run.databases.session(Database("target"), run.root.ctx)
 
 
 def test_records_commit_with_the_work(each_database):

@@ -21,10 +21,10 @@ from airflow_ssis_provider import (
     Sequence,
     declare_variables,
 )
-from airflow_ssis_provider.operators.monitoring import metrics, record
-from airflow_ssis_provider.operators.monitoring.record import ERRORS, NUMBER, STATE, STEPS, Record
-from airflow_ssis_provider.operators.monitoring.shelf import Shelf
-from airflow_ssis_provider.operators.monitoring.text import shown
+from airflow_ssis_provider.monitoring import metrics, record
+from airflow_ssis_provider.monitoring.record import ERRORS, NUMBER, STATE, STEPS, Record
+from airflow_ssis_provider.monitoring.record_store import RecordStore
+from airflow_ssis_provider.monitoring.text import shown
 
 
 def counting(limit, name="i"):
@@ -142,7 +142,7 @@ def test_no_secret_is_recorded_and_any_text_is(recorded, monkeypatch):
 
 
 def test_a_loop_outlives_a_record_that_cannot_be_saved(dag, run_dag, monkeypatch):
-    monkeypatch.setattr(Shelf, "save", mock.Mock(side_effect=OSError("no room")))
+    monkeypatch.setattr(RecordStore, "save", mock.Mock(side_effect=OSError("no room")))
     ForLoopOperator(task_id="loop", **counting(3), body=lambda: None)
     run_dag(dag)
 

@@ -5,7 +5,7 @@ import pytest
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.outcome import BreakLoop
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from tests.steps.conductor.workflows import (
     call,
     echo,

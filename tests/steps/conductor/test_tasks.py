@@ -4,10 +4,10 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run, Suspended
-from airflow_ssis_provider.operators.host import AirflowHost
-from airflow_ssis_provider.steps.conductor.wait import seconds_to_wait
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.readers.conductor.steps.wait import seconds_to_wait
+from airflow_ssis_provider.runtime.host import AirflowHost
 from tests.steps.conductor.workflows import call, echo, inline, read, run, switch, task, terminate, workflow
 from tests.support import variables
 

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_ssis_provider.steps.conductor import transform
+from airflow_ssis_provider.readers.conductor.steps import transform
 from tests.steps.conductor.workflows import echo, jq, loop, run, workflow
 
 

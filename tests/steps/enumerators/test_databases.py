@@ -5,10 +5,10 @@ import pytest
 
 from airflow_ssis_provider import ADOEnumerator, DefinitionError, SchemaRowsetEnumerator, SMOEnumerator
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.outcome import StepError
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from tests.support import package
 
 TABLES = [Recordset([(1,), (2,)], ["a"]), Recordset([(3,)], ["a"])]
@@ -17,7 +17,7 @@ TABLES = [Recordset([(1,), (2,)], ["a"]), Recordset([(3,)], ["a"])]
 def items(enumerator, **declared):
     run = Run(compile_node(package(variables=declared)), AirflowHost())
     try:
-        return list(enumerator.prepare(run.root.site)(run))
+        return list(enumerator.prepare(run.root.ctx)(run))
     finally:
         run.databases.close()
 

@@ -5,7 +5,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.expressions.javascript import script
 from airflow_ssis_provider.model.nodes import Loop
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.loops.do_while import DoWhile
 from tests.support import package, run_package, step
 

@@ -5,15 +5,15 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from airflow_ssis_provider.engine.databases.drivers import Pymssql
-from airflow_ssis_provider.engine.databases.statement import Style, Trait, parse
-from airflow_ssis_provider.engine.databases.tokens import Dialect, tokenize
-from airflow_ssis_provider.engine.outcome import StepError
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Transaction
-from airflow_ssis_provider.operators.host import AirflowHost
+from airflow_ssis_provider.runtime.host import AirflowHost
+from airflow_ssis_provider.sql.drivers import Pymssql
+from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.script import compile_script
+from airflow_ssis_provider.sql.statement import Style, Trait, parse
+from airflow_ssis_provider.sql.tokens import Dialect, tokenize
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
-from airflow_ssis_provider.steps.sql.markers import Signature
-from airflow_ssis_provider.steps.sql.script import compile_script
 from tests.support import package, run_package, step, variables
 
 

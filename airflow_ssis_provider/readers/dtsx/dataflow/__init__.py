@@ -9,7 +9,7 @@ from airflow_ssis_provider.dataflow.components import Component
 from airflow_ssis_provider.readers.dtsx.dataflow import adapters, transforms
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import Part, Pipeline
 from airflow_ssis_provider.readers.ssis.flows import TUNING, naming, refuse_components
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 _Reader = Callable[[Part], Component | Sequence[Component]]
 
@@ -43,7 +43,7 @@ _BY_CLASS = {name.upper(): reader for reader, names in _CLASSES.items() for name
 _BY_TITLE = {"DATACONVERSION": transforms.data_conversion} | _BY_CLASS
 
 
-def read_data_flow(task: Task) -> DataFlow:
+def read_data_flow(task: TaskReader) -> DataFlow:
     task.ignore(*TUNING)
     parts = Pipeline(task).parts
     readers = [_reader(part) for part in parts]

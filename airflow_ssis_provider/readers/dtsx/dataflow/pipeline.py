@@ -20,7 +20,7 @@ from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis import flows
 from airflow_ssis_provider.readers.ssis.flows import column_type, locale_name, whole_number
 from airflow_ssis_provider.readers.ssis.objects import Manager, truth
-from airflow_ssis_provider.readers.ssis.task import Task
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import Element, attributes, content
 
 DTS = "{www.microsoft.com/SqlServer/Dts}"
@@ -72,7 +72,7 @@ def broken(what: str) -> Unsupported:
 class Pipeline:
     """Each of its ``parts`` comes after those that feed it. One that nothing feeds is left out."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: TaskReader) -> None:
         self.task = task
         element = task.source.element
         found = element.find(f"{DTS}ObjectData/pipeline")

@@ -1,0 +1,1 @@
+"""Reads a DAG as a model, and makes the tasks that stand for a model."""

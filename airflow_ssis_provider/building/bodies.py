@@ -1,0 +1,92 @@
+"""Takes the operators of a body out of their DAG, to run inside another task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from airflow.sdk import XComArg
+
+from airflow_ssis_provider.building.reading import tasks_of
+from airflow_ssis_provider.building.templates import references
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.runtime.compat import unregister
+from airflow_ssis_provider.runtime.registry import Package
+
+
+def lift(package: Package, members: Iterable[Any]) -> None:
+    for member in members:
+        unregister(package.dag, member)
+        package.lifted.update({task.task_id: task for task in tasks_of(member)})
+
+
+def reroute(package: Package, members: Iterable[Any], first: Any = None, last: Any = None, owner: Any = None) -> None:
+    """Move the edges between a body and the outside to the tasks that stand for it, or without those drop them."""
+    inside = {task.task_id: task for member in members for task in tasks_of(member)}
+    own = inside.keys() | {task.task_id for task in (tasks_of(owner) if owner else ())}
+    for task in inside.values():
+        for other_id in sorted(task.upstream_task_ids - own):
+            other = _find(package, other_id)
+            _check_unread(package, other, task)
+            _check_rule(task, other, inside, first)
+            package.from_outside.add(task.task_id)
+            _move(package, (other, task), (other, first))
+        for other_id in sorted(task.downstream_task_ids - own):
+            _check_unread(package, task, _find(package, other_id))
+            _move(package, (task, _find(package, other_id)), (last, _find(package, other_id)))
+        if task.outlets and task.task_id in package.lifted:
+            if last is None:
+                raise DefinitionError(f"{task.task_id!r} is in an event handler, which has no task to emit its outlets")
+            lent = [outlet for outlet in task.outlets if outlet not in last.outlets]
+            package.borrowed.setdefault(last.task_id, []).extend(lent)
+            last.outlets = [*last.outlets, *lent]
+
+
+def _check_rule(step: Any, outside: Any, inside: Mapping[str, Any], first: Any) -> None:
+    """A task outside has to succeed for a body to start at all, whatever a step's own trigger rule would allow."""
+    if first is None:
+        return
+    if step.is_teardown and outside.is_setup:
+        raise DefinitionError(
+            f"{step.task_id!r} would tear down after each iteration what {outside.task_id!r} sets up once; "
+            "put both inside the container, or both outside"
+        )
+    alone = step.upstream_task_ids.isdisjoint(inside)
+    if alone and not step.is_teardown and step.trigger_rule not in ("all_success", "always", first.trigger_rule):
+        raise DefinitionError(
+            f"the trigger_rule of {step.task_id!r} concerns {outside.task_id!r}, which is outside its container; "
+            "give the trigger_rule to the container"
+        )
+
+
+def link(upstream: Any, downstream: Any) -> None:
+    upstream.downstream_task_ids.add(downstream.task_id)
+    downstream.upstream_task_ids.add(upstream.task_id)
+
+
+def read_by(task: Any) -> set[str]:
+    """Return the ids of the tasks whose XComArgs a task takes."""
+    stock = [operator for operator, _ in XComArg.iter_xcom_references(task)] if hasattr(task, "execute") else []
+    return {operator.task_id for operator in (*stock, *references(getattr(task, "action", None)))}
+
+
+def _find(package: Package, task_id: str) -> Any:
+    return package.dag.task_dict.get(task_id) or package.lifted[task_id]
+
+
+def _move(package: Package, old: tuple[Any, Any], new: tuple[Any, Any]) -> None:
+    old[0].downstream_task_ids.discard(old[1].task_id)
+    old[1].upstream_task_ids.discard(old[0].task_id)
+    constraint = package.constraints.pop((old[0].task_id, old[1].task_id), None)
+    if all(new):
+        link(*new)
+        if constraint:
+            package.constraints[new[0].task_id, new[1].task_id] = constraint
+
+
+def _check_unread(package: Package, step: Any, reader: Any) -> None:
+    if (step.task_id in package.lifted or step.task_id in package.passes) and step.task_id in read_by(reader):
+        raise DefinitionError(
+            f"{reader.task_id!r} takes the XCom of {step.task_id!r}, which only lasts for one iteration of its loop; "
+            "give the loop collect= and take its output"
+        )

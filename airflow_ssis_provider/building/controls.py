@@ -1,0 +1,49 @@
+"""The keywords of each kind of loop, as its control. Groups and loop operators share them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from airflow.sdk import BaseOperator, XComArg
+
+from airflow_ssis_provider.building.templates import templated
+from airflow_ssis_provider.model.settings import Template
+from airflow_ssis_provider.operators.sql import search_path
+from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag, current_group
+from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
+from airflow_ssis_provider.steps.loops.do_while import DoWhile
+from airflow_ssis_provider.steps.loops.foreach import Foreach
+
+
+def foreach(enumerator: Any, mappings: Mapping[Any, str] | None) -> Foreach:
+    return Foreach(enumerator=_for_dag(enumerator), mappings=mappings or {})
+
+
+def foreach_ado(source: Any, mappings: Mapping[Any, str] | None, **query: Any) -> Foreach:
+    if isinstance(source, BaseOperator | MappedOperator):
+        source = source.output
+    dag = current_dag()
+    if query["sql"] is None:
+        query["conn_id"] = None  # it may only be there because default_args have one
+    elif query["conn_id"] is None and dag:
+        query["conn_id"] = (dag.default_args | current_group(dag).default_args).get("conn_id")
+    origin = {"source": source} if isinstance(source, str) else {"rows": _data(source)}
+    given = ADOEnumerator(**{name: value for name, value in query.items() if value is not None})
+    return Foreach(enumerator=replace(_for_dag(given), **origin), mappings=mappings or {})
+
+
+def _for_dag(enumerator: Any) -> Any:
+    if isinstance(enumerator, ADOEnumerator) and not enumerator.search_path:
+        enumerator = replace(enumerator, search_path=search_path(current_dag()))
+    return templated(enumerator)
+
+
+def do_while(condition: Any, language: str, inputs: Mapping[str, Any] | None, keep_last: int | None) -> DoWhile:
+    rendered = {name: templated(value) for name, value in (inputs or {}).items()}
+    return DoWhile(condition=condition, language=language, inputs=rendered, keep_last=keep_last)
+
+
+def _data(rows: Any) -> Any:
+    return Template(rows) if isinstance(rows, XComArg) else rows

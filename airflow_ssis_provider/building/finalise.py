@@ -1,0 +1,203 @@
+"""Completes a DAG once all its tasks are there: compiles its model, and makes Airflow wait as its constraints need."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from airflow.sdk import TriggerRule, conf
+
+from airflow_ssis_provider.building.bodies import link
+from airflow_ssis_provider.building.reading import NodeSource, Place, read_children, read_root, tasks_of, units
+from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
+from airflow_ssis_provider.engine.compiler import compile_node
+from airflow_ssis_provider.engine.executable import Executable
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, needs_success
+from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.model.nodes import Event, Status
+from airflow_ssis_provider.monitoring.outline import documentation
+from airflow_ssis_provider.operators.base import NodeOperator
+from airflow_ssis_provider.runtime import persistence
+from airflow_ssis_provider.runtime import stock_tasks as stock
+from airflow_ssis_provider.runtime.compat import MappedOperator, is_repeated
+from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
+from airflow_ssis_provider.runtime.registry import Ends, Package, groups_around
+
+_QUIET_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
+
+
+def finalise(package: Package) -> None:
+    """It can be called again, for tasks that have been added since."""
+    dag, done = package.dag, dict(package.executables)
+    if not done or any(package.paths.get(task_id) not in done for task_id in dag.task_dict):
+        for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
+            if hasattr(member, "gather"):
+                member.gather(package)
+        try:
+            _compile_additions(package) if done else _compile_all(package)
+            _connect(package, package.executables.keys() - done.keys())
+        except DefinitionError:
+            package.executables = done
+            raise
+        _document(package, package.executables.keys() - done.keys())
+    _one_run_at_a_time(package)
+
+
+def _compile_all(package: Package) -> None:
+    package.compile(package.model or read_root(package, package.dag.task_group.children.values()))
+    package.persists = any(persistence.persisted(package.executables[""].ctx.scope))
+
+
+def _compile_additions(package: Package) -> None:
+    """Such tasks see the package's variables, but stand outside its verdict: Airflow judges them as it does any."""
+    root, members = package.executables[""], units(package.dag.task_group.children.values())
+    if package.variables.keys() - root.ctx.scope.declared.keys():
+        raise DefinitionError("declare_variables() comes too late for this DAG; give a container variables= instead")
+    known = {task_id for task_id, path in package.paths.items() if path in package.executables}
+    added = [unit for unit in members if not any(task.task_id in known for task in tasks_of(unit))]
+    others = {task_id: path for task_id in known if (path := package.paths[task_id].partition(".")[0])}
+    for (source, target), constraint in package.constraints.items():
+        if source in known and source not in others and target not in known:
+            raise DefinitionError(
+                f"{source} >> {target} cannot have the constraint {constraint.label!r}; use a trigger_rule"
+            )
+        if source not in known and target in known:
+            raise DefinitionError(f"{source} >> {target} cannot have the constraint {constraint.label!r}; use >> alone")
+    for node in read_children(added, Place(package), others):
+        executable = compile_node(replace(node, ssis_rules=False), root.ctx)
+        package.executables |= {each.ctx.path: each for each in walk(executable)}
+    if strays := [task_id for task_id in package.dag.task_dict if task_id not in package.paths]:
+        raise DefinitionError(f"{strays[0]!r} was added to a container that is already complete; put it beside that")
+
+
+def _one_run_at_a_time(package: Package) -> None:
+    """Runs that overlap would start from the same persisted value, and so do the same work."""
+    dag = package.dag
+    if package.persists and dag.max_active_runs != 1:
+        if dag.max_active_runs != conf.getint("core", "max_active_runs_per_dag"):
+            raise DefinitionError(
+                f"a DAG that persists a variable runs one at a time, but max_active_runs is {dag.max_active_runs}; "
+                "leave it out, or set it to 1"
+            )
+        dag.max_active_runs = 1
+
+
+def _document(package: Package, paths: Collection[str]) -> None:
+    """Airflow's graph cannot show a loop's condition or its body, so its documentation does."""
+    for path, ends in package.ends.items():
+        if path in paths and isinstance(loop := package.executables[path], LoopExecutable):
+            first = package.dag.task_dict[ends.first]
+            owner: Any = first if isinstance(first, NodeSource) or first.is_mapped else first.task_group
+            owner.doc_md = documentation(loop, owner.doc_md)
+
+
+def _connect(package: Package, paths: Collection[str]) -> None:
+    dag = package.dag
+    for task in dag.tasks:
+        path = package.paths[task.task_id]
+        package.ends.setdefault(path, Ends(task.task_id, task.task_id))
+        if task.task_id not in package.passes and _is_repeated(task) and package.ends[path].last == task.task_id:
+            package.repeated.add(task.task_id)
+    for path, ends in ((path, ends) for path, ends in package.ends.items() if path in paths):
+        executable, first = package.executables[path], dag.task_dict[ends.first]
+        if executable.gated and not needs_success(executable.node):
+            first.trigger_rule = TriggerRule.ALL_DONE
+        elif executable.node.join in TRIGGER_RULES:
+            first.trigger_rule = TriggerRule(executable.node.join)
+        _label_edges(package, executable)
+        if isinstance(last := dag.task_dict[ends.last], EndOperator):
+            last.trigger_rule = TriggerRule.NONE_FAILED if _fails_with_any_child(executable) else TriggerRule.ALL_DONE
+        if isinstance(getattr(executable.node, "action", None), EmbeddedOperator) and not isinstance(
+            first, NodeOperator
+        ):
+            _adopt(package, first, executable)
+    if "" in paths and _needs_verdict(package):
+        _add_verdict(package)
+    for path in sorted((path for path in package.ends if path in paths), key=len):  # a container before those in it
+        _wait_for_all_work(package, package.executables[path])
+
+
+def _wait_for_all_work(package: Package, executable: Executable) -> None:
+    """Airflow ends a task as soon as one upstream rules it out, but a container has not ended while work in it runs."""
+    tasks = package.dag.task_dict
+    last = tasks[package.ends[executable.ctx.path].last]
+    if isinstance(last, EndOperator):
+        assert isinstance(executable, SequenceExecutable)
+        for child in executable.children:
+            task = tasks[package.ends[child.ctx.path].last]
+            awaited = any(len(t.upstream_task_ids) == 1 or t.trigger_rule == "all_done" for t in task.downstream_list)
+            if not awaited and not hasattr(task, "do_branch"):  # a branch could skip what is linked to it
+                link(task, last)
+        if len(last.upstream_task_ids) > 1:
+            last.trigger_rule = TriggerRule.ALL_DONE
+    elif executable.ctx.parallel and any(task.trigger_rule == "all_done" for task in last.get_flat_relatives()):
+        last.trigger_rule = TriggerRule.ALL_DONE
+
+
+def _label_edges(package: Package, executable: Executable) -> None:
+    for constraint in executable.node.constraints:
+        if constraint.label != Status.SUCCESS:
+            ends = package.ends[executable.ctx.path]
+            source = package.ends[executable.ctx.path.removesuffix(executable.name) + constraint.source]
+            package.dag.set_edge_info(source.last, ends.first, {"label": constraint.label})
+
+
+def _is_repeated(task: Any) -> bool:
+    return task.is_mapped or any(map(is_repeated, groups_around(task)))
+
+
+def _is_handled(executable: Executable) -> bool:
+    return any(ctx.handlers for ctx in executable.ctx.outward())
+
+
+def _fails_with_any_child(executable: Executable) -> bool:
+    """Then a failure can be left to Airflow, which shows the sequence's last task as upstream_failed."""
+    assert isinstance(executable, SequenceExecutable)
+    node = executable.node
+    handled = _is_handled(executable)
+    children = [child.node for child in executable.children]
+    simple = all(needs_success(child) and not any(below.handlers for below in child.walk()) for child in children)
+    return simple and node.max_error_count == 1 and not (handled or node.force_result or node.fail_package)
+
+
+def _adopt(package: Package, task: Any, executable: Executable) -> None:
+    handled = _is_handled(executable)
+    as_step = executable.gated or bool(getattr(task, "ssis_settings", None)) or task.task_id in package.passes
+    if not isinstance(task, MappedOperator):
+        stock.adopt(task, as_step=as_step or handled or executable.overrules_entry)
+    elif as_step:
+        raise DefinitionError(f"{task.task_id!r} is mapped, so put its constraints on an EmptyOperator before it")
+    else:
+        stock.adopt_mapped(task)
+
+
+def _needs_verdict(package: Package) -> bool:
+    """Airflow judges a run by its last tasks alone, so a failure path would hide the failure."""
+    root = package.executables[""]
+    assert isinstance(root, SequenceExecutable)
+    return "" not in package.ends and bool(
+        package.model
+        or package.ssis_settings
+        or any(package.executables[path].ctx.handlers.keys() & _QUIET_EVENTS for path in package.ends)
+        or package.persists
+        or any(child.gated and not needs_success(child.node) for child in root.children)
+    )
+
+
+def _add_verdict(package: Package) -> None:
+    dag = package.dag
+    roots, leaves = dag.roots, dag.leaves
+    options: dict[str, Any] = {"dag": dag, "task_group": dag.task_group}
+    first = last = EndOperator(task_id=package.free_id("verdict"), **options)
+    last.trigger_rule = TriggerRule.ALL_DONE
+    if "OnPreExecute" in package.executables[""].node.handlers:
+        first = StartOperator(task_id=package.free_id("start"), **options)  # type: ignore[assignment]
+        for root in roots:
+            link(first, root)
+    for leaf in leaves:
+        link(leaf, last)
+    package.paths |= {first.task_id: "", last.task_id: ""}
+    package.ends[""] = Ends(first.task_id, last.task_id)

@@ -1,0 +1,135 @@
+"""The tasks that stand for a container. Python DAGs and imported packages get the same ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import BaseOperator, TaskGroup, TriggerRule
+
+from airflow_ssis_provider.building.bodies import link
+from airflow_ssis_provider.building.loop_tasks import (
+    EndIterationOperator,
+    FinishOperator,
+    IterationsOperator,
+    PlanOperator,
+    loop_has_ended,
+)
+from airflow_ssis_provider.building.reading import tasks_of
+from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
+from airflow_ssis_provider.operators.base import NodeOperator
+from airflow_ssis_provider.runtime import compat
+from airflow_ssis_provider.runtime.registry import Ends, Package
+
+_UNBOUNDED = 2**31 - 1  # the engine enforces max_iterations
+_FIRST_ONLY = ("trigger_rule", "depends_on_past", "wait_for_downstream", "inlets", "on_execute_callback")
+_LAST_ONLY = ("outlets", "on_success_callback", "on_skipped_callback")
+
+
+def for_every_task(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if option not in _FIRST_ONLY + _LAST_ONLY}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """
+    Adds a container's tasks to its group. Each method returns the first and the last of them.
+
+    :param options: Airflow's settings for those tasks
+    """
+
+    package: Package
+    group: TaskGroup
+    path: str
+    options: Mapping[str, Any]
+
+    def single(self) -> tuple[BaseOperator, BaseOperator]:
+        task = NodeOperator(**self._arguments("run"))
+        return self._ends(task, task)
+
+    def sequence(self) -> tuple[BaseOperator, BaseOperator]:
+        tasks = list(self.group.iter_tasks())
+        inside = {task.task_id for task in tasks}
+        start = StartOperator(**self._arguments("start", _LAST_ONLY))
+        finish = EndOperator(**self._arguments("finish", _FIRST_ONLY))
+        for first in [task for task in tasks if not task.upstream_task_ids & inside] or [finish]:
+            link(start, first)
+        for last in [task for task in tasks if not task.downstream_task_ids & inside]:
+            link(last, finish)
+        return self._ends(start, finish)
+
+    def mapped(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
+        plan = self._plan()
+        arguments = self._arguments("iterations", _FIRST_ONLY + _LAST_ONLY)
+        arguments |= {"max_active_tis_per_dagrun": parallel or 1, "map_index_template": "{{ task.batch.label }}"}
+        iterations = IterationsOperator.partial(**arguments, trigger_rule="all_success").expand(batch=plan.output)
+        return self._ends(plan, self._finish(iterations))
+
+    def passes(self, body: Sequence[Any], parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
+        """Put the body, which has been lifted, back in as the tasks of Airflow's own loop or mapped group."""
+        from airflow.sdk import task_group  # brings PythonOperator with it, which other DAGs need not wait for
+
+        dag, tasks = self.package.dag, [task for member in body for task in tasks_of(member)]
+        plan = self._plan()
+        inside = {task.task_id for task in tasks}
+        leaves = [task for task in tasks if not task.downstream_task_ids & inside]
+
+        def iteration(batch: Any = None) -> None:
+            group = compat.current_group(dag)
+            for task in tasks:
+                compat.register(dag, group, task)
+                self.package.lifted.pop(task.task_id)
+                if hasattr(task, "ignore_downstream_trigger_rules"):
+                    task.ignore_downstream_trigger_rules = False  # a short circuit must not reach past its iteration
+                if parallel:
+                    task.max_active_tis_per_dagrun = parallel
+                    task.map_index_template = (
+                        task.map_index_template or "{{ ssis_task.label if ssis_task is defined else ti.map_index }}"
+                    )
+            if parallel or len(leaves) > 1:
+                kind = EndIterationOperator if parallel else EmptyOperator
+                arguments = self._arguments("end", _FIRST_ONLY + _LAST_ONLY)
+                arguments["task_group"] = group
+                end = kind(**arguments)
+                end.trigger_rule = TriggerRule.NONE_FAILED
+                for leaf in leaves:
+                    link(leaf, end)
+
+        name = self._free("iterations")
+        factory = task_group(group_id=name, parent_group=self.group, dag=dag)(iteration)
+        inner: Any
+        if parallel:
+            inner = factory.expand(batch=plan.output)
+        else:
+            inner = factory.loop(max_iterations=_UNBOUNDED, until=loop_has_ended)
+            compat.loop_gate(inner).trigger_rule = TriggerRule.NONE_FAILED
+            plan.set_downstream(inner)
+        for task in inner.iter_tasks():
+            self.package.passes[task.task_id] = self.path
+            if task.task_id not in inside:
+                self.package.paths[task.task_id] = self.path
+        return self._ends(plan, self._finish(inner))
+
+    def _plan(self) -> BaseOperator:
+        return PlanOperator(**self._arguments("plan", _LAST_ONLY))
+
+    def _finish(self, iterations: Any) -> BaseOperator:
+        finish = FinishOperator(**self._arguments("finish", _FIRST_ONLY))
+        finish.trigger_rule = TriggerRule.NONE_FAILED  # afterwards, as a fail_fast DAG would refuse it
+        iterations.set_downstream(finish)
+        return finish
+
+    def _free(self, name: str) -> str:
+        return self.package.free_id(name, self.group)
+
+    def _arguments(self, name: str, without: tuple[str, ...] = ()) -> dict[str, Any]:
+        task_id = self._free(name)
+        self.package.paths[self.group.child_id(task_id)] = self.path
+        options = {option: value for option, value in self.options.items() if option not in without}
+        return {**options, "task_id": task_id, "dag": self.package.dag, "task_group": self.group}
+
+    def _ends(self, first: BaseOperator, last: BaseOperator) -> tuple[BaseOperator, BaseOperator]:
+        self.package.ends[self.path] = Ends(first.task_id, last.task_id)
+        return first, last

@@ -1,0 +1,227 @@
+"""The tasks that a loop's group is made of: ``plan >> iterations >> finish``."""
+
+from __future__ import annotations
+
+import copy
+import math
+import time
+from datetime import UTC, datetime
+from typing import Any, NoReturn, cast
+
+from airflow.sdk import BaseOperator, Context, conf, get_current_context
+from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException, DownstreamTasksSkipped
+
+from airflow_ssis_provider.engine.driver import span
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.run import LONG_WAIT, Run
+from airflow_ssis_provider.model.nodes import Mode, Transaction
+from airflow_ssis_provider.monitoring.link import LoopsLink
+from airflow_ssis_provider.runtime import outlets, rerun
+from airflow_ssis_provider.runtime.batches import Batches, Plan, layout
+from airflow_ssis_provider.runtime.progress import fingerprint, succeeded
+from airflow_ssis_provider.runtime.step_tasks import StepTaskHost
+from airflow_ssis_provider.runtime.task_host import TaskHost
+from airflow_ssis_provider.runtime.whole_node import output_of
+
+_POLL = 15.0  # any sooner, and Airflow can mistake a reschedule for a crash
+_LONGEST_SLEEP = 600.0
+_LONGEST_DRY_RUN = 2_000_000
+_LABEL_COLUMN = 250
+_FAILED = {"failed", "upstream_failed"}
+
+
+def _batches(context: Context) -> Batches:
+    task = TaskHost.of(context)
+    return Batches(task, cast(LoopExecutable, task.executable))
+
+
+def _wait(task: TaskHost, wake_at: float | None = None) -> NoReturn:
+    """Give up the worker. ``dag.test()`` starts instances in any order, one at a time, so it need not pause."""
+    now = time.time()
+    earliest = now if task.is_dag_test else now + _POLL
+    moment = max(earliest, min((wake_at or 0) + 1, now + _LONGEST_SLEEP))
+    raise AirflowRescheduleException(datetime.fromtimestamp(moment, UTC))
+
+
+class PlanOperator(BaseOperator):
+    """Starts a loop, takes the snapshot of its items, and cuts its iterations into batches."""
+
+    custom_operator_name = "Plan loop"
+    operator_extra_links = (LoopsLink(),)
+
+    def execute(self, context: Context) -> list[dict[str, Any]]:
+        batches = _batches(context)
+        task, loop = batches.task, batches.loop
+        self._check_alone(batches)
+        run = task.new_run(task.inherited())
+        task.admit(run)
+        task.check_watermarks()
+        rerun.choose_items(task, run)
+        with task.running(run, lambda wake_at: None):
+            outcome = run.execute(pause_at=0)
+        if outcome and not succeeded(run.position()):
+            task.publish(run, outcome)
+            task.report(outcome)
+        plan = Plan(run.position(), str(task.ti.id), fingerprint(loop), task.origin)
+        if outcome is None:
+            self._divide(batches, run, plan)
+        batches.put_plan(plan)
+        if outcome and loop.node.mode is Mode.TASKS and not loop.ctx.parallel:
+            raise DownstreamTasksSkipped(tasks=sorted(task.package.tasks_in_passes(loop.ctx.path)))
+        return [{"number": number, "label": label} for number, label in enumerate(_labels(loop, run, plan))]
+
+    def _check_alone(self, batches: Batches) -> None:
+        """A new plan must not meet the instances of an old one."""
+        task = batches.task
+        if task.ti.try_number == 1:
+            return
+        later = {task.package.ends[batches.loop.ctx.path].last, *self.downstream_task_ids}
+        states = set(task.states(later).values())
+        if states & {"success", "running"}:
+            batches.refuse("it has been cleared without the tasks that ran its iterations")
+        if "restarting" in states:
+            _wait(task)
+
+    @staticmethod
+    def _divide(batches: Batches, run: Run, plan: Plan) -> None:
+        loop, most = batches.loop, conf.getint("core", "max_map_length")
+        node = loop.settings(run)
+        furthest = min(loop.limit(run) or _LONGEST_DRY_RUN, _LONGEST_DRY_RUN)
+        plan.count = count = loop.estimate(run, run.frames[loop.name], furthest)
+        if node.parallel and count is None:
+            batches.refuse("parallel= needs an exact count, but the condition does not turn false within the limit")
+        if node.mode is Mode.TASKS:
+            if node.parallel and (count or 0) > most:
+                batches.refuse(f'Airflow maps at most {most:,} instances, not {count:,}; leave out mode="tasks"')
+            plan.batches = count if node.parallel else None
+        elif node.parallel and count == 0:
+            plan.batches = 0
+        elif (
+            loop.ctx.needs_one_process
+            or node.transaction is Transaction.WHOLE
+            or (node.delay > LONG_WAIT and not node.batch_size and not node.parallel)
+        ):
+            plan.batches, plan.size = 1, count or 1
+        else:
+            if count is None and (limit := loop.limit(run)):
+                most = min(most, math.ceil(limit / (node.batch_size or 1)))
+            plan.size, plan.batches = layout(count or None, node.batch_size, node.parallel, most)
+
+
+def _labels(loop: LoopExecutable, run: Run, plan: Plan) -> list[str]:
+    """Name each batch by the values that it is expected to have."""
+    if not plan.batches:
+        return []
+    if not plan.count:
+        return [f"iteration {number * plan.size + 1}" for number in range(plan.batches)]
+    trial, frame = run.trial(), copy.copy(run.frames[loop.name])
+
+    def label(index: int) -> str:
+        loop.driver.seek(trial, frame, index)
+        frame.inside = True
+        return loop.label(trial, frame)
+
+    firsts = range(0, plan.count, plan.size)
+    return [span(label(first), label(min(first + plan.size, plan.count) - 1))[:_LABEL_COLUMN] for first in firsts]
+
+
+class IterationsOperator(BaseOperator):
+    """Runs one batch of whole iterations, once the batch before it has succeeded."""
+
+    custom_operator_name = "Iterations"
+    operator_extra_links = (LoopsLink(),)
+
+    def __init__(self, *, batch: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.batch = batch
+
+    def execute(self, context: Context) -> None:
+        batches, number = _batches(context), self.batch["number"]
+        plan = batches.load_plan()
+        in_order = not batches.loop.ctx.parallel
+        if in_order:
+            self._await_turn(batches, number)
+        else:
+            self._stop_after_failure(batches, number)
+        position, base = batches.start_of(number)
+        if position.outcome:
+            raise AirflowSkipException("the loop has ended")
+        try:
+            progress = batches.run(number, position, base)
+        finally:
+            self.batch = {**self.batch, "label": (batches.label() or self.batch["label"])[:_LABEL_COLUMN]}
+        if in_order and not batches.task.is_first_start:
+            self._check_successor(batches, number, progress.handover)
+        if in_order and progress.position.outcome and (unused := range(number + 1, plan.batches or 0)):
+            raise DownstreamTasksSkipped(tasks=[(self.task_id, later) for later in unused])
+
+    @staticmethod
+    def _check_successor(batches: Batches, number: int, handover: str) -> None:
+        """``finish`` would report this, but not if it has been left out of the clear."""
+        finish = batches.task.package.ends[batches.loop.ctx.path].last
+        successor = batches.get(number + 1)
+        if successor and successor.base != handover and batches.task.states([finish]).get(finish) == "success":
+            batches.refuse_stale(number + 1)
+
+    def _stop_after_failure(self, batches: Batches, number: int) -> None:
+        """Start no new batch once one has failed for good. One that has begun can always be resumed."""
+        states = batches.task.states([self.task_id])
+        failed = [int(key.rpartition("_")[2]) for key, state in states.items() if state == "failed"]
+        if failed and not batches.get(number) and (culprits := [other for other in failed if batches.get(other)]):
+            title = batches.loop.ctx.title
+            batches.task.fail_quietly(f"batch {min(culprits)} of {title} has failed; clear the failed tasks")
+
+    def _await_turn(self, batches: Batches, number: int) -> None:
+        task = batches.task
+        cleared = task.dag_run.clear_number
+        if not cleared and (number == 0 or "success" in task.states([self.task_id], number - 1).values()):
+            return
+        states = task.states([self.task_id])
+        if "restarting" in states.values():  # it runs until its next heartbeat
+            _wait(task)
+        for earlier in range(number):
+            state = states.get(f"{self.task_id}_{earlier}")
+            if state == "skipped":
+                raise AirflowSkipException("the loop has ended")
+            if state in ("failed", "upstream_failed", "removed"):
+                task.fail_quietly(f"batch {earlier} of {batches.loop.ctx.title} has failed; clear the failed tasks")
+            if state != "success":
+                progress = batches.get(earlier)
+                _wait(task, progress.wake_at if progress else None)
+
+
+class EndIterationOperator(BaseOperator):
+    """With ``mode="tasks"`` and ``parallel``, records what one iteration has done."""
+
+    custom_operator_name = "End iteration"
+
+    def execute(self, context: Context) -> None:
+        loop_has_ended()
+
+
+def loop_has_ended() -> bool:
+    """End this iteration, and test the loop's condition."""
+    return cast(StepTaskHost, TaskHost.of(get_current_context())).end_iteration().outcome is not None
+
+
+class FinishOperator(BaseOperator):
+    """Checks that every iteration is accounted for, and publishes the loop's variables and output."""
+
+    custom_operator_name = "Finish loop"
+    operator_extra_links = (LoopsLink(),)
+
+    def execute(self, context: Context) -> Any:
+        batches = _batches(context)
+        task = batches.task
+        batches.skip_with_plan()
+        if self.trigger_rule == "all_done" and _FAILED & set(task.states(self.upstream_task_ids).values()):
+            task.fail_quietly(f"{batches.loop.ctx.title} has not run all its iterations; clear the failed tasks")
+        batches.load_plan()
+        run = task.new_run(batches.gather())
+        with task.running(run, lambda wake_at: None):
+            outcome = run.execute()
+        assert outcome
+        task.publish(run, outcome)
+        task.report(outcome)
+        outlets.emit(task, run, outcome)
+        return output_of(task, run)

@@ -1,0 +1,243 @@
+"""Reads tasks, groups and the edges between them as a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from airflow.sdk import BaseOperator, TaskGroup
+
+from airflow_ssis_provider.building.settings import make_node
+from airflow_ssis_provider.engine.compiler import compile_node
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, Sequence, Status, Step, child_path
+from airflow_ssis_provider.model.variables import PackageVariable, Scope
+from airflow_ssis_provider.runtime.callbacks import CALLBACKS
+from airflow_ssis_provider.runtime.compat import MappedOperator, outside_dag, was_given
+from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
+from airflow_ssis_provider.runtime.registry import Package, groups_around
+
+# Airflow reads these when it starts a task instance, so a step inside another task cannot have its own.
+_PER_INSTANCE = (
+    *("queue", "pool", "pool_slots", "executor", "executor_config", "run_as_user", "resources", "retry_policy"),
+    *("max_active_tis_per_dag", "max_active_tis_per_dagrun", "depends_on_past", "wait_for_downstream"),
+)
+_PARAM_TYPES = {"integer": "Int64", "number": "Double", "boolean": "Boolean", "string": "String"}
+
+
+class NodeSource:
+    """A task or a group of ours, which knows its own node."""
+
+    def ssis_node(self, place: Place) -> Node:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Runner:
+    """
+    The task that runs some steps inside itself.
+
+    :param defaults: an operator with nothing but the ``default_args`` in force
+    :param options: the Airflow settings that the container was given
+    """
+
+    defaults: BaseOperator
+    options: Mapping[str, Any]
+
+    @classmethod
+    def within(cls, package: Package, group: TaskGroup | None, options: Mapping[str, Any]) -> Runner:
+        arguments = {**package.dag.default_args, **(group.default_args if group else {})}
+        if package.defaults is None or package.defaults[0] != arguments:
+            with outside_dag():
+                package.defaults = arguments, BaseOperator(task_id="defaults", default_args=dict(arguments))
+        return cls(package.defaults[1], options)
+
+    def is_own(self, operator: BaseOperator, name: str) -> bool:
+        """Whether a step has a setting of its own. One that all tasks inherit applies to the runner instead."""
+        return bool(getattr(operator, name) != getattr(self.defaults, name))
+
+    def has_own_retries(self, operator: BaseOperator) -> bool:
+        """``retries=0`` may be no more than the default, and still differ from what the runner was given."""
+        stated = was_given(operator, "retries") and not was_given(self.defaults, "retries")
+        return stated or self.is_own(operator, "retries") or self.is_own(operator, "retry_delay")
+
+
+@dataclass(frozen=True)
+class Place:
+    """
+    Where a node is being read.
+
+    :param prefixes: what the ids of the container's tasks may begin with, longest first
+    :param runner: set when the node runs inside another's task
+    """
+
+    package: Package
+    name: str = ""
+    path: str = ""
+    prefixes: tuple[str, ...] = ()
+    runner: Runner | None = None
+
+    def own_callbacks(self, operator: BaseOperator) -> tuple[str, ...]:
+        """Name the callbacks that a step must call itself, as it has no task for Airflow to call them on."""
+        return tuple(name for name in CALLBACKS if self.runner and self.runner.is_own(operator, name))
+
+    def child(self, member_id: str) -> Place:
+        name = member_id.removeprefix(next((p for p in self.prefixes if member_id.startswith(p)), ""))
+        path = child_path(self.path, name)
+        return replace(self, name=name, path=path, prefixes=(f"{member_id}.", *self.prefixes))
+
+
+def units(members: Iterable[Any]) -> Iterator[Any]:
+    """Yield what becomes a node. A plain TaskGroup is only visual."""
+    for member in members:
+        if isinstance(member, TaskGroup) and not isinstance(member, NodeSource):
+            yield from units(member.children.values())
+        else:
+            yield member
+
+
+def tasks_of(member: Any) -> list[Any]:
+    return list(member.iter_tasks()) if isinstance(member, TaskGroup) else [member]
+
+
+def read_children(members: Iterable[Any], container: Place, others: Mapping[str, str] = {}) -> tuple[Node, ...]:
+    """:param others: for the tasks of siblings that have been read already, the names of those"""
+    placed = [(unit, container.child(unit.node_id)) for unit in units(members)]
+    names = {**others, **{task.task_id: place.name for unit, place in placed for task in tasks_of(unit)}}
+    return tuple(_joined(read_node(unit, place), unit, names, container.package) for unit, place in placed)
+
+
+def read_node(unit: Any, place: Place) -> Node:
+    if not isinstance(unit, TaskGroup):
+        place.package.paths[unit.task_id] = place.path
+        if place.runner and (outlets := place.package.own_outlets(unit)):
+            place.package.step_outlets[place.path] = outlets
+    if isinstance(unit, NodeSource):
+        return unit.ssis_node(place)
+    if isinstance(unit, MappedOperator):
+        if place.runner:
+            raise DefinitionError(f"{unit.task_id!r} is mapped, which a step in a loop cannot be; nest a Foreach")
+        return Step(name=place.name, action=EmbeddedOperator(unit))
+    return step_node(unit, EmbeddedOperator(unit, callbacks=place.own_callbacks(unit)), place)
+
+
+def step_node(operator: BaseOperator, action: Any, place: Place) -> Step:
+    shown = operator.task_display_name
+    fields: dict[str, Any] = {"label": "" if shown == operator.task_id else shown}
+    if runner := place.runner:
+        check_runs_inside(operator, runner)
+        # As in Airflow, a teardown that nothing waits for fails nothing else, once it has had its retries.
+        overlooked = operator.is_teardown and not (operator.on_failure_fail_dagrun or _is_awaited(operator, place))
+        if overlooked:
+            fields["force_result"] = Status.SUCCESS
+        if overlooked or runner.has_own_retries(operator):
+            fields |= {"retry_delays": _retry_delays(operator), "owns_retries": True}
+        if runner.is_own(operator, "execution_timeout") and operator.execution_timeout:
+            fields["timeout"] = operator.execution_timeout.total_seconds()
+    return make_node(Step, own_settings(operator, place), name=place.name, action=action, **fields)
+
+
+def _is_awaited(teardown: BaseOperator, place: Place) -> bool:
+    return not all(
+        place.package.lifted[task_id].is_teardown
+        for task_id in teardown.downstream_task_ids & place.package.lifted.keys()
+    )
+
+
+def own_settings(member: Any, place: Place) -> dict[str, Any]:
+    """Return a member's settings, with its event handlers read as nodes."""
+    settings = dict(vars(member).get("ssis_settings", {}))
+    if handlers := settings.get("handlers"):
+        settings["handlers"] = {event: handler.handler_node(place) for event, handler in handlers.items()}
+    return settings
+
+
+def check_runs_inside(operator: BaseOperator, runner: Runner) -> None:
+    for name in _PER_INSTANCE:
+        if runner.is_own(operator, name) and getattr(operator, name) != runner.options.get(name):
+            raise DefinitionError(
+                f"{operator.task_id!r} has its own {name}, but it runs inside its container's task; "
+                f'give {name} to the container, or use a loop with mode="tasks"'
+            )
+
+
+def read_root(package: Package, members: Iterable[Any]) -> Sequence:
+    """Read a DAG as a package. Its params are the ``$Package::`` parameters."""
+    params = package.dag.params
+    package.parameters = {name: f"$Package::{name}" for name in params}
+    declared = {f"$Package::{name}": _parameter(params.get_param(name)) for name in params}
+    place = Place(package)
+    settings = own_settings(package, place) | {"variables": declared | package.variables}
+    return make_node(Sequence, settings, name=package.dag.dag_id, children=read_children(members, place))
+
+
+def containers_around(member: Any) -> list[Any]:
+    """List our groups that a task or a group is inside, outermost first."""
+    return [group for group in groups_around(member) if isinstance(group, NodeSource)][::-1]
+
+
+def place_of(member: Any, package: Package) -> Place:
+    return reduce(Place.child, [each.node_id for each in (*containers_around(member), member)], Place(package))
+
+
+def check_early(member: Any, package: Package) -> None:
+    """Compile one node as soon as it is written, so that a mistake is reported at its line."""
+    root = package.model or read_root(package, ())
+    ctx = CompileContext(replace(root, variables={}, children=(), ssis_rules=False))
+    ctx.scope.declared.update(
+        {**root.variables, **package.variables}
+    )  # so that only those that the node uses are compiled for it
+    for container in containers_around(member):
+        variables = container.ssis_settings.get("variables", {})
+        ctx = CompileContext(Sequence(name=place_of(container, package).name, variables=variables), ctx)
+    compile_node(read_node(member, place_of(member, package)), ctx)
+
+
+def check_single(title: str, settings: Mapping[str, Any]) -> None:
+    """Refuse what a loop that runs inside one task cannot do."""
+    if settings.get("parallel") or settings.get("mode") == Mode.TASKS:
+        setting = "parallel=" if settings.get("parallel") else 'mode="tasks"'
+        raise DefinitionError(f"{title} runs inside one task; only an outermost loop group has {setting}")
+
+
+def _joined(node: Node, unit: Any, names: Mapping[str, str], package: Package) -> Node:
+    constraints: dict[str, Constraint] = {}
+    tasks = tasks_of(unit)
+    for task in tasks:
+        for upstream in sorted(task.upstream_task_ids):
+            if (source := names.get(upstream, node.name)) != node.name:
+                drawn = package.constraints.get((upstream, task.task_id))
+                if drawn or source not in constraints:
+                    constraints[source] = replace(drawn, source=source) if drawn else Constraint(source)
+    rule = unit.options.get("trigger_rule") if isinstance(unit, TaskGroup) else unit.trigger_rule  # type: ignore[attr-defined]
+    rule = getattr(rule, "value", rule)
+    if not isinstance(unit, TaskGroup):
+        outside = unit.task_id in package.from_outside or not unit.upstream_task_ids <= names.keys()
+        node = replace(node, setup=unit.is_setup, outside_source=outside) if unit.is_setup or outside else node
+    if rule in (None, "all_success"):
+        return replace(node, constraints=tuple(constraints.values()))
+    if node.join != "all" or any(constraint != Constraint(name) for name, constraint in constraints.items()):
+        raise DefinitionError(f"{unit.node_id!r} has both trigger_rule={rule!r} and constraints; use one or the other")
+    return replace(node, constraints=tuple(constraints.values()), join=rule)
+
+
+def _retry_delays(operator: BaseOperator) -> tuple[float, ...]:
+    first, factor = operator.retry_delay.total_seconds(), max(operator.retry_exponential_backoff, 1)
+    longest = getattr(operator.max_retry_delay, "total_seconds", lambda: 86_400.0)()
+    return tuple(min(first * factor ** min(number, 64), longest) for number in range(operator.retries or 0))
+
+
+def _parameter(param: Any) -> PackageVariable:
+    value = param.dump()["value"]
+    stated = param.schema.get("type")
+    kinds = [kind for kind in ([stated] if isinstance(stated, str) else stated or ()) if kind != "null"]
+    typed = len(kinds) == 1 and (value is None or kinds == ["number"])
+    # A param that no expression reads must not break the DAG, whatever it holds.
+    for kind in (_PARAM_TYPES.get(kinds[0]) if typed else None, *["Decimal"] * isinstance(value, int)):
+        with suppress(ExpressionError):
+            return Scope({"param": PackageVariable(value, kind)}).require("param").declaration
+    return PackageVariable(value, "Object")

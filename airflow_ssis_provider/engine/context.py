@@ -1,0 +1,277 @@
+"""A node's place in its package: what it can see, and what it is known to touch."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from airflow_ssis_provider.engine.built_path import BuiltPath
+from airflow_ssis_provider.engine.copies import uses_heapq
+from airflow_ssis_provider.engine.system import system_variables
+from airflow_ssis_provider.engine.values import Values
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
+from airflow_ssis_provider.expressions import (
+    BOOL,
+    Expression,
+    Symbol,
+    compile_assignment,
+    compile_expression,
+    infer_variable_type,
+)
+from airflow_ssis_provider.expressions.pieces import pieces
+from airflow_ssis_provider.model.nodes import Event, Loop, Node, Sequence, Transaction, child_path
+from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.model.variables import Scope, Variable, shorten
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.executable import Executable
+    from airflow_ssis_provider.engine.run import Run
+
+T = TypeVar("T")
+Writer = Callable[[Values, Any], None]
+
+_COMPILED = 64
+_KINDS: dict[str, type] = {"str": str, "bool": bool, "int": int, "float": float}
+
+
+class CompileContext:
+    """
+    Everything is looked up and compiled through one, once, so that mistakes show when the DAG is parsed.
+
+    :param event: set for the body of an event handler
+    """
+
+    def __init__(self, node: Node, parent: CompileContext | None = None, event: Event | None = None) -> None:
+        self.node = node
+        self.parent = parent
+        self.event = event
+        self.root: CompileContext = parent.root if parent else self
+        self.path: str = child_path(parent.path, node.name) if parent else ""
+        self.title = f"{node.kind} {self.path!r}" if parent else "the package"
+        own = system_variables(node, self.path, event) | dict(node.variables)
+        self.ssis_rules: bool = bool(parent and parent.ssis_rules) if node.ssis_rules is None else node.ssis_rules
+        self.scope: Scope = Scope(own, self.path, parent.scope if parent else None, self.ssis_rules)
+        self.handlers: dict[Event, Executable] = {}
+        self.transaction: CompileContext | None = self._transaction_owner()
+        self.loop: CompileContext | None = (
+            (parent if isinstance(parent.node, Loop) else parent.loop) if parent else None
+        )
+        self.parallel = isinstance(node, Loop) and bool(node.parallel)
+        self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write
+        self.databases: set[Any] = set()  # likewise the databases that it uses
+        self.ledgers: set[Any] = set()  # and those that it writes to exactly once
+        self.fixed_sql: bool | None = None  # whether all its SQL, and where that goes, is the same for every item
+        self.lends_copies = False  # its Python code may change a list without calling the list's methods
+        self.recorded = False  # its transaction commits the position too
+        self.control_keys: frozenset[str] = frozenset()  # the keys that decide how often a loop runs
+        self.needs_one_process = isinstance(node, Sequence) and node.retain_connection
+        self._variables: dict[str, Variable] = {}
+        self._writers: dict[str, Writer] = {}
+        for ctx in self.outward() if self.needs_one_process else ():
+            ctx.needs_one_process = True
+        with self.checking("variables"):
+            self.own_keys = [self.scope.require(name).symbol.key for name in node.variables]
+        self.kept_keys: list[str] = []  # those of what lies within it and does not start afresh by itself
+        if self.own_keys and (holder := next((ctx for ctx in self.outward() if _starts_afresh(ctx.node)), None)):
+            holder.kept_keys += self.own_keys if holder is not self else ()
+
+    def outward(self) -> Iterator[CompileContext]:
+        ctx: CompileContext | None = self
+        while ctx:
+            yield ctx
+            ctx = ctx.parent
+
+    def refuse(self, message: str) -> DefinitionError:
+        return DefinitionError(f"{self.title}: {message}")
+
+    @contextmanager
+    def checking(self, part: str) -> Iterator[None]:
+        """Name this node, and the part of it, in any ExpressionError."""
+        try:
+            yield
+        except ExpressionError as error:
+            error.where = f"{self.title}, {error.where or part}"
+            raise
+
+    def variable(self, name: str) -> Variable:
+        if name not in self._variables:
+            with self.checking("variables"):
+                self._variables[name] = self.scope.require(name)
+        return self._variables[name]
+
+    def short_name(self, key: str) -> str:
+        return shorten(self.scope.by_key[key].symbol.name)
+
+    def reader(self, name: str) -> Callable[[Values], Any]:
+        symbol = self.variable(name).symbol
+        key = symbol.key
+        return symbol.compute.run if symbol.compute else lambda values: values[key]
+
+    def writer(self, name: str, *, control: bool = False) -> Writer:
+        """
+        Return a function that converts a value to the variable's type and sets it.
+
+        :param control: the loop at this node sets it to steer its own iterations
+        """
+        if name not in self._writers:
+            variable = self.variable(name)
+            key, coerce, rules = self._claim(variable.symbol, control), variable.type.coerce, variable.ssis_rules
+
+            def write(values: Values, value: Any) -> None:
+                try:
+                    values.set(key, coerce(value, rules))
+                except ExpressionError as error:
+                    error.where = f"variable {shorten(variable.symbol.name)!r}"
+                    raise
+
+            self._writers[name] = write
+        return self._writers[name]
+
+    def expression(self, text: str, part: str, **options: Any) -> Expression:
+        with self.checking(part):
+            return compile_expression(text, self.scope, **options)
+
+    def condition(self, text: str, part: str) -> tuple[Expression, Callable[[Values], bool]]:
+        expression = self.expression(text, part, expect=BOOL)
+        run = expression.run
+
+        def holds(values: Values) -> bool:
+            if (result := run(values)) is None:
+                raise ExpressionError("the result is NULL, not TRUE or FALSE; test with ISNULL()", text, 0, part)
+            return bool(result)
+
+        return expression, holds
+
+    def assignment(self, text: str, part: str, *, control: bool = False) -> Assigner:
+        with self.checking(part):
+            assignment = compile_assignment(text, self.scope)
+        if assignment.target is None:
+            return Assigner(None, assignment.value)
+        if self.scope.is_sensitive(dataclasses.replace(assignment.target, compute=assignment.value)):
+            raise self.refuse(
+                f"{text!r} would store a sensitive value in a variable; use PackageVariable(expression=...)"
+            )
+        return Assigner(self._claim(assignment.target, control), assignment.value)
+
+    def setting(self, value: Any, part: str, kind: type | None = None) -> Callable[[Run], Any]:
+        """
+        Return a function that gives a setting's value now, be it a constant, an ``Expr`` or a ``Template``.
+
+        :param kind: the class to convert it to, which leaves no room for NULL; ``BuiltPath`` for a path
+        """
+        if isinstance(value, Expr):
+            return self._computed(value, f"expression for {part}", kind)
+        if not isinstance(value, Template):
+            return lambda run: value
+        if kind is BuiltPath:
+            return lambda run: run.host.render_path(value.value, self, run)
+        if kind not in (bool, int, float):
+            return lambda run: run.host.render(value.value, self, run)
+        coerce = infer_variable_type(kind).coerce
+        return lambda run: _present(coerce(run.host.render(value.value, self, run)), part)
+
+    def _computed(self, given: Expr, part: str, kind: type | None) -> Callable[[Run], Any]:
+        kind = str if given.convert else kind
+        expression = self.expression(given.text, part, cast_to=infer_variable_type(kind).data_type if kind else None)
+        evaluate = expression.run
+        if convert := given.convert:
+            return lambda run: convert(evaluate(run.values) or "")
+        if kind is BuiltPath:
+            return lambda run: _present(evaluate(run.values), part) and BuiltPath(pieces(expression, run.values))
+        if kind is None or self.ssis_rules:
+            return lambda run: evaluate(run.values)
+        return lambda run: _present(evaluate(run.values), part)
+
+    def settings(self, given: T) -> Callable[[Run], T]:
+        """Do as ``setting`` does for every field of a dataclass, casting to the first type in its annotation."""
+        changing = {
+            field.name: self.setting(value, field.name, _kind_of(field))
+            for field in dataclasses.fields(given)  # type: ignore[arg-type]
+            if isinstance(value := getattr(given, field.name), Expr | Template)
+        }
+        if not changing:
+            return lambda run: given
+        return lambda run: _replaced(given, {name: current(run) for name, current in changing.items()})
+
+    def compiled(self, text: Any, part: str, build: Callable[[str], T]) -> Callable[[Run], T]:
+        """For a setting that is itself an expression, and may be computed: return what ``build`` makes of its text."""
+        if not isinstance(text, Expr):
+            built = build(text)
+            return lambda run: built
+        current, cached = self.setting(text, part, str), lru_cache(_COMPILED)(build)
+        return lambda run: cached(current(run))
+
+    def uses(self, database: Any) -> None:
+        for ctx in self.outward():
+            ctx.databases.add((database, self.transaction))
+
+    def sends_sql(self, *, fixed: bool) -> None:
+        self.fixed_sql = fixed and self.fixed_sql is not False
+
+    def calls(self, function: Any) -> None:
+        """Note a user's function, which the node calls."""
+        self.lends_copies |= uses_heapq(function)
+
+    def owns(self, key: str) -> bool:
+        return key.startswith((f"{self.path}/", f"{self.path}."))
+
+    def sharing(self, name: str) -> str:
+        return (
+            f"the iterations of {self.title} run in parallel, so they cannot write {name!r}; "
+            "write a variable of the loop's own and collect= it, or leave out parallel="
+        )
+
+    def _claim(self, symbol: Symbol, control: bool) -> str:
+        name = shorten(symbol.name)
+        if symbol.read_only:
+            raise self.refuse(f"variable {name!r} is read-only")
+        for ctx in self.outward():
+            if control and ctx is self:
+                continue
+            ctx.writes.add(symbol.key)
+            if ctx.parallel and (not ctx.owns(symbol.key) or symbol.key in ctx.control_keys):
+                raise self.refuse(ctx.sharing(name))
+        return symbol.key
+
+    def _transaction_owner(self) -> CompileContext | None:
+        inherited = self.parent.transaction if self.parent else None
+        if self.node.transaction is Transaction.NONE:
+            return None
+        joins = self.node.transaction is Transaction.JOIN and not getattr(self.node, "exactly_once", False)
+        return inherited if joins else inherited or self
+
+
+@dataclasses.dataclass(frozen=True)
+class Assigner:
+    """Runs ``@x = ...``. An expression that assigns nothing, which SSIS allows, is only evaluated."""
+
+    key: str | None
+    value: Expression
+
+    def __call__(self, values: Values) -> Any:
+        result = self.value.run(values)
+        if self.key is not None:
+            values.set(self.key, result)
+        return result
+
+
+def _kind_of(field: dataclasses.Field[Any]) -> type | None:
+    return BuiltPath if field.metadata.get("path") else _KINDS.get(str(field.type).partition(" |")[0])
+
+
+def _present(value: Any, part: str) -> Any:
+    """NULL would pass for a setting that was left out, and so for the default database, say."""
+    if value is None:
+        raise RunError(f"the {part} gave NULL; say what stands in for that, as with REPLACENULL()")
+    return value
+
+
+def _starts_afresh(node: Node) -> bool:
+    return isinstance(node, Sequence) and not node.keeps_variables
+
+
+def _replaced(given: T, changes: Mapping[str, Any]) -> T:
+    return dataclasses.replace(given, **changes)  # type: ignore[type-var]

@@ -1,0 +1,194 @@
+"""Keeps the record of one loop up to date while a task runs it."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_ssis_provider.engine.executable import Executable, Frames
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.outcome import Failure, Outcome
+from airflow_ssis_provider.engine.position import Frame
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.nodes import Mode, Status
+from airflow_ssis_provider.monitoring import record as records
+from airflow_ssis_provider.monitoring.metrics import Metrics
+from airflow_ssis_provider.monitoring.record import ERRORS, LOG, NUMBER, Record, Row
+from airflow_ssis_provider.monitoring.record_store import RecordStore
+from airflow_ssis_provider.monitoring.rows import Describer, Steps
+from airflow_ssis_provider.monitoring.text import masked
+
+log = logging.getLogger(__name__)
+
+_INTERVAL = 1.0
+_LONGEST_INTERVAL = 5.0
+_SHARE = 0.01  # the most of the loop's time that writing may take
+_COUNT_PER_SECOND = 25_000  # a dry run may take this many steps for each second that the loop has run
+_LEAST_FAILED_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Share:
+    """
+    What a batch knows of its loop's plan.
+
+    :param parts: for a parallel loop, the number of batches; each has a record of its own
+    :param first: the number of iterations before this batch
+    """
+
+    stamp: str
+    total: int | None
+    parts: int = 0
+    first: int | None = None
+
+
+class Journal:
+    """:param frames: where the loop's frame is, or will be once it has started"""
+
+    def __init__(
+        self, loop: LoopExecutable, frames: Frames, record: Record, record_store: RecordStore, ti: Any, parts: int
+    ) -> None:
+        self.loop, self.record, self.describer = loop, record, Describer(loop, ti)
+        self.steps: Steps = {}
+        self._frames, self._record_store, self._metrics = frames, record_store, Metrics(ti, loop.ctx.path)
+        self._failed_rows = max(records.FAILED_ROWS // max(parts, 1), _LEAST_FAILED_ROWS)
+        self._row_bytes = records.ROW_BYTES // max(parts, 1)
+        self._earlier: Row | None = record.failure["row"] if record.failure else None
+        self._failed: Row | None = None
+        self._log: str | None = None
+        self._opened = self._began = time.perf_counter()
+        self._due = 0.0
+        self._counted = 0
+        self._inside = False
+        self._running: Executable | None = None
+        self._behind = False
+        self._lock = threading.RLock()
+        if record.failure or not record.since:
+            record.since = [time.time(), record.reached]
+        record.state, record.stopped, record.failure = "", "", None
+
+    def node_started(self, run: Run, node: Executable) -> None:
+        self._running, self._behind = node, True
+        if time.perf_counter() >= self._due:
+            self._began += self.write(run)
+
+    def node_ended(self, path: str, status: str, seconds: float, runs: int = 1, log: str | None = None) -> None:
+        self.record.count_step(path, status, seconds, runs)
+        if path in self.steps:
+            _, earlier, before, _ = self.steps[path]
+            seconds, runs = seconds + earlier, runs + before
+        self.steps[path] = [status, seconds, runs, log]
+
+    def iteration_started(self, frame: Frame) -> None:
+        self.steps, self._inside = {}, True
+        self._began = time.perf_counter()
+        if frame.outcomes:  # these steps ran in an earlier try, and do not run again
+            prefix = self.loop.ctx.path
+            self.steps = {f"{prefix}.{name}": [end.status, 0, 0, None] for name, end in frame.outcomes.items()}
+
+    def iteration_ended(self, run: Run, frame: Frame, outcome: Outcome, seconds: float | None = None) -> None:
+        record, number, now = self.record, frame.index + 1, time.perf_counter()
+        seconds = now - self._began if seconds is None else seconds
+        state = "failed" if outcome.status == "failure" else "tolerated" if outcome.failures else "success"
+        with self._lock:
+            self._inside, self._running, self._behind = False, None, True
+            self._metrics.iteration(state, seconds)
+            record.count_iteration(number, seconds, state != "success")
+            if number <= record.reached:
+                record.forget(number)
+            elif state != "failed":
+                record.reached = number
+            kept = number <= records.FIRST_ROWS and record.page_bytes < self._row_bytes
+            if state != "success" or self._earlier:
+                self._add_troubled(self.describer.row(run, frame, state, seconds, self.steps, outcome.failures), kept)
+            elif kept or now >= self._due or self._is_notable(number, seconds, outcome):
+                self._add(self.describer.row(run, frame, state, seconds, self.steps, ()), kept)
+
+    def catch_up(self, run: Run) -> None:
+        """Called from another thread, so that the page names the step that a loop is stuck in."""
+        with self._lock:
+            if self._behind and not self.record.state and time.perf_counter() >= self._due + _INTERVAL / 2:
+                self.write(run)
+
+    def ended(self, run: Run, outcome: Outcome) -> None:
+        record, frame = self.record, self._frames.get(self.loop.name)
+        record.state = outcome.status.value
+        if frame:
+            record.stopped = masked(frame.stopped, run.hide, 1_000)
+            self._metrics.loop_ended(record.state, time.time() - frame.started)
+        if outcome.status is Status.FAILURE:
+            cause = outcome.cause or Failure(self.loop.ctx.path, "it has reached its max_error_count")
+            self._stop(run, cause, skippable=self.loop.node.mode is not Mode.TASKS)
+        elif frame:
+            record.reached = record.total = frame.index
+
+    def interrupted(self, run: Run, reason: str) -> None:
+        frame = self._frames.get(self.loop.name)
+        places = (self.loop.iteration(run, frame),) if frame and self._inside else ()
+        self._stop(run, Failure(self.loop.ctx.path, reason, places))
+
+    def write(self, run: Run, *, last: bool = False) -> float:
+        """Return the seconds that it took. A loop does not fail for want of a record."""
+        record, frame, began = self.record, self._frames.get(self.loop.name), time.perf_counter()
+        with self._lock:
+            record.updated, record.current, self._behind = time.time(), None, False
+            try:
+                if frame:
+                    self._count(run, frame, began)
+                if frame and self._inside and self._running and not last:
+                    record.current = self.describer.current(run, frame, self._running.ctx.path, dict(self.steps))
+                self._metrics.report()
+                self._record_store.save(record, last=last)
+            except Exception as error:
+                log.warning("The record of %s for the Loops tab was not saved: %s", self.loop.ctx.title, error)
+            ended = time.perf_counter()
+            self._due = ended + min(max(_INTERVAL, (ended - began) / _SHARE), _LONGEST_INTERVAL)
+        return ended - began
+
+    def _stop(self, run: Run, cause: Failure, *, skippable: bool = False) -> None:
+        """Note why the loop has not gone on. If a transaction has rolled it back, so has its frame."""
+        self.record.failure = self.describer.failure(run, cause, self._failed, skippable=skippable)
+        if frame := self._frames.get(self.loop.name):
+            self.record.reached = max(frame.index, self.record.first)
+
+    def _is_notable(self, number: int, seconds: float, outcome: Outcome) -> bool:
+        total = self.record.total
+        return total is None or number > total - records.LAST_ROWS or bool(outcome.jump) or self.record.is_slow(seconds)
+
+    def _add(self, row: Row, kept: bool) -> None:
+        record = self.record
+        if not kept:
+            record.add_notable(row)
+            return
+        if row[LOG] == self._log and record.rows:
+            row[LOG] = None
+        else:
+            self._log = row[LOG]
+        record.rows.append(row)
+
+    def _add_troubled(self, row: Row, kept: bool) -> None:
+        record, earlier, self._earlier = self.record, self._earlier, None
+        if row[records.STATE] == "failed":
+            self._failed = row
+        elif row[records.STATE] == "tolerated":
+            record.tolerated += 1
+            if len(record.troubled) < self._failed_rows:
+                record.troubled.append(row[NUMBER])
+                kept = True
+            self._add(row, kept)
+        elif earlier and earlier[NUMBER] == row[NUMBER]:
+            row[records.STATE], row[ERRORS] = "recovered", earlier[ERRORS]
+            self._add(row, kept=True)
+        else:
+            self._earlier = earlier if earlier and earlier[NUMBER] > row[NUMBER] else None
+            self._add(row, kept)
+
+    def _count(self, run: Run, frame: Frame, now: float) -> None:
+        """Estimate the total, with dry runs that stay short beside the loop itself."""
+        limit = max(records.FIRST_ROWS, int((now - self._opened) * _COUNT_PER_SECOND))
+        if self.record.total is None and not frame.stopped and limit >= 2 * self._counted:
+            self._counted = limit
+            self.record.total = self.loop.estimate(run, frame, frame.index + limit)

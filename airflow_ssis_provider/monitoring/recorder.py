@@ -1,0 +1,168 @@
+"""Follows a task's run, and gives each outermost loop a journal. Loops within it are part of its iterations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from airflow_ssis_provider.engine.executable import Executable, Frames
+from airflow_ssis_provider.engine.interrupts import Interrupted
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.observer import Observer
+from airflow_ssis_provider.engine.outcome import Failure, Outcome
+from airflow_ssis_provider.engine.position import Frame
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.engine.ticking import ticking
+from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.monitoring.journal import Journal, Share
+from airflow_ssis_provider.monitoring.outline import outline, redacted
+from airflow_ssis_provider.monitoring.record import Record
+from airflow_ssis_provider.monitoring.record_store import OwnRecordStore, RecordStore
+from airflow_ssis_provider.monitoring.rows import Describer, Steps
+from airflow_ssis_provider.runtime.compat import threads_may_ask
+from airflow_ssis_provider.runtime.store import XComStore
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.runtime.task_host import TaskHost
+
+_TICK = 0.5
+_NOT_RUN = (Status.SKIPPED, Status.BLOCKED)
+
+
+class Recorder(Observer):
+    """
+    A task that continues a plan sets ``share``.
+
+    ``elsewhere`` passes from each step that is a task of its own to the task that ends the iteration.
+    """
+
+    def __init__(self, task: TaskHost) -> None:
+        self._task = task
+        self.share: Share | None = None
+        self.elsewhere: Steps = {}
+        self.journal: Journal | None = None
+
+    @property
+    def total(self) -> int | None:
+        return self.journal.record.total if self.journal else None
+
+    @contextmanager
+    def following(self, run: Run) -> Iterator[None]:
+        """Write what there is, however the run is left."""
+        try:
+            with ticking(_TICK, lambda: self._catch_up(run)):
+                yield
+        except Interrupted as stop:
+            if self.journal:
+                self.journal.interrupted(run, str(stop))
+            raise
+        finally:
+            self._close(run)
+
+    def node_started(self, run: Run, node: Executable, frames: Frames) -> None:
+        if self.journal:
+            self.journal.node_started(run, node)
+        elif isinstance(node, LoopExecutable) and not run.loops and not run.shielded:
+            self.journal = self._open(node, frames)
+        elif not run.loops:
+            self._restore(node, frames)
+
+    def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
+        if (journal := self.journal) is None:
+            return
+        if node is journal.loop:
+            journal.ended(run, outcome)
+            self._close(run)
+        elif not run.shielded:
+            journal.node_ended(node.ctx.path, outcome.status, seconds, 0 if outcome.status in _NOT_RUN else 1)
+
+    def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
+        if self.journal and loop is self.journal.loop:
+            self.journal.iteration_started(frame)
+
+    def iteration_ended(self, run: Run, loop: LoopExecutable, frame: Frame, outcome: Outcome) -> None:
+        if (journal := self.journal) is None or loop is not journal.loop:
+            return
+        seconds = None
+        if self.elsewhere:
+            for path, result in self.elsewhere.items():
+                journal.node_ended(path, *result)
+            seconds = sum(self.elsewhere[c.ctx.path][1] for c in loop.children if c.ctx.path in self.elsewhere)
+            journal.describer.log = next(iter(self.elsewhere.values()))[-1]
+        journal.iteration_ended(run, frame, outcome, seconds)
+
+    def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
+        if self.journal:
+            self.journal.describer.note_failure(node.ctx)
+
+    def _catch_up(self, run: Run) -> None:
+        if (journal := self.journal) and threads_may_ask():
+            journal.catch_up(run)
+
+    def _restore(self, container: Executable, frames: Frames) -> None:
+        """Show again the loops that an earlier try of this task has finished, as they will not run again."""
+        if isinstance(container, SequenceExecutable) and (frame := frames.get(container.name)):
+            for loop in _outermost_loops(child for child in container.children if child.name in frame.outcomes):
+                record_store = OwnRecordStore(self._task, loop)
+                if record := record_store.load():
+                    record_store.save(record)
+
+    def _close(self, run: Run) -> None:
+        if journal := self.journal:
+            self.journal = None
+            journal.write(run, last=True)
+
+    def _open(self, loop: LoopExecutable, frames: Frames) -> Journal:
+        task, path = self._task, loop.ctx.path
+        share = self.share or Share(str(task.ti.id), None)
+        ends, first = task.package.ends.get(path), share.first if share.parts else None
+        record_store: RecordStore
+        if ends and ends.first != ends.last:
+            record_store = RecordStore(XComStore(task.context, ends.first), path, "" if first is None else str(first))
+            tasks = [task_id for task_id, own in (task.package.paths | task.package.passes).items() if own == path]
+        else:
+            record_store, tasks = OwnRecordStore(task, loop), [task.ti.task_id]
+        record = record_store.load() if loop.name in frames else None
+        if record is None or (self.share and record.stamp != share.stamp):
+            shape = redacted(outline(loop), task.redact) if first is None else {}
+            record = Record(shape, tasks, share.stamp, first=first or 0, reached=first or 0)
+        record.total = share.total or record.total
+        return Journal(loop, frames, record, record_store, task.ti, share.parts)
+
+
+class StepRecorder(Recorder):
+    """For a step that is a task of its own. The task that ends the iteration records it, unless it fails."""
+
+    def __init__(self, task: TaskHost, loop: LoopExecutable) -> None:
+        super().__init__(task)
+        self._loop, self._describer = loop, Describer(loop, task.ti)
+
+    def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
+        if run.shielded:
+            return
+        _, earlier, runs, _ = self.elsewhere.get(node.ctx.path, (None, 0, 0, None))
+        runs += outcome.status not in _NOT_RUN
+        self.elsewhere[node.ctx.path] = [outcome.status.value, earlier + seconds, runs, self._describer.log]
+        if node is run.root and outcome.cause and self.share:
+            frame = run.loops[0][1]
+            row = self._describer.row(run, frame, "failed", seconds, self.elsewhere, outcome.failures)
+            self._save(self.share, self._describer.failure(run, outcome.cause, row), frame.index)
+
+    def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
+        self._describer.note_failure(node.ctx)
+
+    def _save(self, share: Share, failure: dict[str, Any], index: int) -> None:
+        task, path = self._task, self._loop.ctx.path
+        store = XComStore(task.context, task.package.ends[path].first)
+        record = Record({}, [], share.stamp, first=index, reached=index, failure=failure)
+        RecordStore(store, path, f"{task.ti.task_id}/{task.map_index}").save(record)
+
+
+def _outermost_loops(nodes: Iterable[Executable]) -> Iterator[LoopExecutable]:
+    for node in nodes:
+        if isinstance(node, LoopExecutable):
+            yield node
+        elif isinstance(node, SequenceExecutable):
+            yield from _outermost_loops(node.children)

@@ -1,0 +1,103 @@
+"""Describes one iteration, and the failure that ends a loop."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.outcome import Failure
+from airflow_ssis_provider.engine.position import Frame
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.secrets import MASK
+from airflow_ssis_provider.monitoring.record import Row
+from airflow_ssis_provider.monitoring.text import is_sensitive, masked, shown
+from airflow_ssis_provider.runtime.skips import skip_keys
+
+Steps = dict[str, list[Any]]  # by path: [status, seconds, runs, its log if it was a task of its own]
+
+_BUILT_IN = re.compile(r"System::|\$\w+::")  # parameters do not change
+_VARIABLES = 20
+_ERRORS = 5
+_ERROR_WIDTH = 1_000
+_FAILURE_WIDTH = 20_000
+
+
+class Describer:
+    """Speaks for one loop in one try of a task."""
+
+    def __init__(self, loop: LoopExecutable, ti: Any) -> None:
+        self._loop, self._ti = loop, ti
+        self._inner = len(loop.ctx.path) + 1
+        self._names: dict[str, str] = {}
+        self._writes = -1
+        self._sites: dict[str, CompileContext] = {}
+        self.log = log_of(ti)
+
+    def note_failure(self, ctx: CompileContext) -> None:
+        self._sites[ctx.path] = ctx
+
+    def row(self, run: Run, frame: Frame, state: str, seconds: float, steps: Steps, failures: Sequence[Failure]) -> Row:
+        values, mask, outputs = run.values, run.hide, run.outputs
+        variables = {name: shown(values[key], mask, name) for key, name in self._variables().items() if key in values}
+        results = {}
+        for path, (status, took, runs, log) in steps.items():
+            output = shown(outputs[path], mask) if path in outputs else ""
+            results[path[self._inner :]] = (status, int(took * 1e6), runs, output, log)
+        errors = [_error(run, failure, _ERROR_WIDTH) for failure in islice(failures, _ERRORS)] if failures else []
+        item = _item(self._loop.label(run, frame))
+        return [frame.index + 1, item, state, int(seconds * 1e6), self.log, variables, results, errors]
+
+    def current(self, run: Run, frame: Frame, step: str, steps: Steps) -> dict[str, Any]:
+        statuses = {path: result[0] for path, result in steps.items()}
+        item = _item(self._loop.label(run, frame))
+        return {"number": frame.index + 1, "item": item, "step": step, "steps": statuses, "log": self.log}
+
+    def failure(self, run: Run, cause: Failure, row: Row | None, *, skippable: bool = False) -> dict[str, Any]:
+        """Give all that there is to know, with the variables as the failed step saw them."""
+        scope = self._sites.get(cause.step, self._loop.ctx).scope
+        visible = run.values.scratch().visible(scope).items()
+        return _error(run, cause, _FAILURE_WIDTH) | {
+            "variables": {name: shown(value, run.hide, name, _ERROR_WIDTH) for name, value in visible},
+            "row": row,
+            "skip": next(iter(skip_keys(self._ti.dag_id, cause)), None) if skippable else None,
+            "log": self.log,
+            "task": [self._ti.task_id, -1 if self._ti.map_index is None else self._ti.map_index],
+            "at": time.time(),
+        }
+
+    def _variables(self) -> dict[str, str]:
+        """Name those that can differ between iterations. What a Python step writes is only known once it has."""
+        ctx = self._loop.ctx
+        if len(ctx.writes) != self._writes:
+            self._writes = len(ctx.writes)
+            keys = dict.fromkeys([*sorted(ctx.control_keys), *sorted(ctx.writes), *ctx.own_keys])
+            known = [key for key in keys if key in ctx.scope.by_key and not _BUILT_IN.search(key)]
+            known = [key for key in known if not key.startswith(f"{ctx.path}.")]  # those of its steps and containers
+            self._names = {key: ctx.short_name(key) for key in known[:_VARIABLES]}
+        return self._names
+
+
+def log_of(ti: Any) -> str:
+    """Give the address of this try's log, below that of the run's tasks."""
+    return str(ti.task_id + ti.log_url.rpartition(f"/tasks/{ti.task_id}")[2])
+
+
+def _item(label: str) -> str:
+    """A label is masked already, but for the value of a variable whose name says that it is sensitive."""
+    name = label.partition("=")[0]
+    return f"{name}={MASK}" if is_sensitive(name) else label
+
+
+def _error(run: Run, failure: Failure, width: int) -> dict[str, Any]:
+    mask = run.hide
+    return {
+        "step": failure.step,
+        "message": masked(failure.message, mask, width),
+        "detail": masked(failure.detail, mask, width),
+        "iterations": [[each.loop, each.number, _item(each.item)] for each in failure.iterations],
+    }

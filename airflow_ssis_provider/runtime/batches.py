@@ -1,0 +1,258 @@
+"""
+A loop cut into batches. One engine run passes from ``plan`` through each batch to ``finish``.
+
+All their records are in the XCom of ``plan``: it outlives every retry and clear of the others, and goes with its own.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NoReturn, cast
+
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from airflow_ssis_provider.engine.driver import span
+from airflow_ssis_provider.engine.files import FILES
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.observer import Observer
+from airflow_ssis_provider.engine.position import Frame, Position
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.model.nodes import Mode, Status
+from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.monitoring.journal import Share
+from airflow_ssis_provider.runtime import outlets, skips
+from airflow_ssis_provider.runtime.checkpoints import Checkpointer
+from airflow_ssis_provider.runtime.progress import Progress, fingerprint
+from airflow_ssis_provider.runtime.store import XComStore
+from airflow_ssis_provider.runtime.task_host import TaskHost
+
+log = logging.getLogger(__name__)
+
+_PLAN_KEY = "ssis_plan"
+_ONE_EACH = 16  # up to here each iteration has an instance of its own
+_EVEN_BATCHES = 10  # an instance costs about a second, so longer loops get fewer
+_GUESSED_BATCHES = 100  # for a loop with a batch_size but no count
+
+
+@Codec.register("Plan")
+@dataclass
+class Plan:
+    """
+    :param position: the loop, started and about to run its first iteration, or ended if it has none
+    :param size: the iterations in a batch; the last batch runs whatever remains
+    :param batches: how many there are, or None if Airflow's own loop adds one for each iteration
+    :param count: the estimated number of iterations
+    """
+
+    position: Position
+    stamp: str
+    fingerprint: str
+    origin: dict[str, Any]
+    size: int = 1
+    batches: int | None = 0
+    count: int | None = None
+
+
+class Span(Observer):
+    """Keeps the labels of a batch's first and latest iteration in the frame, so that they outlive a retry."""
+
+    def __init__(self) -> None:
+        self._state: dict[str, Any] = {}
+
+    def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
+        if loop is run.root:
+            self._state = frame.state
+            frame.state["last"] = label = loop.label(run, frame)
+            frame.state.setdefault("first", label)
+
+    def label(self) -> str:
+        return span(self._state["first"], self._state["last"]) if self._state else ""
+
+
+class Batches:
+    """The plan and the batches of one loop in one run."""
+
+    def __init__(self, task: TaskHost, loop: LoopExecutable) -> None:
+        self.task, self.loop = task, loop
+        self.plan_id = task.package.ends[loop.ctx.path].first
+        self.store = XComStore(task.context, self.plan_id)
+        self._span = Span()
+
+    def put_plan(self, plan: Plan) -> None:
+        self.store.put(_PLAN_KEY, plan)
+
+    def skip_with_plan(self) -> None:
+        """For a task whose trigger rule lets it start after a skip."""
+        if self.task.states([self.plan_id]).get(self.plan_id) == "skipped":
+            raise AirflowSkipException(f"{self.loop.ctx.title} does not run")
+
+    def load_plan(self) -> Plan:
+        plan = cast(Plan | None, self.store.get(_PLAN_KEY))
+        if plan is None:
+            self.refuse(f"{self.plan_id!r} has made no plan")
+        if plan.fingerprint != fingerprint(self.loop):
+            self.refuse("its steps, variables or header have been edited since it was planned; undo the edit")
+        self.plan, self.task.origin = plan, plan.origin
+        self.task.recorder.share = Share(plan.stamp, plan.count)
+        return plan
+
+    def refuse(self, problem: str) -> NoReturn:
+        restart = f"To start the loop again, clear {self.plan_id!r} with its downstream tasks."
+        raise AirflowFailException(f"{self.loop.ctx.title}: {problem}. {restart}")
+
+    def refuse_stale(self, number: int) -> NoReturn:
+        self.refuse(
+            f"batch {number - 1} has run again and left other variables than batch {number} started from; "
+            f"clear batch {number} and those after it, with their downstream tasks"
+        )
+
+    def get(self, number: int) -> Progress | None:
+        progress = cast(Progress | None, self.store.get(f"ssis_batch_{number}"))
+        return progress if progress and progress.base.startswith(self.plan.stamp) else None
+
+    def confirm(self, number: int) -> None:
+        """Note that Airflow knows the batch to have succeeded: if it runs again, someone has asked for that."""
+        self.store.put(f"ssis_confirmed_{number}", str(self.task.ti.id))
+
+    def finished(self, number: int) -> Progress:
+        progress = self.get(number)
+        if progress is None or not progress.done:
+            self.refuse(
+                f"batch {number} has not run all its iterations under this plan, whatever its state says; "
+                "clear it and those after it to go on from there"
+            )
+        return progress
+
+    def start_of(self, number: int) -> tuple[Position, str]:
+        """Return the position at which a batch starts, and the digest that identifies it."""
+        if self.loop.ctx.parallel or number == 0:
+            return self.plan.position, self.plan.stamp
+        before = self.finished(number - 1)
+        if frame := before.position.frames.get(self.loop.name):
+            frame.collected, frame.failures, frame.failed_items = Recordset(), Recordset(), Recordset()
+            frame.state.pop("first", None)
+        return before.position, before.handover
+
+    def end_of(self, number: int) -> int | None:
+        last = number + 1 == self.plan.batches
+        if self.loop.ctx.parallel:
+            return min((number + 1) * self.plan.size, self.plan.count or 0)
+        return None if last else (number + 1) * self.plan.size
+
+    def enter(self, run: Run, number: int) -> Frame:
+        """Bring a run that is at the start of the plan, or of this batch, to the first iteration of this batch."""
+        frame = run.frames[self.loop.name]
+        self.loop.seek(run, frame, number * self.plan.size)
+        return frame
+
+    def resumable(self, number: int, base: str) -> Progress | None:
+        progress = self.get(number)
+        if progress is None:
+            return None
+        if progress.base != base:
+            log.warning("The batch before has since handed over other variables, so this one starts again")
+            return None
+        if progress.done and self.store.get(f"ssis_confirmed_{number}") == progress.stamp:
+            if not self.loop.ctx.ledgers:
+                return None
+            log.warning("This batch has run, and exactly_once forbids a repeat; clear %r to restart", self.plan_id)
+        return progress
+
+    def run(self, number: int, position: Position, base: str) -> Progress:
+        """Run a batch from its start, or from where it stopped. If the loop fails, so does the task."""
+        earlier = self.resumable(number, base)
+        if not (earlier and earlier.done):
+            self.task.check_watermarks()
+        self.task.after_success(lambda: self.confirm(number))
+        checkpointer = self.checkpointer(number, earlier.position if earlier else position, base)
+        with checkpointer.running() as run:
+            if self.loop.name in run.frames:
+                self.enter(run, number)
+            checkpointer.take_over(earlier, self.end_of(number) or self.plan.count)
+            return self.complete(checkpointer, number)
+
+    def checkpointer(self, number: int, position: Position, base: str) -> Checkpointer:
+        if self.loop.ctx.parallel:
+            plan = self.plan
+            self.task.recorder.share = Share(plan.stamp, plan.count, plan.batches or 0, number * plan.size)
+        checkpointer = Checkpointer(self.task, self.store, f"ssis_batch_{number}", base, position, self.loop)
+        checkpointer.run.observers.append(self._span)
+        return checkpointer
+
+    def complete(self, checkpointer: Checkpointer, number: int) -> Progress:
+        """Run to the end of a batch, and record that."""
+        run = checkpointer.run
+        outcome = run.execute(self.end_of(number))
+        if outcome is None or outcome.status is not Status.FAILURE:
+            return checkpointer.keep(handover=self._handover(run))
+        progress = checkpointer.keep()
+        self.task.publish(run, outcome, self.plan_id)
+        self.task.report(outcome, "" if self.loop.node.mode is Mode.TASKS else skips.advice(self.task, outcome))
+        return progress
+
+    def label(self) -> str:
+        """Name the iterations that the batch has run."""
+        return self._span.label()
+
+    def gather(self) -> Position:
+        """Check that every iteration is accounted for, and return the position at the loop's end."""
+        position, base = self.plan.position, self.plan.stamp
+        collected, failures, errors, number = Recordset(), Recordset(), 0, 0
+        parallel, failed_items = self.loop.ctx.parallel, Recordset()
+        while position.outcome is None and number != self.plan.batches:
+            progress = self.finished(number)
+            if progress.base != base:
+                self.refuse_stale(number)
+            if parallel and number:
+                self._merge(position, progress.position)
+            position, base = progress.position, base if parallel else progress.handover
+            if frame := position.frames.get(self.loop.name):
+                collected.extend(frame.collected)
+                failures.extend(frame.failures)
+                failed_items.columns = failed_items.columns or frame.failed_items.columns
+                failed_items.extend(frame.failed_items)
+                errors = errors + frame.errors if parallel else frame.errors
+            number += 1
+        if frame := position.frames.get(self.loop.name):
+            if ended := position.outcome:  # in the last batch, which knew only its own failures
+                ended.failures = Recordset([*failures, *islice(ended.failures, len(frame.failures), None)])
+            frame.collected, frame.failures, frame.errors = collected, failures, errors
+            frame.failed_items = failed_items
+        return position
+
+    def _merge(self, earlier: Position, position: Position) -> None:
+        """Add to a parallel batch's position what those before it have left behind."""
+        own = position.notes.pop(outlets.NOTE, {})
+        for earned in (earlier.notes.get(outlets.NOTE, {}), own):
+            outlets.add(position.notes, earned)
+        position.frames[self.loop.name].run_again += earlier.frames[self.loop.name].run_again
+        for key in (key for key in earlier.written if key.startswith(FILES) and key in earlier.values):
+            if key in position.written and (earlier.values[key] or position.values.get(key)):
+                self.refuse(
+                    "two of its parallel batches have written the same file, so one may have replaced the other's "
+                    "rows; set overwrite=False, or give each item a path of its own"
+                )
+            position.values[key] = earlier.values[key]
+            position.written.add(key)
+
+    def _handover(self, run: Run) -> str:
+        frame = run.frames.get(self.loop.name) or Frame()
+        values = sorted((key, value) for key, value in run.values.stored().items() if "System::" not in key)
+        return self.plan.stamp + self.store.digest([values, frame.index, frame.errors, run.outcome is None])
+
+
+def layout(count: int | None, batch_size: int | None, parallel: int | None, most: int) -> tuple[int, int]:
+    """
+    Return the size and the number of the batches.
+
+    :param most: the most instances that Airflow allows
+    """
+    if count is None:
+        return batch_size or 1, min(_GUESSED_BATCHES if batch_size else _ONE_EACH, most)
+    wanted = count if count <= _ONE_EACH else parallel if parallel and parallel > 1 else _EVEN_BATCHES
+    size = max(batch_size or math.ceil(count / wanted), math.ceil(count / most), 1)
+    return size, math.ceil(count / size)

@@ -1,0 +1,95 @@
+"""Opens database connections through Airflow's SQL hooks."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+import sqlite3
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import Connection
+
+from airflow_ssis_provider.exceptions import StepError
+
+MAX_REPORTED = 100  # SQL that is built by an expression may differ on every pass
+
+_DATABASE_IS_SCHEMA = ("postgres", "mysql", "mssql", "odbc")
+_DATABASE_EXTRAS = ("dbname", "database")
+
+
+class HookConnector:
+    """
+    A common-sql hook, as the engine's ``Connector``.
+
+    :param database: used in place of the connection's own; for SQLite, a file beside the connection's
+    :param reported: the statements that lineage already has, shared by the connectors of a task
+    """
+
+    def __init__(self, connection: Connection, database: str | None, reported: set[tuple[str, str]]) -> None:
+        self._connection, self._database, self._reported = connection, database, reported
+        if database and re.search(r"[;{}\0]", database):  # ODBC's hook puts it in a connection string as it is
+            raise StepError(f"{database!r} is not the name of a database", permanent=True)
+        self._hook = self._make_hook()
+
+    @cached_property
+    def dialect(self) -> str:
+        return str(self._hook.dialect_name)
+
+    @property
+    def placeholder(self) -> str:
+        return str(self._hook.placeholder)
+
+    def connect(self) -> Any:
+        if self._database and self._connection.conn_type == "sqlite":
+            own = Path(self._connection.host or "")
+            file = own.parent / self._database
+            file = file if file.is_file() else file.with_name(file.name + own.suffix)
+            if not file.is_file():
+                raise StepError(f"there is no SQLite database {self._database!r}: {file} does not exist")
+            return sqlite3.connect(file)
+        return self._hook.get_conn()
+
+    def set_autocommit(self, connection: Any, autocommit: bool) -> bool:
+        if self._hook.supports_autocommit:
+            self._hook.set_autocommit(connection, autocommit)
+        return bool(self._hook.supports_autocommit)
+
+    def report(self, sql: str) -> None:
+        key = (f"{self._connection.conn_id}/{self._database}", sql)
+        if self._has_lineage and key not in self._reported and len(self._reported) < MAX_REPORTED:
+            from airflow.providers.common.sql.hooks.lineage import send_sql_hook_lineage
+
+            self._reported.add(key)
+            send_sql_hook_lineage(context=self._hook, sql=sql, default_db=self._database)
+
+    @cached_property
+    def _has_lineage(self) -> bool:
+        return find_spec("airflow.providers.openlineage") is not None
+
+    def _make_hook(self) -> Any:
+        from airflow.providers.common.sql.hooks.sql import DbApiHook
+
+        connection, options = self._connection, {}
+        elsewhere = self._database and connection.conn_type != "sqlite"
+        if elsewhere and connection.conn_type in _DATABASE_IS_SCHEMA:
+            connection = options["connection"] = copy.copy(connection)
+            connection.schema = self._database
+            extras = connection.extra_dejson.items()
+            connection.extra = json.dumps({key: value for key, value in extras if key.lower() not in _DATABASE_EXTRAS})
+        name = f"connection {connection.conn_id!r} of type {connection.conn_type!r}"
+        try:
+            hook = connection.get_hook(hook_params=options)
+        except Exception as error:
+            raise StepError(f"{name} has no usable hook; install its provider ({error})", fatal=True) from error
+        if not isinstance(hook, DbApiHook):
+            raise StepError(f"{name} is not a SQL database", permanent=True, fatal=True)
+        if elsewhere and not options:
+            if not hasattr(hook, "database"):
+                message = f"{name} cannot change its database; use one connection for each"
+                raise StepError(message, permanent=True, fatal=True)
+            hook.database = self._database
+        return hook

@@ -1,0 +1,197 @@
+"""Any Airflow operator as a step: it goes through what the task runner would do, inside another task."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk import exceptions as airflow
+
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.outcome import Branch, Skip
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.view import Variables
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.settings import Expr
+from airflow_ssis_provider.runtime import compat
+from airflow_ssis_provider.runtime.callbacks import Callbacks
+from airflow_ssis_provider.runtime.registry import groups_around
+from airflow_ssis_provider.runtime.step_context import step_context
+from airflow_ssis_provider.runtime.task_host import TaskHost, host_task
+
+
+@dataclass(frozen=True)
+class EmbeddedOperator:
+    """
+    Runs a fresh, freshly rendered copy of an operator on each pass.
+
+    :param expressions: SSIS expressions for attributes of the operator
+    :param callbacks: the names of the callbacks that are the step's own, and not the whole DAG's defaults
+    """
+
+    operator: Any
+    expressions: Mapping[str, str] = field(default_factory=dict)
+    callbacks: tuple[str, ...] = ()
+
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        operator = self.operator
+        if unknown := [name for name in self.expressions if not hasattr(operator, name)]:
+            raise ctx.refuse(f"{operator.task_type} has no attribute {unknown[0]!r} to put an expression on")
+        if ctx.transaction and hasattr(operator, "get_db_hook"):
+            ctx.uses(operator.task_type)
+        ctx.calls(getattr(operator, "python_callable", None))
+        computed = {name: ctx.setting(Expr(text), name) for name, text in self.expressions.items()}
+
+        def perform(run: Run) -> Any:
+            task = host_task(run)
+            attributes = {name: current(run) for name, current in computed.items()}
+            if task.own_work and ctx is task.executable.ctx:
+                context: Any = task.context
+                vars(context["task"]).update(attributes)
+                context["ssis"] = Variables(ctx, run.values)
+                return run.interrupts.call(task.own_work, cancel=context["task"].on_kill)
+            return _Pass(self, task, ctx, run, attributes).perform()
+
+        return perform
+
+
+class _Pass:
+    """One try of a step, in one iteration."""
+
+    def __init__(
+        self, step: EmbeddedOperator, task: TaskHost, ctx: CompileContext, run: Run, attributes: dict[str, Any]
+    ) -> None:
+        self._step, self._task, self._ctx, self._run, self._attributes = step, task, ctx, run, attributes
+        self._operator: BaseOperator = _fresh(step.operator)
+        self._context: Context = step_context(task, ctx, run, self._operator)
+        self._callbacks = Callbacks(self._operator, step.callbacks, self._context, ctx, run)
+
+    def perform(self) -> Any:
+        with compat.executing(self._operator, self._context), self._among_its_siblings(), self._callbacks.around():
+            try:
+                result = self._run.interrupts.call(self._execute, cancel=self._operator.on_kill)
+            except airflow.AirflowSkipException:
+                raise Skip from None
+            except (airflow.AirflowFailException, airflow.AirflowSensorTimeout) as error:
+                raise StepError(str(error), permanent=True) from error
+        result = result if self._operator.do_xcom_push else None
+        if skips := self._skips():
+            self._run.outputs[self._ctx.path] = result
+            raise Branch(skips)
+        return result
+
+    def _execute(self) -> Any:
+        operator, context = self._operator, self._context
+        self._task.outlets.events[self._ctx.path] = context["outlet_events"]
+        operator.render_template_fields(context, self._task.jinja)
+        vars(operator).update(self._attributes)  # after rendering, so that a variable's value is never a template
+        before, after = compat.execute_hooks(operator)
+        for hook in filter(None, (before, operator.pre_execute)):
+            compat.run_hook(hook, context)
+        result = self._see_through(partial(operator.execute, context))
+        if after:
+            compat.run_hook(after, context, result)
+        compat.run_hook(operator.post_execute, context)
+        return result
+
+    def _see_through(self, work: Callable[[], Any]) -> Any:
+        """Serve the requests that an operator makes of Airflow by raising them."""
+        poke = f"{self._ctx.path}/poke"
+        while True:
+            if poke in self._run.notes:
+                self._run.wait(poke, 0)
+            try:
+                return work()
+            except airflow.DownstreamTasksSkipped:
+                return None
+            except airflow.AirflowRescheduleException as request:
+                self._run.notes[poke] = request.reschedule_date.timestamp()
+            except airflow.TaskDeferred as request:
+                work = self._resumption(request)
+            except airflow.DagRunTriggerException as request:
+                return self._trigger(request)
+            except airflow.TaskAwaitingInput:
+                raise StepError('a step that waits for a person needs mode="tasks"', permanent=True) from None
+
+    def _resumption(self, request: airflow.TaskDeferred) -> Callable[[], Any]:
+        async def first_event() -> Any:
+            events = request.trigger.run()
+            try:
+                return await anext(events, None)
+            finally:
+                await events.aclose()
+                await request.trigger.cleanup()
+
+        request.trigger.task_instance = self._context["ti"]
+        seconds = request.timeout.total_seconds() if hasattr(request.timeout, "total_seconds") else request.timeout
+        began = time.monotonic()
+        try:
+            event = asyncio.run(asyncio.wait_for(first_event(), seconds))
+        except TimeoutError:
+            if seconds is None or time.monotonic() - began < seconds:
+                raise
+            return partial(self._operator.resume_execution, "__fail__", {"error": "Trigger timeout"}, self._context)
+        if event is None:
+            raise StepError(f"{type(request.trigger).__name__} ended without an event")
+        if state := getattr(event, "task_instance_state", None):
+            return partial(_end_as, state.value)
+        arguments = {**(request.kwargs or {}), "event": event.payload}
+        return partial(self._operator.resume_execution, request.method_name, arguments, self._context)
+
+    def _trigger(self, request: airflow.DagRunTriggerException) -> None:
+        _end_as(compat.trigger_dag_run(request, self._context, self._context["ti"]))
+
+    def _skips(self) -> list[str]:
+        decision = self._run.outputs.pop(f"{self._ctx.path}/skipmixin_key", None)
+        if not decision:
+            return []
+        skipped = decision.get("skipped") or self._operator.downstream_task_ids - set(decision.get("followed", ()))
+        return sorted(self._task.package.paths[task_id] for task_id in skipped)
+
+    @contextmanager
+    def _among_its_siblings(self) -> Iterator[None]:
+        """A branching operator looks its downstream tasks and groups up in the DAG."""
+        if not self._operator.inherits_from_skipmixin:
+            yield
+            return
+        dag, lifted = self._task.dag, self._task.package.lifted
+        tasks, groups = dag.task_dict, dag.task_group_dict
+        nested = {group.group_id: group for task in lifted.values() for group in groups_around(task) if group.group_id}
+        dag.task_dict, dag.task_group_dict = lifted | tasks, nested | groups
+        try:
+            yield
+        finally:
+            dag.task_dict, dag.task_group_dict = tasks, groups
+
+
+def _end_as(state: str) -> None:
+    if state == "skipped":
+        raise Skip
+    if state != "success":
+        raise StepError(f"it ended as {state}; see the lines above")
+
+
+def _fresh(operator: BaseOperator) -> BaseOperator:
+    """Copy whatever rendering or running could change in place."""
+    twin = operator.prepare_for_execution()
+    attributes = vars(twin)
+    attributes.update({name: value.copy() for name, value in attributes.items() if type(value) in (list, dict)})
+    attributes.update({name: _unshared(attributes[name]) for name in operator.template_fields if name in attributes})
+    return twin
+
+
+def _unshared(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_unshared, value))
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    if hasattr(type(value), "template_fields") and not isinstance(value, BaseOperator):
+        return copy.deepcopy(value)
+    return value

@@ -1,0 +1,144 @@
+"""A DAG seen as an SSIS package: its variables, its model, and which tasks run which nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow.sdk import DAG, TaskGroup
+
+from airflow_ssis_provider.engine.compiler import compile_node
+from airflow_ssis_provider.engine.executable import Executable
+from airflow_ssis_provider.engine.sequence import walk
+from airflow_ssis_provider.engine.view import Variables
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.model.nodes import Constraint, Sequence
+from airflow_ssis_provider.runtime.compat import Operator, before_validation
+
+TAG = "ssis"
+_ATTRIBUTE = "_ssis_package"
+
+
+@dataclass(frozen=True)
+class Ends:
+    """The first and the last task of a node; they are the same if it is one task."""
+
+    first: str
+    last: str
+
+
+@dataclass(eq=False)
+class Package:
+    """
+    One for each DAG that uses this provider.
+
+    :param ssis_settings: the fields of the root ``Sequence`` that the DAG's author has set
+    :param constraints: the edges, by their two task ids, that are more than success constraints
+    :param parameters: the variable that each DAG param sets
+    :param lifted: the operators that run inside other tasks, by id
+    :param paths: the node that each task id, lifted or not, stands for
+    :param ends: the tasks of each node that has its own, by path
+    :param passes: for each task inside a loop with ``mode="tasks"``, the path of that loop
+    :param repeated: the other tasks that Airflow runs many times in a run; they can read variables, but not write
+    :param from_outside: the lifted operators that had an edge from outside their body
+    :param borrowed: for the last task of a container, the outlets that it has only on behalf of its steps
+    :param step_outlets: the outlets of each step that runs inside another task, by path
+    :param model: the root, if it was imported; otherwise it is read from the tasks
+    """
+
+    dag: DAG
+    variables: dict[str, Any] = field(default_factory=dict)
+    ssis_settings: dict[str, Any] = field(default_factory=dict)
+    constraints: dict[tuple[str, str], Constraint] = field(default_factory=dict)
+    parameters: dict[str, str] = field(default_factory=dict)
+    lifted: dict[str, Operator] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    ends: dict[str, Ends] = field(default_factory=dict)
+    passes: dict[str, str] = field(default_factory=dict)
+    repeated: set[str] = field(default_factory=set)
+    from_outside: set[str] = field(default_factory=set)
+    borrowed: dict[str, list[Any]] = field(default_factory=dict)
+    step_outlets: dict[str, list[Any]] = field(default_factory=dict)
+    persists: bool = False
+    model: Sequence | None = None
+    defaults: tuple[dict[str, Any], Any] | None = None  # the latest default_args, and an operator with only those
+    executables: dict[str, Executable] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, dag: DAG | None, user: str = "this") -> Package:
+        if dag is None:
+            raise DefinitionError(f"{user} must be used inside a DAG")
+        if _ATTRIBUTE not in vars(dag):
+            vars(dag)[_ATTRIBUTE] = package = cls(dag)
+            before_validation(dag, package.finalise)
+            package.announce()
+        return vars(dag)[_ATTRIBUTE]  # type: ignore[no-any-return]
+
+    def announce(self) -> None:
+        """Give templates ``ssis``, and the DAG the Loops tab's tag. Its author may since have replaced either."""
+        macros = self.dag.user_defined_macros or {}
+        if not isinstance(macros.get("ssis", own := LazyVariables(_current_variables)), LazyVariables):
+            raise DefinitionError("user_defined_macros has 'ssis', which is how templates see variables; rename it")
+        self.dag.user_defined_macros = {"ssis": own, **macros}
+        self.dag.tags = {*self.dag.tags, TAG}
+
+    def finalise(self) -> None:
+        """Complete the DAG, as far as its tasks are there."""
+        from airflow_ssis_provider.building.finalise import finalise
+
+        self.announce()
+        finalise(self)
+
+    def own_outlets(self, operator: Any) -> list[Any]:
+        return [outlet for outlet in operator.outlets if outlet not in self.borrowed.get(operator.task_id, ())]
+
+    def compile(self, root: Sequence) -> None:
+        self.executables = {executable.ctx.path: executable for executable in walk(compile_node(root))}
+
+    @property
+    def judges_by_state(self) -> bool:
+        """As in Airflow, only a failed task fails a Python DAG; as in SSIS, any error can fail an imported package."""
+        return self.model is None and "max_error_count" not in self.ssis_settings
+
+    def free_id(self, name: str, group: TaskGroup | None = None) -> str:
+        """Name a task of ours, giving way to any of the user's."""
+        group = group or self.dag.task_group
+        while group.child_id(name) in group.used_group_ids:
+            name += "_"
+        return name
+
+    def tasks_in_passes(self, loop: str) -> list[str]:
+        return [task_id for task_id, path in self.passes.items() if path == loop]
+
+    def __deepcopy__(self, memo: Any) -> Package:
+        return self
+
+
+class LazyVariables(Variables):
+    """``ssis`` for a task that is not ours: the variables are only fetched if it uses them."""
+
+    def __init__(self, load: Callable[[], Variables]) -> None:
+        self.__dict__.update(_load=load)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._load(), name) if name in Variables.__slots__ else super().__getattr__(name)
+
+    def __repr__(self) -> str:
+        return "ssis"
+
+
+def groups_around(member: Any) -> Iterator[Any]:
+    """Yield the groups that a task or a group is inside, innermost first."""
+    group = member.task_group
+    while group:
+        yield group
+        group = group.parent_group
+
+
+def _current_variables() -> Any:
+    from airflow.sdk import get_current_context
+
+    from airflow_ssis_provider.runtime.task_host import TaskHost
+
+    return TaskHost.of(get_current_context()).variables()

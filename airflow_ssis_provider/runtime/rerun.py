@@ -1,0 +1,107 @@
+"""``ssis_rerun``: a run that makes up for the failures which another has tolerated."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_ssis_provider.engine.executable import Executable
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.sequence import walk
+from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.runtime import backlog
+from airflow_ssis_provider.runtime.results import RESULT_KEY, Result
+from airflow_ssis_provider.runtime.store import XComStore
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.runtime.registry import Package
+    from airflow_ssis_provider.runtime.task_host import TaskHost
+
+log = logging.getLogger(__name__)
+
+KEY, OTHERS = "ssis_rerun", "ssis_rerun_others"
+_REMOVES = re.compile(r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b", re.I)
+
+
+def is_asked_for(dag_run: Any) -> bool:
+    return bool((dag_run.conf or {}).get(KEY))
+
+
+def choose_items(task: TaskHost, run: Run) -> None:
+    """For a loop that is about to start: give it the items to run again, or to recognise if it meets them."""
+    loop = task.executable
+    if not _replays(loop) or task.map_index >= 0:
+        if task.is_rerun and _replays(loop):
+            raise AirflowFailException(f"{loop.ctx.title} has many instances, so {KEY} cannot tell its items")
+        return
+    listed = backlog.load(task.ti.dag_id) if task.package.persists else []
+    run.listed = {entry["digest"] for entry in listed if entry["loop"] == loop.ctx.path and "digest" in entry}
+    if task.is_rerun:
+        run.replay = _failed_in(task, str(task.dag_run.conf[KEY]), listed)
+        log.info("Running only the %d iterations that failed in run %s", len(run.replay), task.dag_run.conf[KEY])
+
+
+def is_left_out(task: TaskHost) -> bool:
+    """Say whether a rerun leaves this task's work out, or raise if it is in doubt and nobody has said."""
+    if not task.is_rerun or not (doubtful := _in_doubt(task.package)):
+        return False
+    choice = task.dag_run.conf.get(OTHERS)
+    if choice not in ("run", "skip"):
+        path, why = next(iter(doubtful.items()))
+        raise AirflowFailException(
+            f"{KEY} runs only the failed items, but {path!r} {why}. Trigger the DAG again, with "
+            f'"{OTHERS}": "skip" to leave out {", ".join(map(repr, doubtful))}, or "run" if it should run as usual'
+        )
+    return choice == "skip" and task.executable.ctx.path in doubtful
+
+
+def _failed_in(task: TaskHost, run_id: str, listed: list[backlog.Entry]) -> Recordset:
+    path, title = task.executable.ctx.path, task.executable.ctx.title
+    if (items := backlog.items(listed, path, run_id)) or (task.package.persists and run_id == backlog.LISTED):
+        return items
+    result = cast(Result | None, XComStore(task.context, task.package.ends[path].last, run_id=run_id).get(RESULT_KEY))
+    if result is None and any(run_id in (entry["run_id"], entry.get("first_run_id")) for entry in listed):
+        return items  # the run has been deleted, and it was another of its loops that had failures
+    if result is None or result.outcome is None or result.outcome.status is Status.FAILURE:
+        raise AirflowFailException(
+            f"{KEY} names the run {run_id!r}, which has no record that {title} has finished; "
+            "check the id, or clear the failed tasks of that run first"
+        )
+    # Those that were listed have since run again or been dismissed. The rest are copied, as that run may be deleted.
+    return items if result.listed else Recordset(result.failed_items, result.failed_items.columns)
+
+
+def _replays(node: Executable) -> bool:
+    return isinstance(node, LoopExecutable) and not node.ctx.loop and node.driver.replays
+
+
+def _in_doubt(package: Package) -> dict[str, str]:
+    """Find the work that could undo or repeat what the earlier run did, each with the reason."""
+    nodes = {path: package.executables[path] for path in package.ends if not package.executables[path].ctx.loop}
+    loops = [package.dag.task_dict[package.ends[path].first] for path, node in nodes.items() if _replays(node)]
+    before = {package.paths.get(task_id) for loop in loops for task_id in loop.get_flat_relative_ids(upstream=True)}
+    found = {}
+    for path, node in nodes.items():
+        whole = package.ends[path].first == package.ends[path].last or isinstance(node, LoopExecutable)
+        if not path or not whole or _replays(node):
+            continue
+        if any(isinstance(each, LoopExecutable) for each in walk(node)):
+            found[path] = "would run all its iterations again"
+        elif path in before and any(map(_REMOVES.search, _commands(node))):
+            found[path] = "may remove what the other items have loaded"
+    return found
+
+
+def _commands(node: Executable) -> Iterator[str]:
+    """Yield the SQL and the file operations in a node, those of stock operators too."""
+    for each in node.node.walk():
+        action: Any = getattr(each, "action", None)
+        holder = getattr(action, "operator", action)
+        yield re.sub(r"_|(?=[A-Z])", " ", str(getattr(holder, "operation", "")))
+        yield re.sub(r"\\[nrt]", " ", str(getattr(holder, "sql", "")))

@@ -1,0 +1,160 @@
+"""Records between tasks. Each is ``{"format": 1, "data": text}``, in XCom or in a task's state."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import abstractmethod
+from functools import partial
+from typing import Any
+
+from airflow.providers.common.compat.sdk import XCom
+from airflow.sdk import Context
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.model.recordset import Chunk, Recordset
+
+FORMAT = 2  # format 1 lacks only fields that have defaults, so it opens as it is
+_INLINE_ROWS, _INLINE_BYTES = 100, 64 << 10
+_IN_STATE = "state:"
+
+
+class RowsGone(StepError):
+    """A record refers to rows that a clear has removed."""
+
+
+class Store(Codec):
+    """A recordset's rows are stored apart, once, so that records stay small and a reader fetches only its own."""
+
+    def __init__(self, context: Context) -> None:
+        self._ti = context["ti"]
+        self._state = context["task_state_store"]
+        self._run_id = self._ti.run_id
+        self._in_state: set[str] = set()  # the digests of the chunks that the task's state is known to hold
+
+    def get(self, key: str) -> Any:
+        text = self._unwrap(self.read(key))
+        return None if text is None else self.loads(text)
+
+    def put(self, key: str, record: Any) -> None:
+        self.write(key, {"format": FORMAT, "data": self.dumps(record)})
+
+    def distrust(self) -> None:
+        """Store rows again at the next ``put``: clearing a running task discards its state."""
+        self._in_state.clear()
+
+    def digest(self, value: Any) -> str:
+        return hashlib.blake2b(self.dumps(value).encode(), digest_size=12).hexdigest()
+
+    def dump_other(self, value: Any) -> tuple[str, Any]:
+        if isinstance(value, Recordset):
+            if len(value.tail) > _INLINE_ROWS or value.tail_weight > _INLINE_BYTES:
+                value.seal()
+            chunks = [[self._address(chunk), chunk.digest, chunk.count] for chunk in value.chunks]
+            return "recordset", [list(value.columns), chunks, value.tail]
+        from airflow.sdk import serde  # it loads every serialiser, which parsing a DAG must not wait for
+
+        try:
+            return "airflow", serde.serialize(value)
+        except TypeError:
+            return super().dump_other(value)
+
+    def load_other(self, tag: str, payload: Any) -> Any:
+        if tag == "airflow":
+            from airflow.sdk import serde
+
+            return serde.deserialize(payload)
+        if tag != "recordset":
+            return super().load_other(tag, payload)
+        columns, chunks, tail = payload
+        recordset = Recordset(columns=columns)
+        for address, digest, count in chunks:
+            fetch = partial(self._fetch, address, digest)
+            chunk = Chunk(count, digest=digest, address=address, fetch=fetch, codec=self)
+            if address == _IN_STATE:
+                recordset.hold(chunk, fetch())  # while it is there
+                self._in_state.add(digest)
+            recordset.add_chunk(chunk)
+        recordset.tail = tail
+        return recordset
+
+    @abstractmethod
+    def read(self, key: str) -> Any: ...
+
+    @abstractmethod
+    def write(self, key: str, value: Any) -> None: ...
+
+    @abstractmethod
+    def _home(self) -> str: ...
+
+    def _address(self, chunk: Chunk) -> str:
+        # Only its own task can read a task's state, so rows that are there are copied when they go into XCom.
+        if chunk.address is None or (chunk.address == _IN_STATE and chunk.digest not in self._in_state):
+            packed = chunk.pack(self)
+            self.write(f"ssis_rows_{chunk.digest}", {"format": FORMAT, "data": packed})
+            chunk.address = self._home()
+            if chunk.address == _IN_STATE:
+                self._in_state.add(chunk.digest)
+        return chunk.address
+
+    def _fetch(self, address: str, digest: str) -> str:
+        key = f"ssis_rows_{digest}"
+        task_id, _, index = address.rpartition(":")
+        stored = self._state.get(key) if address == _IN_STATE else self._pull(key, task_id, int(index))
+        if (packed := self._unwrap(stored)) is None:
+            owner = self._ti.task_id if address == _IN_STATE else task_id
+            raise RowsGone(
+                f"the rows that task {owner!r} stored are gone, as it was cleared; clear it with all its downstream",
+                permanent=True,
+            )
+        return packed
+
+    def _pull(self, key: str, task_id: str, map_index: int) -> Any:
+        ti = self._ti
+        return XCom.get_one(key=key, dag_id=ti.dag_id, run_id=self._run_id, task_id=task_id, map_index=map_index)
+
+    @staticmethod
+    def _unwrap(stored: Any) -> str | None:
+        if stored is None:
+            return None
+        if stored["format"] > FORMAT:
+            message = f"a record has format {stored['format']}, from a newer airflow-provider-ssis; upgrade this worker"
+            raise StepError(message)
+        return str(stored["data"])
+
+
+class XComStore(Store):
+    """The XCom of one task instance, which need not be the one that is running. Another run's is only for reading."""
+
+    def __init__(self, context: Context, task_id: str, map_index: int = -1, run_id: str | None = None) -> None:
+        super().__init__(context)
+        self._run_id = run_id or self._run_id
+        self._task_id, self._map_index = task_id, map_index
+
+    def read(self, key: str) -> Any:
+        return self._pull(key, self._task_id, self._map_index)
+
+    def write(self, key: str, value: Any) -> None:
+        ti = self._ti
+        XCom.set(key, value, dag_id=ti.dag_id, run_id=ti.run_id, task_id=self._task_id, map_index=self._map_index)
+
+    def _home(self) -> str:
+        return f"{self._task_id}:{self._map_index}"
+
+
+class StateStore(Store):
+    """The running task's own state, which unlike its XCom outlives a retry."""
+
+    def discard(self, key: str) -> None:
+        """Remove a record, and the rows that this store has kept."""
+        for name in (key, *(f"ssis_rows_{digest}" for digest in self._in_state)):
+            self._state.delete(name)
+
+    def read(self, key: str) -> Any:
+        return self._state.get(key)
+
+    def write(self, key: str, value: Any) -> None:
+        self._state.set(key, value)
+
+    def _home(self) -> str:
+        return _IN_STATE

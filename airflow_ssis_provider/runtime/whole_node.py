@@ -1,0 +1,153 @@
+"""Runs a whole node in one task, with its position in the task's own state."""
+
+from __future__ import annotations
+
+import datetime as dt
+import logging
+import math
+from collections import deque
+from pathlib import PurePath
+from typing import Any, cast
+
+from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
+
+from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.exceptions import RunError
+from airflow_ssis_provider.expressions.dates import is_clock
+from airflow_ssis_provider.expressions.verbatim import Verbatim
+from airflow_ssis_provider.model.nodes import Loop, Status
+from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.runtime import backlog, outlets, position_copy, rerun, skips
+from airflow_ssis_provider.runtime.checkpoints import Checkpointer
+from airflow_ssis_provider.runtime.compat import durations
+from airflow_ssis_provider.runtime.progress import Progress, fingerprint
+from airflow_ssis_provider.runtime.store import StateStore
+from airflow_ssis_provider.runtime.task_host import TaskHost
+
+log = logging.getLogger(__name__)
+
+_KEY = "ssis_position"
+_PARTS = ("iterations", "stopped", "variables", "collected", "failures")
+
+
+def run_whole(task: TaskHost) -> Any:
+    """Run the task's node, publish the result, and return the node's output."""
+    if not _holds_loop(task):
+        return _run(task)
+    copied = not task.is_first_start and position_copy.restore(task, _KEY)
+    try:
+        output = _run(task)
+    except (RunError, AirflowFailException, AirflowTaskTimeout):
+        position_copy.save(task, _KEY)
+        raise
+    if copied:
+        position_copy.discard(task)
+    return output
+
+
+def _run(task: TaskHost) -> Any:
+    store, node = StateStore(task.context), task.executable
+    base = f"{store.digest(_ancestry(task))}/{fingerprint(node)}"
+    earlier = None if task.is_first_start else _resumable(task, store, base)
+    if earlier and earlier.origin:
+        task.origin = earlier.origin
+    if not (earlier and earlier.done):
+        task.check_watermarks()
+    checkpointer = Checkpointer(task, store, _KEY, base, earlier.position if earlier else task.inherited(), node)
+    if not earlier:
+        task.admit(checkpointer.run)
+    if node.name not in checkpointer.run.frames:
+        rerun.choose_items(task, checkpointer.run)
+    with checkpointer.running() as run:
+        if isinstance(node, SequenceExecutable):
+            if not earlier and not task.is_first_start:
+                checkpointer.outlast_last_try()  # a clear may have discarded all trace of it
+            checkpointer.take_over(earlier)
+        outcome = run.execute()
+        assert outcome
+        if task.own_work is None:
+            checkpointer.keep(handover=task.clears)
+            task.after_success(lambda: store.discard(_KEY))
+        task.publish(run, outcome)
+    task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
+    outlets.emit(task, run, outcome)
+    return output_of(task, run)
+
+
+def output_of(task: TaskHost, run: Run) -> Any:
+    """Return a node's output as XCom can hold it. A loop's parts are also pushed under keys of their own."""
+    node = task.executable
+    if not isinstance(node, LoopExecutable):
+        output = run.outputs.get(node.ctx.path)
+        return output if task.own_work else for_xcom(output)
+    frame = run.frames.get(node.name)
+    summary, output = node.outputs(
+        run, frame, backlog.still_open(task, frame) if frame and task.package.persists else ()
+    )
+    for part in _PARTS:
+        task.ti.xcom_push(part, for_xcom(summary[part]))
+    if "iteration" in output:
+        task.ti.xcom_push("iteration", output["iteration"])
+    return for_xcom(output)
+
+
+def for_xcom(value: Any) -> Any:
+    """XCom refuses times, paths, bytes and NaN, and a recordset would be stored a second time."""
+    if isinstance(value, Verbatim):
+        value = value.plain()
+    if isinstance(value, dt.datetime) and is_clock(value):
+        return dt.datetime.fromisoformat(value.isoformat())
+    if isinstance(value, dict):
+        return {str(key): for_xcom(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return [for_xcom(item) for item in value]
+    if isinstance(value, Recordset):
+        return {"columns": list(value.columns), "rows": len(value)}
+    if isinstance(value, bytes | bytearray | memoryview):
+        return value.hex()
+    if isinstance(value, PurePath) or (isinstance(value, float) and not math.isfinite(value)):
+        return str(value)
+    return value.isoformat() if isinstance(value, dt.time) else value
+
+
+def _holds_loop(task: TaskHost) -> bool:
+    return any(isinstance(node, Loop) for node in task.executable.node.walk())
+
+
+def _ancestry(task: TaskHost) -> list[Any]:
+    """Return something that changes when an ancestor runs again, since the node must then start again too."""
+    stamps: list[Any] = [result.stamp for result in task.upstream.values()]
+    ancestors = task.ancestors_of(task.ti.task_id)
+    # With other rules an ancestor may end while the node runs.
+    if ancestors and isinstance(task.executable, SequenceExecutable) and _all_wait(task, ancestors):
+        stamps += durations(task.ti, ancestors)
+    return stamps
+
+
+def _all_wait(task: TaskHost, ancestors: set[str]) -> bool:
+    rules = (task.dag.task_dict[task_id].trigger_rule for task_id in (task.ti.task_id, *ancestors))
+    return not any(rule.startswith(("one_", "always")) for rule in rules)
+
+
+def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
+    """Task state outlives most clears, so a saved position may belong to work that is to be done again."""
+    progress = cast(Progress | None, store.get(_KEY))
+    if progress is None or progress.base.partition("/")[0] != base.partition("/")[0]:
+        return None
+    outcome = progress.position.outcome
+    if outcome and outcome.status is Status.SKIPPED:
+        return None
+    if progress.done and progress.handover != task.clears:
+        # It was killed just before or just after its success was recorded, and has since been cleared.
+        if not _holds_loop(task):
+            return None
+        log.warning("Its last try ran every iteration, so none runs now. Clear the task once more to repeat them.")
+    if progress.base != base:
+        raise AirflowFailException(
+            f"{task.executable.ctx.title} has been edited since it stopped, so it cannot resume; undo the edit. To "
+            f"start it again, delete any Airflow Variable {position_copy.variable_name(task)}, "
+            "and clear the task in the UI"
+        )
+    return progress

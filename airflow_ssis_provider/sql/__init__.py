@@ -1,0 +1,1 @@
+"""SQL sessions, tokens, scripts and translation. ``dialects`` has one module for each database."""

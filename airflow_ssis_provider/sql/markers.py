@@ -1,0 +1,131 @@
+"""Finds the markers in SQL, and gives each the position of its value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.tokens import Dialect, Kind, Token
+
+_CALLS = ("EXEC", "EXECUTE")
+_STARTS = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "SET", "IF", "WHILE", "BEGIN", ";", "PRINT"})
+
+
+def key(name: str) -> str:
+    """Give a parameter's name as it is compared: without its @, its namespace or its case."""
+    return name.strip("@[]").rpartition("::")[2].casefold()
+
+
+@dataclass(frozen=True)
+class Signature:
+    """
+    What a step offers its SQL. Slots number the inputs, then the outputs, then the return value.
+
+    :param inputs: the name that each input answers to, if any
+    :param ordered: the inputs were given as a list
+    :param outputs: for each output, its position among all ``?`` or its name, and its variable's type
+    :param returns: the type of the variable for the return value
+    :param types: the type of each input that is a variable
+    """
+
+    inputs: tuple[str, ...] = ()
+    ordered: bool = True
+    outputs: tuple[tuple[int | str, str], ...] = ()
+    returns: str | None = None
+    types: tuple[str | None, ...] = ()
+
+    @property
+    def return_slot(self) -> int:
+        return len(self.inputs) + len(self.outputs)
+
+    def output_type(self, slot: int) -> str:
+        return str(self.returns) if slot == self.return_slot else self.outputs[slot - len(self.inputs)][1]
+
+
+def mark(tokens: list[Token], signature: Signature, dialect: Dialect) -> tuple[list[Token], dict[int, int]]:
+    """Return the tokens with slots in their markers, and for each output that is an input too, that input's slot."""
+    places = [place for place, token in enumerate(tokens) if token.kind is not Kind.BLANK]
+    words = [tokens[place].text.upper() for place in places]
+    questions = [place for place in places if tokens[place].kind is Kind.MARKER]
+    if dialect is Dialect.POSTGRES and not (signature.ordered and (signature.return_slot or signature.returns)):
+        questions = [place for place in questions if not _follows_operand(tokens, place)]  # jsonb's operator
+    returned = {places[number]: signature.return_slot for number in _return_markers(words)} if signature.returns else {}
+    if questions:
+        slots, seeds = _by_position(questions, signature, returned)
+    else:
+        variables = [places[number] for number in _variables(words) if places[number] not in returned]
+        slots, seeds = _by_name({place: key(tokens[place].text) for place in variables}, signature)
+    if signature.returns and not returned:
+        raise StepError("return_value needs EXEC ? = name, {? = call name} or stored_procedure=True", permanent=True)
+    slots |= returned
+    marked = [
+        Token(Kind.MARKER, token.text, slots[place])
+        if place in slots
+        else Token(Kind.SIGN, "?")
+        if token.kind is Kind.MARKER or token.text == "??"
+        else token
+        for place, token in enumerate(tokens)
+    ]
+    return marked, seeds
+
+
+def _follows_operand(tokens: list[Token], place: int) -> bool:
+    """Tell ``a ? b`` from ``a = ?`` and ``limit ?``, by the operands on both sides."""
+    near = [t for t in tokens[max(place - 2, 0) : place + 3] if t.kind is not Kind.BLANK]
+    return len(near) == 3 and all(t.kind is not Kind.SIGN or t.text in "()" for t in near) and near[0].text != "("
+
+
+def _by_position(
+    places: list[int], signature: Signature, returned: dict[int, int]
+) -> tuple[dict[int, int], dict[int, int]]:
+    if signature.inputs and not signature.ordered:
+        raise StepError("the SQL has ? markers, so parameters must be a list", permanent=True)
+    given = len(signature.inputs)
+    slots = dict(returned)
+    for slot, (position, _) in enumerate(signature.outputs, given):
+        if not isinstance(position, int) or not 0 <= position < len(places):
+            raise StepError(f"outputs names {position!r}, but the ? markers are 0 to {len(places) - 1}", permanent=True)
+        slots[places[position]] = slot
+    # The list may leave out the markers that only receive a value, or give them all a value to start with.
+    choices = ([p for p in places if p not in slots], [p for p in places if p not in returned], places)
+    fed = next((choice for choice in choices if len(choice) == given), None)
+    if fed is None:
+        raise StepError(f"the SQL has {len(choices[0])} ? markers to fill, but parameters has {given}", permanent=True)
+    seeds = {slots[place]: slot for slot, place in enumerate(fed) if place in slots}
+    return {place: slot for slot, place in enumerate(fed)} | slots, seeds
+
+
+def _by_name(variables: dict[int, str], signature: Signature) -> tuple[dict[int, int], dict[int, int]]:
+    inputs = {name: slot for slot, name in enumerate(signature.inputs)}
+    outputs = {key(str(name)): slot for slot, (name, _) in enumerate(signature.outputs, len(signature.inputs))}
+    known, used = inputs | outputs, set(variables.values())
+    # ADO.NET lets a parameter go unused. Beside a name that has no value, though, it is a slip of the pen.
+    needed = known if signature.ordered or used - set(known) or not used else outputs
+    if unused := [name for name in needed if name not in used]:
+        which = f"@{unused[0]}" if unused[0] else "an expression, which needs a ?"
+        raise StepError(f"the SQL has no ? markers, and no marker for {which}", permanent=True)
+    slots = {place: known[name] for place, name in variables.items() if name in known}
+    return slots, {slot: inputs[name] for name, slot in outputs.items() if name in inputs}
+
+
+def _return_markers(words: list[str]) -> Iterator[int]:
+    for number in range(1, len(words) - 1):
+        if words[number - 1] in (*_CALLS, "{") and words[number][0] in "?@" and words[number + 1] == "=":
+            yield number
+
+
+def _variables(words: list[str]) -> list[int]:
+    """Find each ``@name``, other than those that the SQL declares and the argument names of a procedure."""
+    found, declared, clause, depth = [], set(), "", 0
+    for number, word in enumerate(words):
+        depth += (word == "(") - (word == ")")
+        if word in (*_CALLS, "DECLARE") or (word in _STARTS and not depth):
+            clause = word
+        if word[0] != "@" or word.startswith("@@") or len(word) == 1:
+            continue
+        if clause == "DECLARE" and not depth and words[number - 1] in ("DECLARE", ","):
+            declared.add(word)
+        elif not (clause in _CALLS and words[number + 1 : number + 2] == ["="] and words[number - 1] not in _CALLS):
+            found.append(number)
+    return [number for number in found if words[number] not in declared]

@@ -1,0 +1,115 @@
+"""Turns SQL text into the statements that one database is sent."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.calls import pieces, procedure_sql
+from airflow_ssis_provider.sql.markers import Signature, mark
+from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.statement import Statement, Style, Trait
+from airflow_ssis_provider.sql.tokens import Dialect, Token, batches, statements, tokenize
+
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'?|"[^"]*"?|\[[^]]*]?|--.*|/\*(?s:.*?)(?:\*/|\Z)""")
+_STARTS_WITH_VERB = re.compile(r"\s*+(?!GO\b)\w", re.IGNORECASE)
+
+
+class Send(NamedTuple):
+    """:param outputs: the slots whose values are the columns of the statement's last result"""
+
+    statement: Statement
+    outputs: tuple[int, ...]
+
+
+Unit = tuple[Send, ...]  # one statement of the user's, with those that carry its output parameters
+
+
+@dataclass(frozen=True)
+class Script:
+    """
+    :param batches: the units of each batch, and how often it runs
+    :param traits: those of any of its statements
+    :param writes: it holds more than queries
+    """
+
+    batches: tuple[tuple[tuple[Unit, ...], int], ...]
+    traits: frozenset[Trait]
+    writes: bool
+    several: bool
+
+    @cached_property
+    def plain_write(self) -> Statement | None:
+        """Give its statement, if it is just one write that returns nothing and needs no special care."""
+        statement, outputs = next(iter(self))[0]
+        plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and "RETURNING" not in statement.plain.upper()
+        return statement if plain and not (self.several or self.traits or outputs) else None
+
+    def __iter__(self) -> Iterator[Unit]:
+        for units, times in self.batches:
+            for _ in range(times):
+                yield from units
+
+
+@lru_cache(maxsize=128)
+def compile_script(
+    text: str,
+    signature: Signature,
+    dialect: Dialect,
+    style: Style,
+    procedure: bool,
+    translate_for: Session | None = None,
+    order: tuple[str, ...] = (),
+) -> Script:
+    """:param translate_for: the text is T-SQL, whose meaning may depend on the types of this database's columns"""
+    split: Callable[[list[Token]], Iterable[list[Token]]] = partial(statements, dialect=dialect)
+    if translate_for and dialect is not Dialect.MSSQL:
+        from airflow_ssis_provider.sql.translate import Translator
+
+        split = Translator(translate_for, signature.types).statements
+    written_in = Dialect.MSSQL if translate_for or procedure else dialect
+    text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
+    tokens, seeds = mark(list(tokenize(text, written_in)), signature, written_in)
+    compiled = []
+    for batch, times in batches(tokens):
+        units = tuple(
+            tuple(
+                Send(Statement.of(piece.tokens, dialect, style), piece.outputs)
+                for piece in pieces(statement, signature, seeds, dialect)
+            )
+            for statement in split(batch)
+        )
+        compiled.append((units, times))
+    sent = [send.statement.traits for units, _ in compiled for unit in units for send in unit]
+    if not sent:
+        raise StepError("the SQL is empty", permanent=True)
+    traits = frozenset().union(*sent)
+    writes = any(Trait.QUERY not in each for each in sent)
+    several = sum(len(units) * times for units, times in compiled) > 1 or Trait.COMPOUND in traits
+    return Script(tuple(compiled), traits, writes, several)
+
+
+def _plainly_fits(text: str, signature: Signature) -> bool:
+    """Spare the usual statement the lexer, which would take longer than all the rest of parsing a DAG."""
+    bare = _QUOTED_OR_COMMENT.sub("", text)
+    counted = signature.ordered or not signature.inputs
+    return counted and bare.count("?") == len(signature.inputs) and bool(_STARTS_WITH_VERB.match(bare))
+
+
+def check_script(text: str, signature: Signature, procedure: bool) -> None:
+    """Raise if the text is wrong for every dialect, as the connection's is not known until the task runs."""
+    if not (procedure or signature.outputs or signature.returns) and _plainly_fits(text, signature):
+        return
+    errors = []
+    for dialect in (Dialect.MSSQL, Dialect.POSTGRES, Dialect.MYSQL, Dialect.SQLITE):
+        try:
+            compile_script(text, signature, dialect, Style.QMARK, procedure)
+        except StepError as error:
+            errors.append(error)
+        else:
+            return
+    raise errors[0]

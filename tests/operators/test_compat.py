@@ -1,0 +1,126 @@
+"""What we assume of Airflow's non-public API. A failure here after an upgrade says where to look."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import airflow.sdk
+import pytest
+from airflow.dag_processing.dagbag import DagBag
+from airflow.sdk import DAG, BaseOperator, TaskGroup, get_current_context, task, task_group
+
+import airflow_ssis_provider
+from airflow_ssis_provider.runtime import compat
+
+PRIVATE = (
+    "airflow.models",
+    "airflow.utils",
+    "airflow.sdk.execution_time",
+    "airflow.sdk.definitions",
+    "airflow.sdk.bases",
+)
+
+
+def test_no_other_module_imports_what_is_not_public():
+    users = {
+        path.name
+        for path in Path(airflow_ssis_provider.__file__).parent.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(PRIVATE)
+    }
+    assert users == {"compat.py"}
+
+
+def test_the_current_dag_and_group():
+    with DAG("current") as dag, TaskGroup("group") as group:
+        assert (compat.current_dag(), compat.current_group(dag)) == (dag, group)
+        with compat.outside_dag():
+            assert not BaseOperator(task_id="free").has_dag()
+    assert compat.current_dag() is None
+
+
+def test_parsing_a_file_validates_its_dag(tmp_path):
+    (tmp_path / "hooked.py").write_text(
+        "from airflow.sdk import DAG\n"
+        "from airflow_ssis_provider.runtime.compat import before_validation\n"
+        "dag = DAG('hooked')\n"
+        "before_validation(dag, lambda: dag.tags.add('validated'))\n"
+    )
+    assert DagBag(tmp_path).dags["hooked"].tags == {"validated"}
+
+
+def test_a_task_can_move_into_airflows_own_loop():
+    with DAG("moved") as dag:
+        step = BaseOperator(task_id="step")
+        compat.unregister(dag, step)
+        assert not dag.tasks and not dag.task_group.children
+
+        @task_group
+        def body():
+            compat.register(dag, compat.current_group(dag), step)
+
+        group = body.loop(max_iterations=2)
+    assert compat.is_repeated(group) and not compat.is_repeated(dag.task_group)
+    assert compat.loop_gate(group).upstream_task_ids == {"step"}
+
+
+def test_an_operator_can_be_made_the_running_one():
+    class Strict(BaseOperator):
+        def execute(self, context):
+            return get_current_context()["mark"]
+
+    operator = Strict(task_id="strict", allow_nested_operators=False, pre_execute=print, post_execute=repr)
+    with pytest.raises(RuntimeError, match="outside of the Task Runner"):
+        operator.execute({})
+    with compat.executing(operator, {"mark": 1}):
+        assert operator.execute({}) == 1
+    assert compat.execute_hooks(operator) == (print, repr)
+
+
+@pytest.mark.parametrize("name", compat.FRAGILE_FILES)
+def test_the_channel_to_the_supervisor_is_where_we_think(name):
+    assert "def send" in (Path(airflow.sdk.__file__).parent / name).read_text()
+
+
+def test_a_task_can_mask_its_lines_before_it_sends_them():
+    script = """
+import logging, sys, structlog
+from airflow.sdk.log import configure_logging, mask_secret
+from airflow_ssis_provider.runtime import compat as compat
+configure_logging(json_output=True, output=sys.stdout.buffer, sending_to_supervisor=True)
+compat.mask_at_source()
+mask_secret("s3cret")
+structlog.get_logger("task").warning("one %s", "s3cret", exc_info=ValueError("s3cret"))
+logging.getLogger("other").warning("two %s", "s3cret", exc_info=ValueError("s3cret"))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "one ***" in printed and "two ***" in printed and "s3cret" not in printed
+
+
+def test_a_task_can_see_how_long_its_ancestors_took(run_dag):
+    seen = []
+    with DAG("durations") as dag:
+        (
+            task(task_id="before")(lambda: None)()
+            >> task(task_id="look")(lambda ti=None: seen.extend(compat.durations(ti, {"before"})))()
+        )
+    run = run_dag(dag)
+    assert seen == [("before", -1, run.get_task_instance("before").duration)]
+
+
+def test_an_operator_remembers_which_arguments_it_was_given():
+    operator = BaseOperator(task_id="any", retries=0, default_args={"owner": "me"})
+    assert [compat.was_given(operator, name) for name in ("retries", "owner", "pool")] == [True, True, False]
+
+
+def test_a_hook_may_yield_metadata():
+    from airflow.sdk.execution_time.context import OutletEventAccessors
+
+    asset, events = airflow.sdk.Asset("hooked"), OutletEventAccessors()
+
+    def hook(context, result):
+        yield airflow.sdk.Metadata(asset, {"rows": result})
+
+    compat.run_hook(hook, {"outlet_events": events}, 3)
+    assert events[asset].extra == {"rows": 3}
