@@ -12,7 +12,13 @@ from airflow_ssis_provider.expressions.pieces import Piece
 
 PATH = {"path": True}  # the metadata of a setting whose templates and expressions give a BuiltPath
 _ODD_NAME = re.compile(r"(?<=[^:/\\])[/\\][\s.]*(?:[/\\]|$)")  # an empty one, or dots
+_LONGEST = 4096
 _SEPARATORS = ("/", "/\\")  # whether a backslash is one depends on the step
+
+
+def may_stray(value: object) -> bool:
+    """Whether this could be a path with an empty name or ``..`` in it, so that it matters who wrote which part."""
+    return type(value) is str and len(value) <= _LONGEST and bool(_ODD_NAME.search(value))
 
 
 class BuiltPath(str):

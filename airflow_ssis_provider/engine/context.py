@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_ssis_provider.engine.built_path import BuiltPath
+from airflow_ssis_provider.engine.built_path import BuiltPath, may_stray
 from airflow_ssis_provider.engine.copies import uses_heapq
 from airflow_ssis_provider.engine.system import system_variables
 from airflow_ssis_provider.engine.values import Values
@@ -21,7 +21,7 @@ from airflow_ssis_provider.expressions import (
     compile_expression,
     infer_variable_type,
 )
-from airflow_ssis_provider.expressions.pieces import pieces
+from airflow_ssis_provider.expressions.pieces import history_key, pieces
 from airflow_ssis_provider.model.nodes import Event, Loop, Node, Sequence, Transaction, child_path
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
@@ -254,6 +254,8 @@ class Assigner:
     def __call__(self, values: Values) -> Any:
         result = self.value.run(values)
         if self.key is not None:
+            if may_stray(result):
+                values.set(history_key(self.key), tuple(map(tuple, pieces(self.value, values))))
             values.set(self.key, result)
         return result
 

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from airflow_ssis_provider.expressions.pieces import Piece, pieces
+from airflow_ssis_provider.expressions.pieces import Piece, assigned_pieces, pieces
 from airflow_ssis_provider.expressions.verbatim import unwrapped
 from airflow_ssis_provider.model.variables import shorten
 
@@ -59,9 +59,11 @@ class Variables:
 
 
 def pieces_of(variables: Variables, name: str) -> list[Piece] | None:
-    """Take the text of an expression variable apart, or return None if the variable is no such."""
-    compute = variables._ctx.variable(name).symbol.compute
-    return pieces(compute, variables._values) if compute and isinstance(compute.run(variables._values), str) else None
+    """Take a variable's text apart, as far as an expression has put it together. Return None if it holds no text."""
+    symbol, values = variables._ctx.variable(name).symbol, variables._values
+    if not isinstance(symbol.compute.run(values) if symbol.compute else values[symbol.key], str):
+        return None
+    return pieces(symbol.compute, values) if symbol.compute else assigned_pieces(symbol.key, values)
 
 
 def with_variables(function: Callable[..., Any], ctx: CompileContext) -> Callable[[Run], Any]:

@@ -28,6 +28,7 @@ class Code(NamedTuple):
     A compiled part of an expression. ``value`` is meaningful only if it is ``constant``.
 
     :param source: for an expression variable, its expression
+    :param key: for any other variable, the key of its value
     """
 
     type: DataType
@@ -35,6 +36,7 @@ class Code(NamedTuple):
     constant: bool = False
     value: Any = None
     source: Expression | None = None
+    key: str = ""
 
 
 def constant(data_type: DataType, value: Any) -> Code:

@@ -227,7 +227,7 @@ class _Compiler:
             code = self.stored(code, symbol.type, position) if symbol.type else code._replace(type=_OBJECT)
             return code._replace(source=compute)
         self._reads.add(symbol.key)
-        return self._by_rules(Code(symbol.type or _OBJECT, itemgetter(symbol.key)), position)
+        return self._by_rules(Code(symbol.type or _OBJECT, itemgetter(symbol.key), key=symbol.key), position)
 
     def _unary(self, node: nodes.Unary, operands: Sequence[Code]) -> Code:
         operation = operators.unary(node.operator, operands[0].type)

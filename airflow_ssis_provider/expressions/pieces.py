@@ -26,6 +26,16 @@ def pieces(expression: Expression, values: Values) -> list[Piece]:
     return list(_pieces(expression.tree, expression, values)) or [Piece(expression.run(values), True)]
 
 
+def history_key(key: str) -> str:
+    """Name the value that says how an assignment put a variable's text together."""
+    return f"{key}/pieces"
+
+
+def assigned_pieces(key: str, values: Values) -> list[Piece]:
+    known = [Piece(*piece) for piece in values.get(history_key(key), ())]
+    return known if known and "".join(piece.text for piece in known) == values[key] else [Piece(values[key], True)]
+
+
 def _pieces(node: nodes.Node, expression: Expression, values: Values) -> Iterator[Piece]:
     code = expression.parts[node]
     if code.type.kind not in STRINGS:
@@ -39,6 +49,8 @@ def _pieces(node: nodes.Node, expression: Expression, values: Values) -> Iterato
         yield from _pieces(taken, expression, values)
     elif code.source:
         yield from pieces(code.source, values) if code.source.run(values) is not None else [Piece("", True)]
+    elif isinstance(node, nodes.Variable) and code.key:
+        yield from assigned_pieces(code.key, values)
     elif isinstance(node, nodes.Literal | nodes.Variable):
         yield Piece(code.run(values), isinstance(node, nodes.Variable))
     else:

@@ -25,7 +25,7 @@ from airflow_ssis_provider.building.reading import (
 )
 from airflow_ssis_provider.building.settings import LoopSettings, make_node, take
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
-from airflow_ssis_provider.model.nodes import Control, Loop, Node
+from airflow_ssis_provider.model.nodes import Control, Loop, Node, Step
 from airflow_ssis_provider.monitoring.link import LoopsLink
 from airflow_ssis_provider.operators.base import NodeOperator, StepOperator
 from airflow_ssis_provider.runtime.compat import outside_dag
@@ -118,6 +118,10 @@ class FunctionStep(StepOperator):
     """Stands for a function in a body. It is never part of a DAG."""
 
     verbatim = True
+
+    def ssis_node(self, place: Place) -> Node:
+        """It has no Airflow settings of its own, so those of its loop's task apply."""
+        return Step(name=place.name, action=self.action)
 
 
 class ForLoopOperator(LoopOperator):

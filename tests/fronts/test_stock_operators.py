@@ -16,7 +16,7 @@ from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.providers.standard.sensors.time_delta import WaitSensor
 from airflow.sdk import DAG, Asset, TaskGroup, task
 
-from airflow_ssis_provider import ExpressionOperator, Sequence, configure, declare_variables
+from airflow_ssis_provider import ExpressionOperator, ForLoopOperator, Sequence, configure, declare_variables
 
 both_modes = pytest.mark.parametrize("bench", ["mapped", "tasks"], indirect=True)
 
@@ -237,3 +237,16 @@ def test_a_step_can_use_the_alarm_signal(bench, limit):
     bench.count("loop", 2, lambda: bench.step("ring", ring), execution_timeout=limit)
     bench.run()
     assert bench.seen == ["rang", "rang"]
+
+
+def test_a_function_in_a_body_has_the_settings_of_its_loop(run_dag):
+    tries = []
+
+    def flaky(ssis):
+        tries.append(ssis.i)
+        assert len(tries) != 2
+
+    with DAG("function_body", default_args={**RETRIED, "queue": "etl"}) as dag:
+        ForLoopOperator(task_id="loop", variables={"i": 0}, condition="@i < 2", assign="@i = @i + 1", body=flaky)
+    run_dag(dag)
+    assert tries == [0, 1, 1]

@@ -5,6 +5,7 @@ from airflow.sdk import DAG
 
 from airflow_ssis_provider import (
     DataFlowOperator,
+    ExpressionOperator,
     FileSystemOperator,
     ForeachADOOperator,
     PackageVariable,
@@ -22,6 +23,8 @@ FORMS = {
     "expression": lambda root: {"expressions": {"source": '@root + "/" + @name'}},
     "function": lambda root: {"expressions": {"source": 'LOWER(@root + "/" + @name)'}},
     "variable": lambda root: {"source": "{{ ssis.built }}"},
+    "assigned": lambda root: {"source": "{{ ssis.assigned }}"},
+    "reassigned": lambda root: {"expressions": {"source": '@assigned + "/"'}},
 }
 
 
@@ -32,9 +35,9 @@ def for_names(request, run_dag, tmp_path):
     def run(names, make_step):
         with DAG(request.node.name.replace("[", "_").strip("]")) as dag:
             declare_variables({"root": f"{tmp_path}/customers"})
-            own = {"name": "", "built": PackageVariable("", expression='@root + "/" + @name')}
+            own = {"name": "", "assigned": "", "built": PackageVariable("", expression='@root + "/" + @name')}
             source = [(name,) for name in names]
-            body = [make_step()]
+            body = [ExpressionOperator(task_id="assign", expression='@assigned = @root + "/" + @name'), make_step()]
             ForeachADOOperator(
                 task_id="each", source=source, variables=own, mappings={0: "name"}, body=body, max_error_count=0
             )

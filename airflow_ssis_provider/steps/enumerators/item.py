@@ -51,6 +51,8 @@ class ItemEnumerator:
         return f"{len(self.items)} items" if isinstance(self.items, list | tuple | range) else shown(self.items)
 
     def _rows(self, given: Any) -> Recordset:
+        if isinstance(given, Mapping) and not isinstance(self.items, Mapping):
+            raise invalid(f"items must hold a list, not the dict {brief(given)}; return only the list that is in it")
         items = items_of(given, "items")
         return Recordset(map(self._row, items), self.columns) if self.columns else items
 

@@ -155,8 +155,7 @@ def _collections(nodes: list[Any], xpath: str, namespaces: Mapping[str, str], fo
         found = _within(inner, node)
         items.append([_value(each, form) for each in found])
         for place, each in enumerate(found):
-            name = getattr(each, "tag", None) or getattr(each, "attrname", None)
-            if names.setdefault(place, name) != name:
+            if names.setdefault(place, name := _name(each)) != name:
                 shifts.setdefault(place, node.sourceline)
         if len(found) < len(parts):
             counts = [len(_within(part, node)) for part in parts]
@@ -167,6 +166,13 @@ def _collections(nodes: list[Any], xpath: str, namespaces: Mapping[str, str], fo
     first = min(shifts)
     where = f"an element is absent or out of order near line {shifts[first]}"
     return Unaligned(items, first, f"{where}, which would move other values into that column; {_ONE_EACH}")
+
+
+def _name(node: Any) -> Any:
+    """A text or an attribute is known by its element too."""
+    if hasattr(node, "attrname"):
+        return _name(node.getparent()), node.attrname
+    return getattr(node, "tag", None)
 
 
 def _within(path: Any, node: Any) -> list[Any]:

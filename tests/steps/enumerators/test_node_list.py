@@ -44,6 +44,7 @@ def mapped(inner_xpath, places, outer="//p"):
 
 def test_an_absent_element_never_moves_another_into_its_column():
     assert "near line 2" in mapped("*", [0])
+    assert "near line 2" in mapped("*/text()", [0])
     assert "one XPath for each column" in mapped("@id | nick | city", [0, 1], outer="//p[2]")
     assert mapped("@id | nick | city", [0]) == [("1",), ("2",)]
     assert mapped(["city", "nick", "@id"], [0, 1, 2]) == [("Rome", "Al", "1"), ("Oslo", None, "2")]
