@@ -10,8 +10,16 @@ from itertools import islice, product
 from airflow_ssis_provider.dataflow.locales import flow_cast
 from airflow_ssis_provider.dataflow.schema import I8, ONLY_NULLS, Schema, match
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions import BOOL, WSTR, DataType, Expression, Symbol, Symbols, compile_expression
-from airflow_ssis_provider.expressions.nodes import Column, walk
+from airflow_ssis_provider.expressions import (
+    BOOL,
+    WSTR,
+    DataType,
+    Expression,
+    Symbol,
+    Symbols,
+    compile_expression,
+    nodes,
+)
 from airflow_ssis_provider.expressions.parser import parse
 from airflow_ssis_provider.expressions.types import TIMESTAMP
 
@@ -39,9 +47,9 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _ColumnSymbols:
     schema: Schema
-    ssis_rules = False  # only the variables' are asked for
+    ssis_rules = False  # the compiler reads this from the variables' scope only
 
     def find(self, name: str) -> Symbol | None:
         # SSIS writes Source.Name where two sources have the name.
@@ -53,7 +61,7 @@ class _Columns:
 
 
 def column_name(written: str, schema: Schema) -> str | None:
-    symbol = _Columns(schema).find(written)
+    symbol = _ColumnSymbols(schema).find(written)
     return symbol.name if symbol else None
 
 
@@ -69,7 +77,9 @@ def compile_formula(
 ) -> Formula:
     locale = locale or "en-US"  # as in every other expression
     casts = partial(flow_cast, locale=locale, cut=cut)
-    written = [column_name(node.name, schema) for node, _ in walk(parse(text)[1]) if isinstance(node, Column)]
+    written = [
+        column_name(node.name, schema) for node, _ in nodes.walk(parse(text)[1]) if isinstance(node, nodes.Column)
+    ]
     read = [name for name in dict.fromkeys(written) if name]
     # A column of nothing but NULLs has no type of its own, so it takes any with which the expression makes sense.
     untyped = [name for name in read if schema[name] == ONLY_NULLS]
@@ -78,7 +88,7 @@ def compile_formula(
         typed = schema | dict(zip(untyped, guess, strict=True))
         try:
             expression = compile_expression(
-                text, variables, columns=_Columns(typed), expect=expect, cast_to=cast_to, casts=casts
+                text, variables, columns=_ColumnSymbols(typed), expect=expect, cast_to=cast_to, casts=casts
             )
         except ExpressionError as error:
             errors.append(error)

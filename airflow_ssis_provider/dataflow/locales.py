@@ -188,3 +188,11 @@ def _writer(source: DataType, name: str | None) -> Cast | None:
     read = cast_function(WSTR, source)
     pattern = form.replace("d", "%d").replace("m", "%m").replace("y", "%Y") + " %H:%M:%S"
     return lambda text: read(text).strftime(pattern).removesuffix(" 00:00:00")
+
+
+def check_cast(source: DataType, target: DataType, name: str) -> None:
+    try:
+        if source != ONLY_NULLS:
+            flow_cast(source, target)
+    except ExpressionError as error:
+        raise DefinitionError(f"column {name!r}: {error}") from None

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 from uuid import UUID
 
-from airflow_ssis_provider.dataflow.components import Column, Columns
 from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.expressions import BOOL, WSTR, DataType, data_type
+from airflow_ssis_provider.expressions import WSTR, DataType, data_type
 from airflow_ssis_provider.expressions.errors import did_you_mean
 from airflow_ssis_provider.expressions.types import (
     DECIMALS,
     INTEGERS,
     KINDS,
-    R8,
     STRINGS,
     TIMESTAMP,
     common_type,
     digits,
     numeric,
 )
+from airflow_ssis_provider.expressions.variable_types import infer_variable_type
+
+Disposition = Literal["fail", "ignore", "redirect"]
+AggregateFunction = Literal["count", "count_distinct", "sum", "average", "min", "max"]
+Columns = Mapping[str, Any] | Sequence[str]
 
 Schema = dict[str, DataType]
 
@@ -31,18 +35,40 @@ I8 = DataType("DT_I8")
 ONLY_NULLS = DataType("DT_NULL")
 TEXTS = STRINGS | {"DT_TEXT", "DT_NTEXT"}
 
+# As for a variable, except that an int has 64 bits and a datetime is written year first.
 CLASSES: dict[type, DataType] = {
-    str: WSTR,
+    **{kind: found for kind in (str, float, bool, dt.date) if (found := infer_variable_type(kind).data_type)},
     int: I8,
-    float: R8,
-    bool: BOOL,
-    bytes: DataType("DT_BYTES"),
-    dt.date: DataType("DT_DBDATE"),
-    dt.time: DataType("DT_DBTIME2"),
     dt.datetime: TIMESTAMP,
+    dt.time: DataType("DT_DBTIME2"),
+    bytes: DataType("DT_BYTES"),
     UUID: DataType("DT_GUID"),
 }
 _LISTED = 12
+
+
+@dataclass(frozen=True)
+class Column:
+    """
+    A column that needs more than its component's short form.
+
+    :param type: a type as a cast spells it, such as ``"DT_NUMERIC,10,2"``, or a class such as ``int`` or ``date``
+    :param source: the column that it comes from, when that has another name
+    :param expression: in a derived column or a conditional split
+    :param function: in an aggregate
+    :param fast_parse: read its text as if the component had no locale
+    :param on_error: overrides the component's
+    :param on_truncation: overrides the component's
+    """
+
+    type: Any = None
+    _: KW_ONLY
+    source: str | None = None
+    expression: str | None = None
+    function: AggregateFunction | None = None
+    fast_parse: bool = False
+    on_error: Disposition | None = None
+    on_truncation: Disposition | None = None
 
 
 def parse_type(given: Any) -> DataType:
@@ -116,13 +142,53 @@ def pairs(given: Mapping[str, str] | Iterable[str]) -> dict[str, str]:
     return dict(given) if isinstance(given, Mapping) else {name: name for name in given}
 
 
-def long_form(given: Columns, short_form: str) -> dict[str, Column]:
-    """Spell out each column of a component, with its type parsed."""
+def long_form(given: Columns, short_form: str, *, required: bool = False) -> dict[str, Column]:
+    """
+    Make a Column of each entry, with its type parsed.
+
+    :param short_form: the setting that an entry gives if it is not a Column
+    :param required: every column must have that setting
+    """
     values = given if isinstance(given, Mapping) else dict.fromkeys(given, Column())
     columns = {}
     for name, value in values.items():
-        if short_form == "function" and isinstance(value, tuple | list) and len(value) == 2:
-            value = Column(function=value[0], source=value[1])
         column = value if isinstance(value, Column) else Column(**{short_form: value})
+        if required and not vars(column)[short_form]:
+            raise DefinitionError(f"column {name!r} needs its {short_form}")
         columns[name] = column if column.type is None else dataclasses.replace(column, type=parse_type(column.type))
     return columns
+
+
+def types_of(columns: Mapping[str, Column]) -> Schema:
+    return {name: column.type for name, column in columns.items()}
+
+
+def with_sources(columns: Mapping[str, Column], schema: Schema, owner: str = "its input") -> dict[str, Column]:
+    """Find each column's source, whose type it has unless it declares another."""
+    resolved = {}
+    for name, column in columns.items():
+        source = find(column.source or name, schema, owner)
+        resolved[name] = dataclasses.replace(column, source=source, type=column.type or schema[source])
+    return resolved
+
+
+def external_columns(columns: dict[str, Column], found: Schema | None, owner: str) -> dict[str, Column] | None:
+    """Do as ``with_sources`` does. Until the file or query is open, return None unless every type is declared."""
+    if found is not None:
+        return with_sources(columns, found, owner)
+    return columns if all(column.type for column in columns.values()) else None
+
+
+def renamed(schema: Schema, renames: Mapping[str, str], owner: str) -> dict[str, str]:
+    """Give the old name of each column by its new one."""
+    new_names = {find(old, schema, owner): new for old, new in renames.items()}
+    old_names = {new_names.get(name, name): name for name in schema}
+    if len(old_names) < len(schema):
+        raise DefinitionError(f"renaming gives two columns of {owner} one name")
+    return old_names
+
+
+def common_column_type(left: DataType, right: DataType, name: str) -> DataType:
+    if common := meet(left, right):
+        return common
+    raise DefinitionError(f"column {name!r} is {left} in one input and {right} in another; convert one of them first")

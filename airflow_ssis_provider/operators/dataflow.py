@@ -8,8 +8,7 @@ from typing import Any
 
 from airflow_ssis_provider.building.templates import templated
 from airflow_ssis_provider.dataflow import DataFlow
-from airflow_ssis_provider.dataflow.checks import CHANGING
-from airflow_ssis_provider.dataflow.components import Component
+from airflow_ssis_provider.dataflow.base import Component
 from airflow_ssis_provider.operators.base import StepOperator
 
 
@@ -29,5 +28,5 @@ class DataFlowOperator(StepOperator):
 
 
 def _templated(component: Component) -> Component:
-    settings = {name: templated(getattr(component, name)) for name in CHANGING if hasattr(component, name)}
+    settings = {name: templated(vars(component)[name]) for name in component.computable}
     return dataclasses.replace(component, **settings)

@@ -15,8 +15,8 @@ from airflow_ssis_provider.dataflow import (
     FlatFileDestination,
     Lookup,
     RecordsetDestination,
+    flat_text,
 )
-from airflow_ssis_provider.dataflow.runtime import flat_text
 from airflow_ssis_provider.model.nodes import Status, Transaction
 from airflow_ssis_provider.runtime.host import AirflowHost
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed

@@ -8,8 +8,7 @@ from uuid import UUID
 
 import pytest
 
-from airflow_ssis_provider.dataflow import Column, DerivedColumn, FlatFileDestination, FlatFileSource
-from airflow_ssis_provider.dataflow.runtime import flat_text
+from airflow_ssis_provider.dataflow import Column, DerivedColumn, FlatFileDestination, FlatFileSource, flat_text
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 
 COLUMNS = {"id": int, "name": str}

@@ -9,12 +9,12 @@ from itertools import product
 import pyarrow as pa
 import pytest
 
+from airflow_ssis_provider.dataflow import vector
+from airflow_ssis_provider.dataflow.arrays import Batch, numbers, to_array, to_values
+from airflow_ssis_provider.dataflow.blocking import ranks
+from airflow_ssis_provider.dataflow.convert import convert, kernel
 from airflow_ssis_provider.dataflow.formulas import column_key, compile_formula
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.runtime import vector
-from airflow_ssis_provider.dataflow.runtime.arrays import Batch, numbers, to_array, to_values
-from airflow_ssis_provider.dataflow.runtime.blocking import ranks
-from airflow_ssis_provider.dataflow.runtime.convert import convert, kernel
 from airflow_ssis_provider.dataflow.schema import is_free, parse_type
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import TIME_ZONE, WSTR

@@ -26,8 +26,9 @@ from airflow_ssis_provider.dataflow import (
     RowCount,
     Sort,
     UnionAll,
+    blocking,
 )
-from airflow_ssis_provider.dataflow.runtime import blocking
+from airflow_ssis_provider.dataflow.components import merge_join
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, run_flow, source, succeed
 from tests.support import variables
 
@@ -190,7 +191,7 @@ def test_a_column_of_only_nulls_passes_everything(database, tmp_path, where):
 
 
 def test_limits(sales, monkeypatch):
-    monkeypatch.setattr(blocking, "MAX_JOINED_ROWS", 5)
+    monkeypatch.setattr(merge_join, "MAX_JOINED_ROWS", 5)
     assert "it would give 6 rows" in failure(sales, MergeJoin(left="in", right="in", keys=["shop"], right_columns=[]))
     monkeypatch.setattr(blocking, "MAX_BYTES", 10)
     assert "larger than the limit" in failure(sales, Sort(by=["shop"]))

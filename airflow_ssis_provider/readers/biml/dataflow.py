@@ -11,9 +11,9 @@ from typing import Any
 
 from airflow_ssis_provider import dataflow
 from airflow_ssis_provider.dataflow import Column
-from airflow_ssis_provider.dataflow.components import ERROR, NO_MATCH, OUTPUT, Component
+from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Component
 from airflow_ssis_provider.model.settings import Expr
-from airflow_ssis_provider.readers.biml.flow_parts import Part, column_type, flat_file
+from airflow_ssis_provider.readers.biml.flow_parts import FlowElement, column_type, flat_file
 from airflow_ssis_provider.readers.biml.names import last_part
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis import flows
@@ -44,10 +44,10 @@ def read_data_flow(task: TaskReader) -> dataflow.DataFlow:
     task.ignore(*flows.TUNING, "BlobTempStoragePath")
     elements = task.source.element.findall("{*}Transformations/*")
     flows.refuse_components([(each.get("Name", ""), tag(each)) for each in elements if tag(each) not in _READERS])
-    flow = _Flow(elements)
+    flow = _OutputPaths(elements)
     components: list[Component] = []
     for element in elements:
-        part = Part(element, task)
+        part = FlowElement(element, task)
         with flows.naming(part.name):
             made = _READERS[tag(element)](part, flow)
             part.finish()
@@ -56,7 +56,7 @@ def read_data_flow(task: TaskReader) -> dataflow.DataFlow:
     return dataflow.DataFlow(components=components)
 
 
-class _Flow:
+class _OutputPaths:
     """Knows the output behind each ``OutputPathName``."""
 
     def __init__(self, elements: list[Element]) -> None:
@@ -73,22 +73,22 @@ class _Flow:
             if tag(element) == "Aggregate" and paths:
                 self._ports[f"{name}.Output"] = self._ports[f"{name}.{paths[0]}"]
 
-    def port(self, path: Part | None) -> tuple[str, str]:
+    def port(self, path: FlowElement | None) -> tuple[str, str]:
         name = f"{self.previous}.Output" if path is None else path.text("OutputPathName")
         if (found := last_part(name, self._ports)) is None:
             raise Unsupported("Data Flow: broken", f"its input {name!r} is not the output of a transformation")
         return self._ports[found]
 
-    def receiver(self, part: Part) -> dict[str, Any]:
+    def receiver(self, part: FlowElement) -> dict[str, Any]:
         return {"name": part.name, "input": self.port(part.child("InputPath"))}
 
 
-def _sql(part: Part) -> dict[str, Any]:
+def _sql(part: FlowElement) -> dict[str, Any]:
     names = [part.text(name) for name in ("ConnectionName", "OleDbConnectionName", "Connection")]
     return flows.sql_settings(part.task, next(filter(None, names), ""))
 
 
-def _rowset(part: Part, direction: str = "Input") -> dict[str, Any]:
+def _rowset(part: FlowElement, direction: str = "Input") -> dict[str, Any]:
     """Read where a component's rows are, as ``sql`` or ``table``."""
     if child := part.child(f"Direct{direction}"):
         return {"sql": part.expression("SqlCommand") or child.content}
@@ -104,7 +104,7 @@ def _rowset(part: Part, direction: str = "Input") -> dict[str, Any]:
     raise Unsupported("Data Flow: input", "it names neither a table nor a query in a way that is supported")
 
 
-def _mappings(part: Part | None, holder: str = "Columns") -> Iterator[tuple[str, str]]:
+def _mappings(part: FlowElement | None, holder: str = "Columns") -> Iterator[tuple[str, str]]:
     """Yield the source and the target of each column. The target of one that is not used is empty."""
     for column in part.rows(holder) if part else ():
         source = column.text("SourceColumn")
@@ -113,12 +113,12 @@ def _mappings(part: Part | None, holder: str = "Columns") -> Iterator[tuple[str,
         yield source, target if column.flag("IsUsed", True) else ""
 
 
-def _renames(part: Part | None) -> dict[str, str]:
+def _renames(part: FlowElement | None) -> dict[str, str]:
     """A column that is not used gets a name that nothing will map."""
     return {source: target or f"{source} (not used)" for source, target in _mappings(part) if source != target}
 
 
-def _database_source(part: Part, flow: _Flow) -> Component:
+def _database_source(part: FlowElement, flow: _OutputPaths) -> Component:
     parameters = [(row.text("Name"), row.variable()) for row in part.rows("Parameters")]
     return dataflow.DatabaseSource(
         name=part.name,
@@ -130,12 +130,12 @@ def _database_source(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _excel_source(part: Part, flow: _Flow) -> Component:
+def _excel_source(part: FlowElement, flow: _OutputPaths) -> Component:
     workbook = flows.workbook(part.task, part.text("ConnectionName"), **_rowset(part))
     return dataflow.ExcelSource(name=part.name, **workbook, **part.dispositions(), rename=_renames(part))
 
 
-def _flat_file_source(part: Part, flow: _Flow) -> Component:
+def _flat_file_source(part: FlowElement, flow: _OutputPaths) -> Component:
     layout, fields = flat_file(part, reading=True)
     renames = _renames(part)
     return dataflow.FlatFileSource(
@@ -150,7 +150,7 @@ def _flat_file_source(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _derived_columns(part: Part, flow: _Flow) -> Component:
+def _derived_columns(part: FlowElement, flow: _OutputPaths) -> Component:
     columns = {}
     for column in part.rows("Columns"):
         kind = column_type(column)
@@ -161,7 +161,7 @@ def _derived_columns(part: Part, flow: _Flow) -> Component:
     return dataflow.DerivedColumn(**flow.receiver(part), **part.dispositions(), columns=columns, locale=part.locale)
 
 
-def _data_conversion(part: Part, flow: _Flow) -> Component:
+def _data_conversion(part: FlowElement, flow: _OutputPaths) -> Component:
     columns = {
         column.text("TargetColumn") or column.text("SourceColumn"): Column(
             column_type(column),
@@ -174,7 +174,7 @@ def _data_conversion(part: Part, flow: _Flow) -> Component:
     return dataflow.DataConversion(**flow.receiver(part), **part.dispositions(), columns=columns, locale=part.locale)
 
 
-def _lookup(part: Part, flow: _Flow) -> Component:
+def _lookup(part: FlowElement, flow: _OutputPaths) -> Component:
     if part.text("CacheConnectionName"):
         raise Unsupported("Data Flow: Lookup in a cache file", "a lookup through a cache connection is not supported")
     cache = part.choice("CacheMode", {"Full": True, "Partial": False, "None": False})
@@ -192,7 +192,7 @@ def _lookup(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _conditional_split(part: Part, flow: _Flow) -> Component:
+def _conditional_split(part: FlowElement, flow: _OutputPaths) -> Component:
     cases = {}
     for path in part.rows("OutputPaths"):
         child = path.child("Expression")
@@ -201,22 +201,22 @@ def _conditional_split(part: Part, flow: _Flow) -> Component:
     return dataflow.ConditionalSplit(**flow.receiver(part), **part.dispositions(), cases=cases, locale=part.locale)
 
 
-def _row_count(part: Part, flow: _Flow) -> Component:
+def _row_count(part: FlowElement, flow: _OutputPaths) -> Component:
     return dataflow.RowCount(**flow.receiver(part), variable=part.variable())
 
 
-def _multicast(part: Part, flow: _Flow) -> Component:
+def _multicast(part: FlowElement, flow: _OutputPaths) -> Component:
     part.ignore("OutputPaths")
     return dataflow.Multicast(**flow.receiver(part))
 
 
-def _union_all(part: Part, flow: _Flow) -> Component:
+def _union_all(part: FlowElement, flow: _OutputPaths) -> Component:
     paths = part.rows("InputPaths")
     mappings = [{target: source for source, target in _renames(path).items()} for path in paths]
     return dataflow.UnionAll(name=part.name, inputs=list(map(flow.port, paths)), mappings=mappings)
 
 
-def _sort(part: Part, flow: _Flow) -> Component:
+def _sort(part: FlowElement, flow: _OutputPaths) -> Component:
     path = part.child("InputPath")
     if not part.flag("AutoPassThrough", True):
         raise Unsupported("Data Flow: Sort", "leaving out columns in a Sort is not supported")
@@ -241,7 +241,7 @@ def _sort(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _aggregate(part: Part, flow: _Flow) -> list[Component]:
+def _aggregate(part: FlowElement, flow: _OutputPaths) -> list[Component]:
     found: list[Component] = []
     for path in (paths := part.rows("OutputPaths")):
         columns = {}
@@ -256,7 +256,7 @@ def _aggregate(part: Part, flow: _Flow) -> list[Component]:
     return found
 
 
-def _merge_join(part: Part, flow: _Flow) -> Component:
+def _merge_join(part: FlowElement, flow: _OutputPaths) -> Component:
     left, right = part.child("LeftInputPath"), part.child("RightInputPath")
     if left is None or right is None:
         raise Unsupported("Data Flow: broken", "it needs a LeftInputPath and a RightInputPath")
@@ -272,7 +272,7 @@ def _merge_join(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _command(part: Part, flow: _Flow) -> Component:
+def _command(part: FlowElement, flow: _OutputPaths) -> Component:
     rowset = _rowset(part)
     if "sql" not in rowset:
         raise Unsupported("Data Flow: input", "a command needs SQL")
@@ -285,13 +285,13 @@ def _command(part: Part, flow: _Flow) -> Component:
     return dataflow.DatabaseCommand(**settings, parameters=flows.in_marker_order(parameters))
 
 
-def _auto_mapped(part: Part) -> dict[str, Any]:
+def _auto_mapped(part: FlowElement) -> dict[str, Any]:
     mappings = list(_mappings(part))
     columns = {target: source for source, target in mappings if target}
     return {"columns": columns, "auto_map": True, "omit": [source for source, target in mappings if not target]}
 
 
-def _database_destination(part: Part, flow: _Flow) -> Component:
+def _database_destination(part: FlowElement, flow: _OutputPaths) -> Component:
     rowset = _rowset(part, "Output")
     if "table" not in rowset:
         raise Unsupported("Data Flow: AccessMode", "a destination that is a query is not supported")
@@ -309,7 +309,7 @@ def _database_destination(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _flat_file_destination(part: Part, flow: _Flow) -> Component:
+def _flat_file_destination(part: FlowElement, flow: _OutputPaths) -> Component:
     header = part.child("Header")
     return dataflow.FlatFileDestination(
         **flow.receiver(part),
@@ -320,12 +320,12 @@ def _flat_file_destination(part: Part, flow: _Flow) -> Component:
     )
 
 
-def _recordset_destination(part: Part, flow: _Flow) -> Component:
+def _recordset_destination(part: FlowElement, flow: _OutputPaths) -> Component:
     columns = {target: source for source, target in _mappings(part) if target}
     return dataflow.RecordsetDestination(**flow.receiver(part), variable=part.variable(), columns=columns or None)
 
 
-_READERS: Mapping[str, Callable[[Part, _Flow], Component | list[Component]]] = {
+_READERS: Mapping[str, Callable[[FlowElement, _OutputPaths], Component | list[Component]]] = {
     **dict.fromkeys(("OleDbSource", "AdoNetSource", "OdbcSource"), _database_source),
     "ExcelSource": _excel_source,
     "FlatFileSource": _flat_file_source,

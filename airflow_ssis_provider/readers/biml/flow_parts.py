@@ -68,8 +68,8 @@ _DELIMITERS = {
 }
 
 
-class Part:
-    """An element. Like a Task, it remembers which of its attributes and children were asked for."""
+class FlowElement:
+    """An element that notes which attributes and children were read, so that ``finish`` can refuse the rest."""
 
     def __init__(self, element: Element, task: TaskReader) -> None:
         self.element = element
@@ -77,7 +77,7 @@ class Part:
         self.name: str = element.get("Name", "")
         self.content = content(element).strip()
         self._asked: set[str] = set()
-        self._parts: dict[Element, Part] = {}
+        self._parts: dict[Element, FlowElement] = {}
 
     @property
     def locale(self) -> str:
@@ -113,12 +113,12 @@ class Part:
     def ignore(self, *names: str) -> None:
         self._asked.update(names)
 
-    def child(self, name: str) -> Part | None:
+    def child(self, name: str) -> FlowElement | None:
         self._asked.add(name)
         element = self.element.find(f"{{*}}{name}")
         return None if element is None else self._part(element)
 
-    def rows(self, holder: str) -> list[Part]:
+    def rows(self, holder: str) -> list[FlowElement]:
         self._asked.add(holder)
         return list(map(self._part, self.element.iterfind(f"{{*}}{holder}/*")))
 
@@ -134,11 +134,11 @@ class Part:
         for part in self._parts.values():
             part.finish()
 
-    def _part(self, element: Element) -> Part:
-        return self._parts.setdefault(element, Part(element, self.task))
+    def _part(self, element: Element) -> FlowElement:
+        return self._parts.setdefault(element, FlowElement(element, self.task))
 
 
-def column_type(column: Part, code_page: int = 1252) -> DataType:
+def column_type(column: FlowElement, code_page: int = 1252) -> DataType:
     kind = f"DT_{column.choice('DataType', _KINDS)}"
     if (override := column.text("SsisDataTypeOverride")) not in ("", "DT_EMPTY"):
         kind = override
@@ -156,7 +156,7 @@ def _delimiter(text: str) -> str:
     return _DELIMITERS.get(text.lower(), flows.unescaped(text))
 
 
-def flat_file(part: Part, *, reading: bool) -> tuple[dict[str, Any], dict[str, Column]]:
+def flat_file(part: FlowElement, *, reading: bool) -> tuple[dict[str, Any], dict[str, Column]]:
     """Give the settings of a flat-file component, and how each of the file's columns is read."""
     task, reference = part.task, part.text("ConnectionName")
     manager = flows.flat_file_manager(task, reference)
@@ -166,7 +166,7 @@ def flat_file(part: Part, *, reading: bool) -> tuple[dict[str, Any], dict[str, C
     )
     if (element := next((each for each in formats if each.get("Name") == wanted), None)) is None:
         raise Unsupported("Missing file format", f"the FlatFileFormat {wanted!r} is not beside its connection")
-    form = Part(element, task)
+    form = FlowElement(element, task)
     code_page, columns = form.number("CodePage") or 1252, form.rows("Columns")
     fields = [_field(form, column, last=column is columns[-1]) for column in columns]
     read = {
@@ -190,7 +190,7 @@ def flat_file(part: Part, *, reading: bool) -> tuple[dict[str, Any], dict[str, C
     return {**settings, "locale": settings["locale"] or part.locale}, read
 
 
-def _field(form: Part, column: Part, *, last: bool) -> flows.Field:
+def _field(form: FlowElement, column: FlowElement, *, last: bool) -> flows.Field:
     style = form.choice("FlatFileType", {"Delimited": None, "FixedWidth": "fixed", "RaggedRight": "ragged"})
     usual = "FixedWidth" if style == "fixed" or (style and not last) else "Delimited"
     fixed = column.text("ColumnType", usual) == "FixedWidth"

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from airflow_ssis_provider.dataflow.components import ERROR, OUTPUT, Aggregate, Column
+from airflow_ssis_provider.dataflow import Aggregate, Column
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT
 from airflow_ssis_provider.dataflow.locales import BY_LCID, ISO
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from airflow_ssis_provider.dataflow import DataFlow
-from airflow_ssis_provider.dataflow.components import Component
+from airflow_ssis_provider.dataflow.base import Component
 from airflow_ssis_provider.readers.dtsx.dataflow import adapters, transforms
-from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import Part, Pipeline
+from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import Pipeline, PipelineComponent
 from airflow_ssis_provider.readers.ssis.flows import TUNING, naming, refuse_components
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 
-_Reader = Callable[[Part], Component | Sequence[Component]]
+_Reader = Callable[[PipelineComponent], Component | Sequence[Component]]
 
 # Each reader, with the names and the class ids (2005, 2008 and 2012; the first block is enough) that it stands for.
 _CLASSES: dict[_Reader, str] = {
@@ -58,7 +58,7 @@ def read_data_flow(task: TaskReader) -> DataFlow:
     return DataFlow(components=components)
 
 
-def _reader(part: Part) -> _Reader | None:
+def _reader(part: PipelineComponent) -> _Reader | None:
     if part.kind.upper() in _BY_CLASS:
         return _BY_CLASS[part.kind.upper()]
     microsoft = part.element.get("componentClassID", "").startswith("{") and "Microsoft Corporation" in part.contact

@@ -13,7 +13,7 @@ from airflow_ssis_provider.expressions.types import INTEGERS, NUMBERS, TEMPORALS
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import (
     DTS,
-    Part,
+    PipelineComponent,
     broken,
     columns,
     dispositions,
@@ -29,11 +29,11 @@ _PARAMETER = re.compile(r'"([^"]*)",([^;]+)')
 _ROWSET_SETTINGS = ("OpenRowset", "OpenRowsetVariable", "SqlCommand", "SqlCommandVariable")
 
 
-def sql_settings(part: Part) -> dict[str, Any]:
+def sql_settings(part: PipelineComponent) -> dict[str, Any]:
     return flows.sql_settings(part.task, part.manager_reference())
 
 
-def _rowset(part: Part, modes: dict[int, str]) -> dict[str, Any]:
+def _rowset(part: PipelineComponent, modes: dict[int, str]) -> dict[str, Any]:
     """Read the table or the query of an OLE DB component."""
     given = {name: part.setting(name) for name in _ROWSET_SETTINGS}
     if (name := modes.get(mode := part.number("AccessMode"))) is None:
@@ -46,13 +46,13 @@ def _rowset(part: Part, modes: dict[int, str]) -> dict[str, Any]:
     return {"table" if name.startswith("OpenRowset") else "sql": value}
 
 
-def _required(part: Part, name: str, value: Any) -> Any:
+def _required(part: PipelineComponent, name: str, value: Any) -> Any:
     if not (isinstance(value, Expr) or value.strip()):
         raise broken(f"its {name} is empty")
     return value
 
 
-def _source(part: Part, **extra: Any) -> dict[str, Any]:
+def _source(part: PipelineComponent, **extra: Any) -> dict[str, Any]:
     def origin(column: Element) -> str:
         external = part.external(column)
         return str((column if external is None else external).get("name", ""))
@@ -65,14 +65,14 @@ def _source(part: Part, **extra: Any) -> dict[str, Any]:
     return {"name": part.name, "columns": made, **part.error_columns()}
 
 
-def _parameters(part: Part) -> list[str]:
+def _parameters(part: PipelineComponent) -> list[str]:
     found = _PARAMETER.findall(part.text("ParameterMapping"))
     if any(name.endswith((":Output", ":InputOutput")) for name, _ in found):
         raise part.unsupported("output parameter", "an output parameter of a source is not supported")
     return flows.in_marker_order([(name, part.task.variable(variable)) for name, variable in found])
 
 
-def ole_db_source(part: Part) -> dataflow.DatabaseSource | dataflow.ExcelSource:
+def ole_db_source(part: PipelineComponent) -> dataflow.DatabaseSource | dataflow.ExcelSource:
     if part.manager().is_workbook:
         return excel_source(part)
     rowset = _rowset(part, dict(enumerate(_ROWSET_SETTINGS)))
@@ -83,7 +83,7 @@ def ole_db_source(part: Part) -> dataflow.DatabaseSource | dataflow.ExcelSource:
     return dataflow.DatabaseSource(**sql_settings(part), **rowset, **_source(part), parameters=parameters)
 
 
-def _plain_source(part: Part, table_setting: str, is_query: bool) -> dataflow.DatabaseSource:
+def _plain_source(part: PipelineComponent, table_setting: str, is_query: bool) -> dataflow.DatabaseSource:
     table, sql = part.setting(table_setting), part.setting("SqlCommand")
     rowset = (
         {"sql": _required(part, "SqlCommand", sql)} if is_query else {"table": _required(part, table_setting, table)}
@@ -91,21 +91,21 @@ def _plain_source(part: Part, table_setting: str, is_query: bool) -> dataflow.Da
     return dataflow.DatabaseSource(**sql_settings(part), **rowset, **_source(part))
 
 
-def ado_net_source(part: Part) -> dataflow.DatabaseSource:
+def ado_net_source(part: PipelineComponent) -> dataflow.DatabaseSource:
     return _plain_source(part, "TableOrViewName", part.number("AccessMode", 2) != 0)
 
 
-def odbc_source(part: Part) -> dataflow.DatabaseSource:
+def odbc_source(part: PipelineComponent) -> dataflow.DatabaseSource:
     return _plain_source(part, "TableName", part.number("AccessMode") != 0)
 
 
-def excel_source(part: Part) -> dataflow.ExcelSource:
+def excel_source(part: PipelineComponent) -> dataflow.ExcelSource:
     rowset = _rowset(part, dict(enumerate(_ROWSET_SETTINGS)))
     workbook = flows.workbook(part.task, part.manager_reference(), **rowset)
     return dataflow.ExcelSource(**workbook, **_source(part))
 
 
-def flat_file_source(part: Part) -> dataflow.FlatFileSource:
+def flat_file_source(part: PipelineComponent) -> dataflow.FlatFileSource:
     if any(truth(properties(column).get("UseBinaryFormat", "")) for column in columns(part.output)):
         raise part.unsupported("UseBinaryFormat", "columns in a binary format are not supported")
     layout, manager = _layout(part, reading=True), part.manager()
@@ -135,7 +135,7 @@ def flat_file_source(part: Part) -> dataflow.FlatFileSource:
     )
 
 
-def _field(part: Part, column: Element, fields: list[str]) -> str:
+def _field(part: PipelineComponent, column: Element, fields: list[str]) -> str:
     external = part.external(column)
     name: str = (column if external is None else external).get("name", "")
     if name not in fields:
@@ -143,7 +143,7 @@ def _field(part: Part, column: Element, fields: list[str]) -> str:
     return name
 
 
-def _layout(part: Part, *, reading: bool) -> dict[str, Any]:
+def _layout(part: PipelineComponent, *, reading: bool) -> dict[str, Any]:
     reference = part.manager_reference()
     fields = [
         flows.Field(
@@ -160,7 +160,7 @@ def _layout(part: Part, *, reading: bool) -> dict[str, Any]:
     return {**settings, "locale": part.locale or settings["locale"] or part.pipeline.locale}
 
 
-def _mapped(part: Part) -> list[tuple[Element, str]]:
+def _mapped(part: PipelineComponent) -> list[tuple[Element, str]]:
     """Pair each of a destination's own columns with the column that fills it."""
     found = [(part.external(column), column) for column in columns(part.inputs[0])]
     mapped = [(external, part.source(column)) for external, column in found if external is not None]
@@ -169,7 +169,7 @@ def _mapped(part: Part) -> list[tuple[Element, str]]:
     return mapped
 
 
-def stored_as(part: Part, external: Element, source: str) -> Column:
+def stored_as(part: PipelineComponent, external: Element, source: str) -> Column:
     """
     Convert a value only where a database might not, or not as OLE DB does.
 
@@ -185,7 +185,7 @@ def stored_as(part: Part, external: Element, source: str) -> Column:
     return Column(kind, source=source, fast_parse=theirs.kind in NUMBERS)
 
 
-def _database_destination(part: Part, table: Any, **settings: Any) -> dataflow.DatabaseDestination:
+def _database_destination(part: PipelineComponent, table: Any, **settings: Any) -> dataflow.DatabaseDestination:
     return dataflow.DatabaseDestination(
         **part.receiver(),
         **sql_settings(part),
@@ -198,7 +198,7 @@ def _database_destination(part: Part, table: Any, **settings: Any) -> dataflow.D
     )
 
 
-def ole_db_destination(part: Part) -> dataflow.DatabaseDestination:
+def ole_db_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
     table, variable = "OpenRowset", "OpenRowsetVariable"
     rowset = _rowset(part, {0: table, 1: variable, 3: table, 4: variable})
     fast = part.number("AccessMode") in (3, 4)
@@ -208,16 +208,16 @@ def ole_db_destination(part: Part) -> dataflow.DatabaseDestination:
     )
 
 
-def ado_net_destination(part: Part) -> dataflow.DatabaseDestination:
+def ado_net_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
     table = _required(part, "TableOrViewName", part.setting("TableOrViewName"))
     return _database_destination(part, table, keep_identity=False)
 
 
-def odbc_destination(part: Part) -> dataflow.DatabaseDestination:
+def odbc_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
     return _database_destination(part, _required(part, "TableName", part.setting("TableName")), keep_identity=False)
 
 
-def sql_server_destination(part: Part) -> dataflow.DatabaseDestination:
+def sql_server_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
     if part.number("BulkInsertFirstRow") > 1 or part.number("BulkInsertLastRow") > 0:
         raise part.unsupported("BulkInsertFirstRow", "loading only a range of rows is not supported")
     return _database_destination(
@@ -228,7 +228,7 @@ def sql_server_destination(part: Part) -> dataflow.DatabaseDestination:
     )
 
 
-def flat_file_destination(part: Part) -> dataflow.FlatFileDestination:
+def flat_file_destination(part: PipelineComponent) -> dataflow.FlatFileDestination:
     layout, overwrite = _layout(part, reading=False), part.setting("Overwrite", "true")
     mapped = {external.get("name"): source for external, source in _mapped(part)}
     if unknown := [name for name in mapped if name not in layout["fields"]]:
@@ -242,7 +242,7 @@ def flat_file_destination(part: Part) -> dataflow.FlatFileDestination:
     )
 
 
-def recordset_destination(part: Part) -> dataflow.RecordsetDestination:
+def recordset_destination(part: PipelineComponent) -> dataflow.RecordsetDestination:
     named: dict[str, str] = {}
     for column in columns(part.inputs[0]):
         source = part.source(column)

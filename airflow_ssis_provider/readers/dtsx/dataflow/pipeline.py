@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from airflow_ssis_provider.dataflow.components import ERROR, OUTPUT, Column
+from airflow_ssis_provider.dataflow import Column
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT
 from airflow_ssis_provider.dataflow.schema import fold
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.model.settings import Expr
@@ -85,7 +86,7 @@ class Pipeline:
         self._taken: set[str] = set()
         locales = (stated(each).get("LocaleID", "") for each in (element, *element.iterancestors()))
         self.locale = next(filter(None, map(locale_name, locales)), "en-US")
-        self.parts = self._ordered([Part(each, self) for each in root.iterfind("components/component")])
+        self.parts = self._ordered([PipelineComponent(each, self) for each in root.iterfind("components/component")])
 
     def fresh_name(self, wanted: str, owner: str) -> str:
         name = wanted.translate(_UNSPELLABLE)
@@ -96,14 +97,14 @@ class Pipeline:
         self._taken.add(fold(name))
         return name
 
-    def _ordered(self, parts: list[Part]) -> list[Part]:
+    def _ordered(self, parts: list[PipelineComponent]) -> list[PipelineComponent]:
         owners = {identity(output): part for part in parts for output in part.outputs}
         feeds = {part: [owners.get(self.starts[identity(each)]) for each in part.inputs] for part in parts}
         try:
             order = list(TopologicalSorter(feeds).static_order())
         except CycleError:
             raise broken("its paths run in a circle") from None
-        live: list[Part] = []
+        live: list[PipelineComponent] = []
         for part in order:
             if part is None:
                 raise broken("a path starts nowhere")
@@ -114,7 +115,7 @@ class Pipeline:
         return live
 
 
-class Part:
+class PipelineComponent:
     """One component. Like a Task, it remembers which of its settings were asked for."""
 
     def __init__(self, element: Element, pipeline: Pipeline) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 
 from airflow_ssis_provider import dataflow
 from airflow_ssis_provider.dataflow import Column
-from airflow_ssis_provider.dataflow.components import NO_MATCH, OUTPUT
+from airflow_ssis_provider.dataflow.base import NO_MATCH, OUTPUT
 from airflow_ssis_provider.dataflow.schema import TEXTS
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.dtsx.dataflow.adapters import sql_settings
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import (
-    Part,
+    PipelineComponent,
     broken,
     columns,
     dispositions,
@@ -36,7 +36,7 @@ _USUAL_MATCH = re.compile(
 )
 
 
-def _fallible(part: Part) -> dict[str, Any]:
+def _fallible(part: PipelineComponent) -> dict[str, Any]:
     return {**part.receiver(), **part.error_columns(), "locale": part.locale or part.pipeline.locale}
 
 
@@ -44,7 +44,7 @@ def _number(element: Element, name: str) -> int:
     return whole_number(properties(element).get(name) or "0", name)
 
 
-def derived_column(part: Part) -> dataflow.DerivedColumn:
+def derived_column(part: PipelineComponent) -> dataflow.DerivedColumn:
     replaced = {
         (name := part.source(column)): Column(
             part.pipeline.types[name], expression=part.expression(column), **dispositions(column)
@@ -56,7 +56,7 @@ def derived_column(part: Part) -> dataflow.DerivedColumn:
     return dataflow.DerivedColumn(**_fallible(part), columns=replaced | added)
 
 
-def data_conversion(part: Part) -> dataflow.DataConversion:
+def data_conversion(part: PipelineComponent) -> dataflow.DataConversion:
     made = part.made(
         columns(part.output),
         source=lambda column: part.column(properties(column).get("SourceInputColumnLineageID", "")),
@@ -65,7 +65,7 @@ def data_conversion(part: Part) -> dataflow.DataConversion:
     return dataflow.DataConversion(**_fallible(part), columns=made)
 
 
-def lookup(part: Part) -> dataflow.Lookup:
+def lookup(part: PipelineComponent) -> dataflow.Lookup:
     if part.number("ConnectionType"):
         raise part.unsupported("Lookup in a cache file", "a lookup through a Cache connection manager is not supported")
     keys, made = {}, {}
@@ -103,7 +103,7 @@ def _is_usual(matching: str, sql: Any) -> bool:
     return bool(_USUAL_MATCH.fullmatch(matching)) and isinstance(sql, str) and sql.strip() in matching
 
 
-def conditional_split(part: Part) -> dataflow.ConditionalSplit:
+def conditional_split(part: PipelineComponent) -> dataflow.ConditionalSplit:
     cases = {}
     for output in sorted(part.results, key=lambda output: _number(output, "EvaluationOrder")):
         if not truth(properties(output).get("IsDefaultOut", "")):
@@ -113,15 +113,15 @@ def conditional_split(part: Part) -> dataflow.ConditionalSplit:
     return dataflow.ConditionalSplit(**_fallible(part), cases=cases)
 
 
-def row_count(part: Part) -> dataflow.RowCount:
+def row_count(part: PipelineComponent) -> dataflow.RowCount:
     return dataflow.RowCount(**part.receiver(), variable=part.text("VariableName"))
 
 
-def multicast(part: Part) -> dataflow.Multicast:
+def multicast(part: PipelineComponent) -> dataflow.Multicast:
     return dataflow.Multicast(**part.receiver())
 
 
-def union_all(part: Part) -> dataflow.UnionAll:
+def union_all(part: PipelineComponent) -> dataflow.UnionAll:
     made = part.made(columns(part.output))
     mappings = [
         {
@@ -133,7 +133,7 @@ def union_all(part: Part) -> dataflow.UnionAll:
     return dataflow.UnionAll(name=part.name, inputs=list(map(part.port, part.inputs)), mappings=mappings, columns=made)
 
 
-def _ignores_case(part: Part, keys: Iterable[tuple[str, int]]) -> bool:
+def _ignores_case(part: PipelineComponent, keys: Iterable[tuple[str, int]]) -> bool:
     """Read the comparison flags of key columns."""
     flags = {flag for name, flag in keys if part.pipeline.types[name].kind in TEXTS}
     if flags not in (set(), {0}, {_IGNORE_CASE}):
@@ -141,7 +141,7 @@ def _ignores_case(part: Part, keys: Iterable[tuple[str, int]]) -> bool:
     return _IGNORE_CASE in flags
 
 
-def sort(part: Part) -> dataflow.Sort:
+def sort(part: PipelineComponent) -> dataflow.Sort:
     positions = {column: _number(column, "NewSortKeyPosition") for column in columns(part.inputs[0])}
     keys = sorted(filter(positions.get, positions), key=lambda column: abs(positions[column]))
     for column in columns(part.output):
@@ -155,7 +155,7 @@ def sort(part: Part) -> dataflow.Sort:
     )
 
 
-def aggregate(part: Part) -> list[dataflow.Aggregate]:
+def aggregate(part: PipelineComponent) -> list[dataflow.Aggregate]:
     def source(column: Element) -> str | None:
         counts_rows = _number(column, "AggregationType") == _COUNT_ALL
         return None if counts_rows else part.column(properties(column).get("AggregationColumnId", ""))
@@ -176,7 +176,7 @@ def aggregate(part: Part) -> list[dataflow.Aggregate]:
     return found
 
 
-def merge_join(part: Part) -> dataflow.MergeJoin:
+def merge_join(part: PipelineComponent) -> dataflow.MergeJoin:
     if len(part.inputs) != 2:
         raise broken("it needs two inputs")
     count = part.number("NumKeyColumns", 1)
@@ -205,7 +205,7 @@ def merge_join(part: Part) -> dataflow.MergeJoin:
     )
 
 
-def _sort_keys(part: Part, side: Element) -> list[tuple[str, int]]:
+def _sort_keys(part: PipelineComponent, side: Element) -> list[tuple[str, int]]:
     """Name the columns by which an input is sorted, with their comparison flags."""
     keys = []
     for column in columns(side):
@@ -215,7 +215,7 @@ def _sort_keys(part: Part, side: Element) -> list[tuple[str, int]]:
     return [(name, flags) for _, name, flags in sorted(keys)]
 
 
-def ole_db_command(part: Part) -> dataflow.DatabaseCommand:
+def ole_db_command(part: PipelineComponent) -> dataflow.DatabaseCommand:
     sql, given = part.setting("SqlCommand"), columns(part.inputs[0])
     sources = {column.get("externalMetadataColumnId"): part.source(column) for column in given}
     parameters = []

@@ -7,22 +7,19 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from airflow_ssis_provider.dataflow.components import ERROR, OUTPUT, Column, Component, DataConversion, Fallible
-from airflow_ssis_provider.dataflow.flow import Node
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, has_offsets, native, numbers
-from airflow_ssis_provider.dataflow.runtime.convert import Faults, convert
-from airflow_ssis_provider.dataflow.schema import Schema
-from airflow_ssis_provider.dataflow.shapes import Shape
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, native, numbers
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Component, Given, Shape
+from airflow_ssis_provider.dataflow.convert import Faults, convert
+from airflow_ssis_provider.dataflow.lazy import pa, pc
+from airflow_ssis_provider.dataflow.schema import Column, Schema
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import DataType, TruncationError
-from airflow_ssis_provider.expressions.types import INTEGERS
 from airflow_ssis_provider.sql.session import Session
 
 C = TypeVar("C", bound=Component)
+Port = tuple[str, str]
 
 
 class NoMatchError(ExpressionError):
@@ -49,7 +46,35 @@ class _Reject(NamedTuple):
     number: int
 
 
-class Flow:
+class PreparedComponent:
+    """
+    A component in its place in the graph, with all that can be worked out before the flow runs.
+
+    :param inputs: the component and the output behind each of its inputs
+    :param carries_rejects: all its rows are ones that a component before it has rejected
+    """
+
+    def __init__(
+        self, component: Component, inputs: Sequence[Port], ctx: CompileContext, carries_rejects: bool
+    ) -> None:
+        self.component = component
+        self.inputs = inputs
+        self.ctx = ctx
+        self.carries_rejects = carries_rejects
+        self.new_stage = component.prepare(ctx)
+        self.settings: Callable[[Run], Any] = component.evaluated(ctx)
+        self._last: tuple[Any, Shape | None] = (None, None)
+
+    def shape(self, inputs: Sequence[Schema], found: Schema | None = None) -> Shape | None:
+        """The last answer is kept, so that a loop does not compile the same expressions for each item."""
+        key = [schema and list(schema.items()) for schema in (*inputs, found)]
+        if key != self._last[0]:
+            shape = self.component.shape(given := Given(self.ctx.scope, inputs, found))
+            self._last = (key, shape and self.component.with_error_output(shape, given))
+        return self._last[1]
+
+
+class FlowRun:
     """
     One run of a flow.
 
@@ -74,23 +99,25 @@ class Stage(Generic[C]):
     """
     A component during one run of its flow.
 
-    Every stage is opened, then each finishes after those that feed it: a source sends its rows when it finishes.
-    Once all have, they ``settle``, the databases commit, and they ``publish``.
+    The flow calls ``open`` on every stage, then ``begin``, then ``finish``, each after the stages that feed it.
+    A source sends its rows in ``finish``, and the others get them in ``receive``. Last come ``settle``, the databases'
+    commits, and ``publish``.
     """
 
-    def __init__(self, node: Node, inputs: Sequence[Schema], flow: Flow) -> None:
-        self.node = node
+    def start(self, prepared: PreparedComponent, inputs: Sequence[Schema], flow: FlowRun) -> None:
+        self.prepared = prepared
+        self.ctx = prepared.ctx
         self.inputs = inputs
         self.flow = flow
         self.run = flow.run
         self.resources = flow.resources
-        self.settings: C = node.current(flow.run)
+        self.settings: C = prepared.settings(flow.run)
         self.receivers: dict[str, list[Callable[[Batch], None]]] = defaultdict(list)
         self.counts = Counter({OUTPUT: 0})
         self.warnings: dict[str, list[Any]] = {}  # a count and the first example, by what happened
         self._failed: dict[int, _Reject] = {}
         self._redirected: dict[int, _Reject] = {}
-        self.shape: Shape = node.shape(inputs, self.open()) or Shape({})
+        self.shape: Shape = prepared.shape(inputs, self.open()) or Shape({})
 
     def open(self) -> Schema | None:
         """Open the file, query or table, and return its columns."""
@@ -140,27 +167,23 @@ class Stage(Generic[C]):
 
     def try_convert(self, name: str, array: Array, source: DataType) -> tuple[Array, Faults]:
         column = self.shape.columns[name]
-        locale = None if column.fast_parse else getattr(self.settings, "locale", None)
-        cut, as_ssis = self._disposition(column, "on_truncation") == "ignore", self.node.ctx.ssis_rules
-        rounds = isinstance(self.settings, DataConversion) and column.type.kind in INTEGERS  # as it is asked to
-        exact = isinstance(self.settings, Fallible) and not (cut or as_ssis or rounds)
+        rules, as_ssis = self.settings.rules(column), self.ctx.ssis_rules
+        cut = rules.on_truncation == "ignore"
         try:
-            array, faults = convert(array, source, column.type, locale, cut, exact)
+            array, faults = convert(array, source, column.type, rules.locale, cut, rules.exact and not (cut or as_ssis))
         except ExpressionError as error:
             raise self.failure(f"column {name!r}: {error}") from None
         return native(array, column.type) if as_ssis and has_offsets(array, column.type) else array, faults
 
     def judge(self, batch: Batch, faults: Faults, name: str = "") -> None:
-        """Apply the dispositions to the faults in a column, or in whole rows. ``sift`` then acts on them."""
+        """Mark each row with a fault to fail or be redirected, which ``sift`` then does. ``name`` is the column."""
         if not faults:
             return
-        column = self.shape.columns.get(name, _WHOLE_ROW)
+        rules = self.settings.rules(self.shape.columns.get(name, _WHOLE_ROW))
         number = list(self.shape.columns).index(name) + 1 if name in self.shape.columns else 0
         for row, error in faults.items():
             reject = _Reject(error, name, number)
-            disposition = self._disposition(
-                column, "on_truncation" if isinstance(error, TruncationError) else "on_error"
-            )
+            disposition = rules.on_truncation if isinstance(error, TruncationError) else rules.on_error
             if disposition != "ignore":
                 (self._failed if disposition == "fail" else self._redirected).setdefault(row, reject)
             elif not isinstance(error, NoMatchError):
@@ -189,18 +212,13 @@ class Stage(Generic[C]):
     def failure(self, message: str, detail: str = "") -> StepError:
         return StepError(f"{self.settings.name}: {message}", detail=detail)
 
-    def _disposition(self, column: Column, kind: str) -> str:
-        disposition: str = getattr(column, kind) or getattr(self.settings, kind, "fail")
-        return disposition
-
     def _error_columns(self, rejects: Sequence[_Reject]) -> Mapping[str, Array]:
-        assert isinstance(self.settings, Fallible)
         arrays = (
             pa.array([_CODES[type(reject.error)] for reject in rejects], pa.int32()),
             pa.array([reject.number for reject in rejects], pa.int32()),
             pa.array([self.run.values.secrets.mask(_reason(reject)) for reject in rejects], pa.string()),
         )
-        return dict(zip(self.settings.error_columns, arrays, strict=True))
+        return dict(zip(self.shape.error_columns, arrays, strict=True))
 
 
 def _reason(reject: _Reject) -> str:

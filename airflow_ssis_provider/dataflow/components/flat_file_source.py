@@ -5,19 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from airflow_ssis_provider.dataflow.components import FlatFileSource
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, places, repeated
-from airflow_ssis_provider.dataflow.runtime.flat_text import LayoutError, Record, Rows, Scanner
-from airflow_ssis_provider.dataflow.runtime.stage import Stage
-from airflow_ssis_provider.dataflow.schema import TEXTS, Schema, fold, listed, match
-from airflow_ssis_provider.dataflow.shapes import declared
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, places, repeated
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Fallible, Given, Shape, StageFactory, source_shape
+from airflow_ssis_provider.dataflow.flat_text import FieldBlock, FlatFile, LayoutError, Scanner, TextRow
+from airflow_ssis_provider.dataflow.lazy import pa, pc
+from airflow_ssis_provider.dataflow.locales import check_cast
+from airflow_ssis_provider.dataflow.schema import TEXTS, Column, Columns, Schema, fold, listed, long_form, match
+from airflow_ssis_provider.dataflow.stage import Stage
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import WSTR
 from airflow_ssis_provider.expressions.types import DATES, NUMBERS, TIMES
+from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 
 _SEPARATORS = ",;\t|"
@@ -33,12 +35,62 @@ _EMPTY = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class FlatFileSource(FlatFile, Fallible):
+    """
+    Reads a delimited, fixed-width or ragged-right file.
+
+    :param columns: a type for each column to read; by default every column, as text
+    :param skip_rows: the rows before the header
+    :param skip_data_rows: the rows to pass over after the header
+    :param retain_nulls: an empty value is NULL; otherwise it is an empty string, zero or the earliest date
+    :param short_rows: a row may end early, and the rest of its values are empty
+    :param empty_rows: a line of nothing but delimiters is a row, as in SSIS; otherwise it is passed over
+    :param file_name_column: adds a column with the file's path
+    :param error_row_column: the name of the row's whole text in the output ``error``
+    """
+
+    computable = (*FlatFile.computable, "skip_rows", "skip_data_rows")
+    reads_file = True
+
+    columns: Columns | None = None
+    skip_rows: int = 0
+    skip_data_rows: int = 0
+    retain_nulls: bool = True
+    short_rows: bool = False
+    empty_rows: bool = False
+    file_name_column: str | None = None
+    error_row_column: str = "ErrorRow"
+
+    def declared(self) -> dict[str, Column]:
+        return long_form(self.columns or (), "type")
+
+    def check(self) -> None:
+        super().check()
+        for name, rows in (("skip_rows", self.skip_rows), ("skip_data_rows", self.skip_data_rows)):
+            if not (isinstance(rows, Expr | Template) or (isinstance(rows, int) and rows >= 0)):
+                raise DefinitionError(f"{name} must be a whole number from 0, not {rows!r}")
+
+    def shape(self, given: Given) -> Shape | None:
+        known = list(self.fields) or [column.source or name for name, column in self.declared().items()]
+        found = dict.fromkeys(known, WSTR) if given.found is None and known else given.found
+        if shape := source_shape(self.declared(), found, {}, f"the file {self.path}"):
+            for name, column in shape.columns.items():
+                check_cast(WSTR, column.type, name)
+            shape.outputs[OUTPUT] |= {self.file_name_column: WSTR} if self.file_name_column else {}
+            shape.outputs[ERROR] = {self.error_row_column: WSTR}
+        return shape
+
+    def prepare(self, ctx: CompileContext) -> StageFactory:
+        return FlatFileSourceStage
+
+
 class FlatFileSourceStage(Stage[FlatFileSource]):
     def open(self) -> Schema:
         settings = self.settings
         self._path = resolve(self.run, settings.path, settings.paths, settings.conn_id)
         with self._reading():
-            self._scanner = Scanner(self.resources.enter_context(self._path.open("rb")), settings)
+            self._scanner = Scanner(self.resources.enter_context(self._path.open("rb")), settings, settings.short_rows)
             self._scanner.skip(settings.skip_rows, lines=True)
             self._names = self._field_names()
             self._scanner.skip(settings.header + settings.skip_data_rows)
@@ -62,7 +114,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         except OSError as error:
             raise self.failure(f"{self._path} cannot be read: {error.strerror or error}") from error
 
-    def _send(self, rows: Rows) -> None:
+    def _send(self, rows: FieldBlock) -> None:
         settings = self.settings
         batch = Batch(dict(zip(self._names, rows.fields, strict=True)), str(self._path), rows.rows)
         if rows.short:
@@ -74,7 +126,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         good = self.sift(batch.only(columns), partial(_whole_rows, batch, rows, settings.error_row_column))
         self.emit(good if settings.empty_rows else self._without_empty_rows(good, rows))
 
-    def _without_empty_rows(self, batch: Batch, rows: Rows) -> Batch:
+    def _without_empty_rows(self, batch: Batch, rows: FieldBlock) -> Batch:
         """Spreadsheets write these for cells that once held something."""
         if len(rows.fields) < 2 or not all(text.null_count for text in rows.fields):
             return batch
@@ -83,7 +135,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
             self.warn("rows had only delimiters, and were passed over", batch.place(found[0]), len(found))
         return batch.filter(pc.invert(empty))
 
-    def _typed(self, batch: Batch, name: str, rows: Rows) -> Array:
+    def _typed(self, batch: Batch, name: str, rows: FieldBlock) -> Array:
         column = self.shape.columns[name]
         text, kind = batch.columns[column.source or name], column.type.kind
         empty = None if self.settings.retain_nulls else _EMPTY.get(kind, "")
@@ -96,7 +148,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
 
     def _field_names(self) -> list[str]:
         settings = self.settings
-        wanted = [column.source or name for name, column in declared(settings).items()]
+        wanted = [column.source or name for name, column in settings.declared().items()]
         by_place = bool(settings.fields or settings.widths or not settings.header)
         expected = list(settings.fields or wanted)
         if not (found := self._scanner.peek(1)):
@@ -113,13 +165,13 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
             raise LayoutError(fault)
         return expected if by_place else names
 
-    def _check_no_header(self, first: Record, expected: Sequence[str]) -> None:
+    def _check_no_header(self, first: TextRow, expected: Sequence[str]) -> None:
         if expected and list(map(fold, first.fields)) == list(map(fold, expected)):
             raise LayoutError(f"row {first.row} has the columns' names, but the settings say that there is no header")
         if len(first.fields) != len(expected) and (fault := self._other_separator(first)):
             raise LayoutError(fault)
 
-    def _cause(self, first: Record, expected: Sequence[str]) -> str:
+    def _cause(self, first: TextRow, expected: Sequence[str]) -> str:
         """Look for the usual reasons why the first row is not the header."""
         following = self._scanner.peek(_SEARCHED_ROWS)[1:]
         for record in following if expected else following[:1] if len(first.fields) == 1 else ():
@@ -130,7 +182,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
                 return f"the header is in row {record.row}, not {first.row}; set the rows to skip to {record.row - 1}"
         return self._other_separator(first) if len(expected) != len(first.fields) else ""
 
-    def _other_separator(self, first: Record) -> str:
+    def _other_separator(self, first: TextRow) -> str:
         delimiter = self.settings.delimiter
         other = max(_SEPARATORS.replace(delimiter, ""), key=first.text.count)
         if delimiter and not self.settings.widths and first.text.count(other) > first.text.count(delimiter):
@@ -138,7 +190,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         return ""
 
 
-def _whole_rows(batch: Batch, rows: Rows, name: str) -> Batch:
+def _whole_rows(batch: Batch, rows: FieldBlock, name: str) -> Batch:
     return batch.only({name: pa.array(rows.texts(), pa.string())})
 
 

@@ -11,11 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast, has_point
-from airflow_ssis_provider.dataflow.runtime.arrays import (
+from airflow_ssis_provider.dataflow.arrays import (
     Array,
     arrow_type,
     every,
@@ -26,6 +22,8 @@ from airflow_ssis_provider.dataflow.runtime.arrays import (
     to_array,
     to_values,
 )
+from airflow_ssis_provider.dataflow.lazy import pa, pc
+from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast, has_point
 from airflow_ssis_provider.dataflow.schema import TEXTS
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType

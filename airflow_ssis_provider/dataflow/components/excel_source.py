@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
-from airflow_ssis_provider.dataflow.components import ExcelSource
-from airflow_ssis_provider.dataflow.flow import missing_extra
-from airflow_ssis_provider.dataflow.runtime.arrays import BATCH_ROWS
-from airflow_ssis_provider.dataflow.runtime.spool import Spool, SpooledSource
-from airflow_ssis_provider.dataflow.runtime.workbooks import Area, NotAWorkbookError, Workbook, open_workbook
-from airflow_ssis_provider.dataflow.schema import Schema, find, listed, match
-from airflow_ssis_provider.dataflow.shapes import declared
+from airflow_ssis_provider.dataflow.arrays import BATCH_ROWS
+from airflow_ssis_provider.dataflow.base import Fallible, File, Given, Shape, StageFactory, source_shape
+from airflow_ssis_provider.dataflow.schema import Column, Columns, Schema, find, listed, long_form, match
+from airflow_ssis_provider.dataflow.spool import Spool, SpooledSource
+from airflow_ssis_provider.dataflow.workbooks import Area, NotAWorkbookError, Workbook, open_workbook
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.steps.paths import resolve
 
 _SHEET = re.compile(r"(?P<name>.*)\$(?P<cells>[A-Z]{1,3}\d*:[A-Z]{1,3}\d*)?", re.IGNORECASE | re.DOTALL)
@@ -25,6 +25,37 @@ _SEARCHED_ROWS = 50
 Row = tuple[int, Sequence[Any]]  # with its number
 
 
+@dataclass(frozen=True, kw_only=True)
+class ExcelSource(File, Fallible):
+    """
+    Reads an .xlsx or .xls workbook.
+
+    :param sheet: a sheet, a range as in ``"Sheet1$A3:D90"``, or a defined name; by default the first sheet
+    :param header: the first row has the columns' names; otherwise they are F1, F2 and so on
+    :param not_null: read only the rows that have a value in each of these columns
+    :param columns: a type for each column to read; by default every column, typed by its values
+    :param rename: without ``columns``, a new name for each of these
+    """
+
+    computable = (*File.computable, "sheet", "header")
+    reads_file = True
+
+    sheet: str | None = None
+    not_null: Sequence[str] = ()
+    header: bool = True
+    columns: Columns | None = None
+    rename: Mapping[str, str] = field(default_factory=dict)
+
+    def declared(self) -> dict[str, Column]:
+        return long_form(self.columns or (), "type")
+
+    def shape(self, given: Given) -> Shape | None:
+        return source_shape(self.declared(), given.found, self.rename, f"the file {self.path}")
+
+    def prepare(self, ctx: CompileContext) -> StageFactory:
+        return ExcelSourceStage
+
+
 class ExcelSourceStage(SpooledSource[ExcelSource]):
     def open(self) -> Schema:
         self._path = path = resolve(self.run, self.settings.path, self.settings.paths, self.settings.conn_id)
@@ -34,8 +65,6 @@ class ExcelSourceStage(SpooledSource[ExcelSource]):
                 numbered = islice(enumerate(workbook.rows(area.sheet), 1), area.top, area.bottom)
                 rows = ((number, row[area.left : area.right]) for number, row in numbered)
                 self._read(row for row in rows if any(value is not None for value in row[1]))
-        except ModuleNotFoundError as error:
-            raise missing_extra(error) from error
         except OSError as error:
             raise self.failure(f"{path} cannot be read: {error.strerror or error}") from None
         except NotAWorkbookError as error:
@@ -58,7 +87,7 @@ class ExcelSourceStage(SpooledSource[ExcelSource]):
         raise self.failure(f"{self._path} has no sheet or range {given!r}; it has {listed([*workbook.sheets, *names])}")
 
     def _read(self, rows: Iterator[Row]) -> None:
-        wanted = [column.source or name for name, column in declared(self.settings).items()]
+        wanted = [column.source or name for name, column in self.settings.declared().items()]
         first = list(islice(rows, BATCH_ROWS))
         # Like SSIS, start at the first column that has anything in it.
         used = {place for _, row in first for place, value in enumerate(row) if value is not None}

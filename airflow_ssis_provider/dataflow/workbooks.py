@@ -11,6 +11,7 @@ from string import digits
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
 
+from airflow_ssis_provider.dataflow.lazy import load_extra
 from airflow_ssis_provider.exceptions import RunError
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
@@ -64,7 +65,7 @@ def open_workbook(stream: IO[bytes]) -> Iterator[Workbook]:
 
 @contextmanager
 def _xlsx(stream: IO[bytes]) -> Iterator[Workbook]:
-    from openpyxl import load_workbook
+    load_workbook = load_extra("openpyxl").load_workbook
 
     def rows(title: str) -> Iterator[Sequence[Any]]:
         book[title].reset_dimensions()  # some programs state a wrong size
@@ -88,7 +89,7 @@ def _xlsx(stream: IO[bytes]) -> Iterator[Workbook]:
 
 @contextmanager
 def _xls(stream: IO[bytes]) -> Iterator[Workbook]:
-    import xlrd
+    xlrd = load_extra("xlrd")
 
     def value(cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:

@@ -8,26 +8,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 from functools import reduce
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
-import pyarrow as pa
-
-from airflow_ssis_provider.dataflow.components import DatabaseSource, ExcelSource
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, to_array, to_values
+from airflow_ssis_provider.dataflow.lazy import pa
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers, to_array, to_values
-from airflow_ssis_provider.dataflow.runtime.stage import Stage
 from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, Schema, meet
+from airflow_ssis_provider.dataflow.stage import C, Stage
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, numeric
+from airflow_ssis_provider.expressions.variable_types import variable_type
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
 from airflow_ssis_provider.sql import mysql_values, postgres_values
 
-S = TypeVar("S", DatabaseSource, ExcelSource)
-
 # Room for the whole part of a decimal of unknown type: as much as money has, so that results seldom depend on the data.
 _WHOLE_DIGITS = 15
+_STRING = variable_type("String")
 _DAY = dt.timedelta(days=1)
 
 
@@ -103,11 +101,10 @@ def _plain(value: Any) -> Any:
 def _text(value: Any) -> str:
     if isinstance(value, bytes):
         raise StepError("a column holds both bytes and other values, which no one type can; cast it in the query")
-    if isinstance(value, Decimal):
-        return format(value, "f")
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
-    return flow_cast(TIMESTAMP, WSTR)(value) if type(value) is dt.datetime and not value.tzinfo else str(value)
+    wall_time = type(value) is dt.datetime and not value.tzinfo
+    return str(flow_cast(TIMESTAMP, WSTR)(value) if wall_time else _STRING.coerce(value))
 
 
 class Spool:
@@ -159,7 +156,7 @@ def _wider(left: DataType, right: DataType) -> DataType:
     return meet(left, right) or WSTR
 
 
-class SpooledSource(Stage[S]):
+class SpooledSource(Stage[C]):
     spool: Spool
 
     def finish(self) -> None:

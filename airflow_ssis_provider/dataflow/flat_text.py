@@ -1,38 +1,83 @@
-"""Splits the text of a flat file into rows and fields."""
+"""The layout of a flat file, and how its text is split into rows and fields."""
 
 from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, islice, pairwise
+from json import detect_encoding
 from typing import IO, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-
-from airflow_ssis_provider.dataflow.checks import codec_name
-from airflow_ssis_provider.dataflow.components import FlatFileSource
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, every, numbers
-from airflow_ssis_provider.dataflow.runtime.convert import Faults
-from airflow_ssis_provider.exceptions import ExpressionError, RunError
+from airflow_ssis_provider.dataflow.arrays import Array, every, numbers
+from airflow_ssis_provider.dataflow.base import File, require
+from airflow_ssis_provider.dataflow.convert import Faults
+from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
+from airflow_ssis_provider.expressions.types import encoding
 
 BLOCK_BYTES = 1 << 20
 MAX_ROW_CHARACTERS = 1 << 24
 LINE_BREAKS = (None, "\r\n", "\n", "\r")
 
-_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _BLANK = " \r\n\x1a"  # the last ends files that come from DOS tools
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatFile(File):
+    """
+    :param encoding: a Python codec, or a Windows code page's number
+    :param row_delimiter: by default any line break is read, and ``"\\n"`` is written; empty for rows of fixed length
+    :param qualifier: the quote around a value, or an empty string for none
+    :param header: the first row has the columns' names
+    :param fields: the names of all the file's columns, in order; their places then count, and not the header
+    :param widths: the characters in each field of a fixed-width file; a last width of 0 is ragged right
+    :param unqualified: the fields that never have a qualifier
+    """
+
+    computable = (*File.computable, "encoding", "delimiter", "row_delimiter", "qualifier", "header")
+
+    encoding: str | int = "utf-8"
+    delimiter: str = ","
+    row_delimiter: str | None = None
+    qualifier: str = '"'
+    header: bool = True
+    fields: Sequence[str] = ()
+    widths: Sequence[int] = ()
+    unqualified: Sequence[str] = ()
+
+    def check(self) -> None:
+        super().check()
+        if isinstance(self.encoding, str | int):
+            codec_name(self.encoding)
+        names, widths = self.fields or self.declared(), self.widths
+        if widths:
+            require(
+                len(widths) == len(names),
+                f"there are {len(widths)} widths for {len(names)} columns; name every field of the file",
+            )
+            require(min([*widths[:-1], widths[-1] + 1]) > 0, "every width must be positive, but for a last one of 0")
+        require(
+            self.row_delimiter != "" or (widths and widths[-1]), "without a row delimiter, every field needs a width"
+        )
+        if self.delimiter and self.delimiter in (self.qualifier, self.row_delimiter):
+            raise DefinitionError("the delimiter must differ from the qualifier and from the row delimiter")
+
+
+def codec_name(given: str | int) -> str:
+    try:
+        return encoding(int(given)) if str(given).isdecimal() else codecs.lookup(str(given)).name
+    except LookupError:
+        raise DefinitionError(f"unknown encoding {given!r}; common ones are 'utf-8', 'cp1252' and 'utf-16'") from None
 
 
 class LayoutError(RunError):
     """The file as a whole is not laid out as its settings say."""
 
 
-class Record(NamedTuple):
+class TextRow(NamedTuple):
     """
     :param row: the number of the line on which it starts
     :param ending: its row delimiter
@@ -47,7 +92,7 @@ class Record(NamedTuple):
 
 
 @dataclass
-class Rows:
+class FieldBlock:
     """
     :param fields: the text of each field, NULL where it is empty
     :param texts: gives the whole text of each row
@@ -63,12 +108,16 @@ class Rows:
 
 def _decoded(stream: IO[bytes], encoding: str | int) -> Iterator[str]:
     data, line = stream.read(BLOCK_BYTES), 1
-    codec = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None) or codec_name(encoding)
-    decoder = codecs.getincrementaldecoder("utf-16-le" if codec == "utf-16" and data[:2] not in _MARKS else codec)()
-    if b"\0" in data[:2] and not codec.startswith(("utf-16", "utf-32")):
-        raise LayoutError(f"it looks like UTF-16, not {codec}; set the encoding")
-    if codec == "utf-16" and data[:2] not in _MARKS and b"\n" in data and b"\0" not in data:
+    found, codec = detect_encoding(data), codec_name(encoding)
+    if found in ("utf-8-sig", "utf-16", "utf-32"):  # it has a byte order mark
+        codec = found
+    elif codec == "utf-16":
+        codec = "utf-16-le"
+    if found.endswith(("-le", "-be")) and not codec.startswith(found[:6]):
+        raise LayoutError(f"it looks like {found[:6].upper()}, not {codec}; set the encoding")
+    if codec == "utf-16-le" and b"\n" in data and b"\0" not in data:
         raise LayoutError("it is not UTF-16, which SSIS calls Unicode and Biml assumes; set the encoding (code page)")
+    decoder = codecs.getincrementaldecoder(codec)()
     while True:
         # Any bytes make some text in a Windows code page, so decoding alone would not show this mistake.
         if not (codec.startswith("utf") or data.isascii()) and _is_utf8(data):
@@ -100,8 +149,9 @@ class Scanner:
     ``_records`` defines the format. Arrow's much faster parser does any block in which each line is one plain row.
     """
 
-    def __init__(self, stream: IO[bytes], layout: FlatFileSource) -> None:
+    def __init__(self, stream: IO[bytes], layout: FlatFile, short_rows: bool = False) -> None:
         self.layout = layout
+        self._short_rows = short_rows
         self.row = 1
         self._blocks = _decoded(stream, layout.encoding)
         self._text, self._ended = "", False
@@ -116,7 +166,7 @@ class Scanner:
         self._usual_ending: str | None = None
         self._fill()
 
-    def peek(self, count: int) -> list[Record]:
+    def peek(self, count: int) -> list[TextRow]:
         """Return up to this many of the next rows that are not blank, and at least one if there is any."""
         while True:
             found = list(islice((record for record, _, _ in self._records() if record.text.strip(_BLANK)), count))
@@ -135,7 +185,7 @@ class Scanner:
             if count and not self._fill():
                 return
 
-    def read(self, count: int) -> Iterator[Rows]:
+    def read(self, count: int) -> Iterator[FieldBlock]:
         """Yield the rest of the file as rows of this many fields."""
         while True:
             if rows := self._plain_rows(count) or self._any_rows(count):
@@ -180,7 +230,7 @@ class Scanner:
         endings = ("\n", "\r") if self._by_lines else (self.layout.row_delimiter or "",)
         return max((at + len(end) for end in endings if (at := self._text.rfind(end, 0, last)) >= 0), default=0)
 
-    def _records(self, *, split: bool = True) -> Iterator[tuple[Record, int, int]]:
+    def _records(self, *, split: bool = True) -> Iterator[tuple[TextRow, int, int]]:
         """Yield each complete row, with the place and the row number after it."""
         text, place, row = self._text[: self._usable()], 0, self.row
         qualifier = self.layout.qualifier if split and not self.layout.widths else ""
@@ -195,7 +245,7 @@ class Scanner:
                 line = text[place:stop]
             else:
                 fields = self._split(line)
-            record = Record(row, line, fields, text[stop:after], fault)
+            record = TextRow(row, line, fields, text[stop:after], fault)
             place, row = after, row + 1 + (len(self._end.findall(line)) if qualifier and self._by_lines else 0)
             yield record, place, row
 
@@ -236,7 +286,7 @@ class Scanner:
                 return fields, stop.start(), ""
             place = stop.end()
 
-    def _any_rows(self, count: int) -> Rows | None:
+    def _any_rows(self, count: int) -> FieldBlock | None:
         records, place = [], 0
         for record, place, self.row in self._records():  # noqa: B007, B020
             if count == 1 or self.layout.row_delimiter == "" or record.text.strip(_BLANK):
@@ -245,27 +295,27 @@ class Scanner:
         if not records:
             return None
         self._usual_ending = self._usual_ending or records[0].ending
-        rows = Rows([], pa.array([record.row for record in records]), lambda: [record.text for record in records])
+        rows = FieldBlock([], pa.array([record.row for record in records]), lambda: [record.text for record in records])
         table = [self._fitted(record, count, index, rows) for index, record in enumerate(records)]
         rows.fields = [
             pa.array([value or None for value in values], pa.string()) for values in zip(*table, strict=True)
         ]
         return rows
 
-    def _fitted(self, record: Record, count: int, index: int, rows: Rows) -> list[str]:
+    def _fitted(self, record: TextRow, count: int, index: int, rows: FieldBlock) -> list[str]:
         """Give a row the right number of fields, as SSIS does, and note what was wrong with it."""
         fields, fault = record.fields, record.fault or self._misaligned(record)
         if len(fields) == count and not fault:
             return fields
         # A row that ends unlike the others was cut off, or broken by a line break in a value.
-        if self.layout.short_rows and not fault and 1 < len(fields) < count and record.ending == self._usual_ending:
+        if self._short_rows and not fault and 1 < len(fields) < count and record.ending == self._usual_ending:
             rows.short.append(record.row)
         else:
             rows.faults[index] = ExpressionError(fault or self._miscounted(record, count))
         joint = "" if self.layout.widths else self.layout.delimiter
         return [*fields[: count - 1], joint.join(fields[count - 1 :]), *[""] * (count - 1 - len(fields))]
 
-    def _misaligned(self, record: Record) -> str:
+    def _misaligned(self, record: TextRow) -> str:
         if self.layout.row_delimiter != "":
             return ""
         if len(record.text) < self._edges[-1]:
@@ -274,7 +324,7 @@ class Scanner:
             return "there is a line break inside it; the file has row delimiters, or other widths"
         return ""
 
-    def _miscounted(self, record: Record, count: int) -> str:
+    def _miscounted(self, record: TextRow, count: int) -> str:
         if self.layout.widths:
             return f"it has {len(record.text):,} characters, and the widths add up to {self._edges[-1]:,}"
         hint = (
@@ -284,7 +334,7 @@ class Scanner:
         )
         return f"expected {count} fields, found {len(record.fields)}{hint}"
 
-    def _plain_rows(self, count: int) -> Rows | None:
+    def _plain_rows(self, count: int) -> FieldBlock | None:
         text = self._text[: self._usable()] if self._by_lines else ""
         if not text:
             return None
@@ -293,7 +343,7 @@ class Scanner:
         with suppress(pa.ArrowInvalid):
             fields = self._sliced(text) if self.layout.widths else self._parsed(text, count)
             if fields and len(fields[0]) == lines:
-                rows = Rows(fields, numbers(self.row, lines), lambda: self._end.split(text)[:lines])
+                rows = FieldBlock(fields, numbers(self.row, lines), lambda: self._end.split(text)[:lines])
                 ending = self._end.search(text)
                 self._usual_ending = self._usual_ending or (ending[0] if ending else None)
                 self._text, self.row = self._text[len(text) :], self.row + lines
@@ -320,11 +370,11 @@ class Scanner:
         if quote and (self._bare or not _well_quoted(text, delimiter, quote)):
             return None
         data, names = text.encode(), [str(number) for number in range(count)]
-        table = pyarrow.csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
-            pyarrow.csv.ConvertOptions(
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
+            arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,

@@ -13,11 +13,7 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from airflow_ssis_provider.dataflow.formulas import Formula, column_key, column_name
-from airflow_ssis_provider.dataflow.runtime.arrays import (
+from airflow_ssis_provider.dataflow.arrays import (
     BOXED,
     Array,
     Batch,
@@ -28,14 +24,9 @@ from airflow_ssis_provider.dataflow.runtime.arrays import (
     repeated,
     to_array,
 )
-from airflow_ssis_provider.dataflow.runtime.convert import (
-    Faults,
-    as_decimal,
-    convert,
-    fit_decimal,
-    map_distinct,
-    map_values,
-)
+from airflow_ssis_provider.dataflow.convert import Faults, as_decimal, convert, fit_decimal, map_distinct, map_values
+from airflow_ssis_provider.dataflow.formulas import Formula, column_key, column_name
+from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, is_free
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import TIME_ZONE, DataType, dates, nodes, operators
@@ -53,17 +44,17 @@ _COMPARISONS = {
 _ARITHMETIC = {"+": "add_checked", "-": "subtract_checked", "*": "multiply_checked", "/": "divide_checked"}
 # For text that is all ASCII, and arguments that are the same in every row. None leaves it to the evaluator.
 _ON_ASCII: dict[str, Callable[..., Array | None]] = {
-    "UPPER": pc.ascii_upper,
-    "LOWER": pc.ascii_lower,
+    "UPPER": lambda text: pc.ascii_upper(text),
+    "LOWER": lambda text: pc.ascii_lower(text),
     "TRIM": lambda text: pc.ascii_trim(text, " "),
     "LTRIM": lambda text: pc.ascii_ltrim(text, " "),
     "RTRIM": lambda text: pc.ascii_rtrim(text, " "),
-    "LEN": pc.binary_length,
+    "LEN": lambda text: pc.binary_length(text),
     "LEFT": lambda text, count: _substring(text, 1, count),
     "RIGHT": lambda text, count: pc.utf8_slice_codeunits(text, -count) if 0 < count <= MAX_STRING else None,
     "SUBSTRING": lambda text, start, count: _substring(text, start, count),
 }
-_DATE_PARTS = {"YEAR": pc.year, "MONTH": pc.month, "DAY": pc.day}
+_DATE_PARTS = ("YEAR", "MONTH", "DAY")
 _DEEPEST = 50
 
 
@@ -155,7 +146,7 @@ class _Evaluation:
         if name == "REPLACENULL":
             return pc.coalesce(*(self._as(self._value(each), kind) for each in node.operands))
         if name in _DATE_PARTS and source not in STRINGS and source not in BOXED:
-            return _DATE_PARTS[name](native(*self._value(first))).cast(arrow_type(kind))
+            return pc.call_function(name.lower(), [native(*self._value(first))]).cast(arrow_type(kind))
         if name in _ON_ASCII and source in STRINGS and not any(map(self._columns, rest)):
             text, arguments = self._value(first).array, [self.parts[each].run(self.values) for each in rest]
             if None not in arguments and every(pc.string_is_ascii(text)):
@@ -173,7 +164,9 @@ class _Evaluation:
             right = self._value(operand)
             kind = operators.binary(symbol, left.type, right.type).type
             array = (
-                self._compare(symbol, left, right) if symbol in _COMPARISONS else self._add(symbol, left, right, kind)
+                self._compare(symbol, left, right)
+                if symbol in _COMPARISONS
+                else self._arithmetic(symbol, left, right, kind)
             )
             if array is None:
                 return None
@@ -190,8 +183,8 @@ class _Evaluation:
             return pc.call_function(_COMPARISONS[symbol], [as_decimal(*left), as_decimal(*right)])
         return pc.call_function(_COMPARISONS[symbol], [self._as(left, common), self._as(right, common)])
 
-    def _add(self, symbol: str, left: _Value, right: _Value, kind: DataType) -> Array | None:
-        """Do any arithmetic, or join text."""
+    def _arithmetic(self, symbol: str, left: _Value, right: _Value, kind: DataType) -> Array | None:
+        """``+`` on text joins it."""
         if kind.kind in STRINGS:
             joined = pc.binary_join_element_wise(left.array, right.array, "")
             return joined if (pc.max(pc.binary_length(joined)).as_py() or 0) <= MAX_STRING else None

@@ -6,24 +6,87 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from airflow_ssis_provider.dataflow.checks import codec_name
-from airflow_ssis_provider.dataflow.components import FlatFileDestination
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, numbers, places, repeated
-from airflow_ssis_provider.dataflow.runtime.convert import convert
-from airflow_ssis_provider.dataflow.runtime.output_file import OutputFile
-from airflow_ssis_provider.dataflow.runtime.stage import Stage
-from airflow_ssis_provider.engine.files import file_key
-from airflow_ssis_provider.exceptions import ExpressionError, StepError
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, places, repeated
+from airflow_ssis_provider.dataflow.base import ColumnRules, Destination, Given, Shape, StageFactory, check_choice
+from airflow_ssis_provider.dataflow.convert import convert
+from airflow_ssis_provider.dataflow.flat_text import FlatFile, codec_name
+from airflow_ssis_provider.dataflow.lazy import pa, pc
+from airflow_ssis_provider.dataflow.locales import find_locale
+from airflow_ssis_provider.dataflow.output_file import OutputFile
+from airflow_ssis_provider.dataflow.schema import Column
+from airflow_ssis_provider.dataflow.stage import Stage
+from airflow_ssis_provider.engine.built_path import PATH
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.files import FILES, file_key
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 from airflow_ssis_provider.expressions import WSTR, TruncationError
+from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.storage import is_file, is_local
 
 # The codecs that start a file with a mark, and the ones in which the text then goes on.
 _MARKED = {"utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlatFileDestination(Destination, FlatFile):
+    """
+    Writes a delimited, fixed-width or ragged-right file.
+
+    :param overwrite: True replaces the file each time, False adds to it, and ``"once"`` replaces only what was there
+        before this run. By default rejected rows are written ``"once"``, and it is an error to write others twice.
+    :param preamble: text to write before the header
+    :param locale: how to write numbers and dates
+    """
+
+    computable = (*FlatFile.computable, "overwrite", "preamble")
+
+    path: str = field(metadata=PATH)
+    overwrite: bool | Literal["once"] | None = None
+    preamble: str = ""
+    locale: str | None = None
+
+    def check(self) -> None:
+        super().check()
+        if not isinstance(self.overwrite, Expr | Template | None):
+            check_choice("overwrite", self.overwrite, (True, False, "once"))
+        if self.locale:
+            find_locale(self.locale)
+
+    def rules(self, column: Column) -> ColumnRules:
+        return super().rules(column)._replace(locale=None if column.fast_parse else self.locale)
+
+    def shape(self, given: Given) -> Shape:
+        return self.mapped(given.inputs[0], self.fields or None, "the file", self.fields)
+
+    def prepare(self, ctx: CompileContext) -> StageFactory:
+        if not ctx.ssis_rules:
+            self._check_writers(ctx)
+        return FlatFileDestinationStage
+
+    def _check_writers(self, ctx: CompileContext) -> None:
+        """Parallel iterations cannot tell which of them is the first to write a file."""
+        for above in ctx.outward():
+            above.writes.add(FILES)
+        loop = next((above for above in ctx.outward() if above.parallel), None)
+        if loop is None or self.overwrite not in (None, "once"):
+            return
+        path: object = self.path
+        if isinstance(path, Expr):
+            varies = any(map(loop.owns, ctx.expression(path.text, "path").reads))
+        elif isinstance(path, Template) and isinstance(path.value, str):
+            found = filter(None, map(ctx.scope.find, re.findall(r"\w+", path.value)))
+            varies = "xcom_pull" in path.value or any(loop.owns(symbol.key) for symbol in found)
+        else:
+            varies = isinstance(path, Template)
+        if not varies:
+            raise DefinitionError(
+                f"the iterations of {loop.title} run in parallel, and would replace each other's file; "
+                "set overwrite=False to add to it, or put a variable of the loop's own in its path"
+            )
 
 
 class FlatFileDestinationStage(Stage[FlatFileDestination]):
@@ -40,7 +103,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         if (other := self.flow.written.setdefault(str(self._target), settings.name)) != settings.name:
             raise self.failure(f"{other} writes {self._path} too; join their rows with a UnionAll")
         self._key = file_key(self._target)
-        self._revocable = bool(self.node.ctx.transaction) and not self.node.ctx.ssis_rules
+        self._revocable = bool(self.ctx.transaction) and not self.ctx.ssis_rules
         with self._writing():
             if local and self._target.exists() and not self._target.is_file():
                 raise self.failure(f"{self._path} is not a file")
@@ -66,7 +129,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             self._file.settle()
 
     def publish(self) -> None:
-        values, ctx = self.run.values, self.node.ctx
+        values, ctx = self.run.values, self.ctx
         with self._writing():
             self._file.publish()
         first = self._key not in values
@@ -88,7 +151,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         if not is_file(self._target):
             return False
         written = self._key in run.values or self._key in run.values.conflicts or run.host.has_written(self._key)
-        if overwrite == "once" or self.node.carries_rejects:
+        if overwrite == "once" or self.prepared.carries_rejects:
             return written or run.host.is_rerun
         if written:
             raise self._second_writer("has been written by this run already")
@@ -160,7 +223,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 )
                 continue
             if rows := places(pc.match_substring_regex(array, rf"{marks}|[\r\n]")):
-                if not self.node.ctx.ssis_rules:
+                if not self.ctx.ssis_rules:
                     fault = ExpressionError("it has a delimiter or a line break in it; write the file with a qualifier")
                     self.judge(batch, dict.fromkeys(rows, fault), name)
                 what = "values have a delimiter in them, and were written with no qualifier"

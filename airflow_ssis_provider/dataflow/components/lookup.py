@@ -2,22 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
-import pyarrow as pa
-
-from airflow_ssis_provider.dataflow.components import NO_MATCH, Lookup
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, joined, native, places, to_array, to_values
-from airflow_ssis_provider.dataflow.runtime.blocking import MAX_BYTES
-from airflow_ssis_provider.dataflow.runtime.convert import convert, map_distinct
-from airflow_ssis_provider.dataflow.runtime.query import SqlStage
-from airflow_ssis_provider.dataflow.runtime.spool import typed, widened
-from airflow_ssis_provider.dataflow.runtime.stage import NoMatchError
-from airflow_ssis_provider.dataflow.runtime.tables import column_types
-from airflow_ssis_provider.dataflow.schema import I8, ONLY_NULLS, Schema, find, match, meet, pairs, unlimited
-from airflow_ssis_provider.dataflow.shapes import declared
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, joined, native, places, to_array, to_values
+from airflow_ssis_provider.dataflow.base import (
+    ERROR,
+    NO_MATCH,
+    OUTPUT,
+    Fallible,
+    Given,
+    Receiver,
+    Shape,
+    StageFactory,
+    check_choice,
+    require,
+)
+from airflow_ssis_provider.dataflow.blocking import MAX_BYTES
+from airflow_ssis_provider.dataflow.convert import convert, map_distinct
+from airflow_ssis_provider.dataflow.lazy import pa
+from airflow_ssis_provider.dataflow.query import Query, SqlStage
+from airflow_ssis_provider.dataflow.schema import (
+    I8,
+    ONLY_NULLS,
+    Column,
+    Columns,
+    Schema,
+    external_columns,
+    find,
+    long_form,
+    match,
+    meet,
+    pairs,
+    types_of,
+    unlimited,
+)
+from airflow_ssis_provider.dataflow.spool import typed, widened
+from airflow_ssis_provider.dataflow.stage import NoMatchError
+from airflow_ssis_provider.dataflow.tables import column_types
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.sql.session import Rows
@@ -29,12 +55,64 @@ _NO_CACHE = "select fewer rows or columns, or turn its cache off"
 Reference = dict[str, tuple[Array, DataType]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Lookup(Receiver, Query, Fallible):
+    """
+    Adds columns from the first matching row of a reference table or query.
+
+    :param keys: the reference column that each of these input columns must equal
+    :param columns: the reference column for each column to add or replace
+    :param no_match: ``"redirect"`` sends a row with no match to the output ``no_match``; otherwise it is an error
+    :param cache: read the reference once, and compare exactly; otherwise the database compares, one key at a time
+    :param parameters: without a cache, the input column for each ``?`` in ``sql``, if that does its own matching
+    :param unique: two reference rows with one key are an error
+    """
+
+    keys: Mapping[str, str] | Sequence[str]
+    columns: Columns = ()
+    no_match: Literal["error", "redirect"] = "error"
+    cache: bool = True
+    unique: bool = False
+
+    def declared(self) -> dict[str, Column]:
+        return long_form(self.columns, "source")
+
+    def check(self) -> None:
+        super().check()
+        require(self.keys, "keys is empty")
+        check_choice("no_match", self.no_match, ("error", "redirect"))
+        if self.parameters:
+            require(not self.cache, "parameters= needs cache=False")
+            all_typed = all(column.type for column in self.declared().values())
+            require(all_typed, "with parameters=, each column needs a type, as in Column(int, source=...)")
+
+    def output_names(self) -> list[str]:
+        return [OUTPUT, NO_MATCH, ERROR]
+
+    def redirects(self) -> list[str]:
+        return super().redirects() + [NO_MATCH] * (self.no_match == "redirect")
+
+    def shape(self, given: Given) -> Shape | None:
+        schema, keys = given.inputs[0], pairs(self.keys)
+        own = [find(name, schema) for name in self.parameters or keys]
+        columns = external_columns(self.declared(), given.found, "the reference")
+        if columns is None:
+            return None
+        theirs = (
+            [find(name, given.found, "the reference") for name in keys.values()] if given.found and self.cache else []
+        )
+        return Shape({OUTPUT: schema | types_of(columns), NO_MATCH: schema}, columns, keys=[own, theirs])
+
+    def prepare(self, ctx: CompileContext) -> StageFactory:
+        return partial(LookupStage, self.prepare_database(ctx, self.sql, self.table, writes=False))
+
+
 class LookupStage(SqlStage[Lookup]):
     def open(self) -> Schema | None:
         self.connect()
         settings = self.settings
         self._statements = self.selection(settings, len(settings.parameters))
-        if not settings.cache and all(column.type for column in declared(settings).values()):
+        if not settings.cache and all(column.type for column in settings.declared().values()):
             return None
         self._spool = self.spooled(self._statements)
         self._found = self._spool.schema()

@@ -1,103 +1,56 @@
-"""Writes rows to a database: into a table, or through a statement for each."""
+"""Inserts rows into a table."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC
+from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-
-from airflow_ssis_provider.dataflow.components import OUTPUT, DatabaseCommand, DatabaseDestination
-from airflow_ssis_provider.dataflow.runtime import tables
-from airflow_ssis_provider.dataflow.runtime.arrays import Array, Batch, has_offsets, to_values
-from airflow_ssis_provider.dataflow.runtime.convert import Faults
-from airflow_ssis_provider.dataflow.runtime.query import SqlStage
-from airflow_ssis_provider.dataflow.runtime.stage import RefusedError
+from airflow_ssis_provider.dataflow import tables
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, to_values
+from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
+from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
+from airflow_ssis_provider.dataflow.load import WritingStage
+from airflow_ssis_provider.dataflow.query import Sql
 from airflow_ssis_provider.dataflow.schema import Schema
-from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.sql.mysql_values import TIMESTAMP
 from airflow_ssis_provider.sql.postgres_values import WITHOUT_ZONE
 from airflow_ssis_provider.sql.tokens import Dialect
 
-W = TypeVar("W", DatabaseCommand, DatabaseDestination)
-
-# What drivers raise for a row's values, where that is no DataError or IntegrityError: PostgreSQL's RAISE, then
-# MySQL's and SQL Server's numbers for bad values, failed checks and errors from triggers.
-_ROW_CODES: dict[Dialect, set[str | int]] = {
-    Dialect.POSTGRES: {"P0001", "44000"},
-    Dialect.MYSQL: {1048, 1264, 1265, 1292, 1366, 1406, 1644, 3819, 4025},
-    Dialect.MSSQL: {220, 241, 242, 245, 248, 515, 547, 2628, 8114, 8115, 8152, 50000},
-}
 _SQL_SERVER_ROWS, _SQL_SERVER_VALUES = 1_000, 2_000  # its limits for one statement
 _MOST_RUNS = 100
 
 
-class _Writer(SqlStage[W]):
-    def store(self, batch: Batch, send: Callable[[Batch], None]) -> Faults:
-        """Send the rows together. If the database refuses, find the rows at fault by halving."""
-        faults: Faults = {}
-        session, stop_at_first = self.session, self.settings.on_error == "fail"
-        halves = bool(session.driver.savepoint)
-        pending = [(0, len(batch))] if halves or stop_at_first else [(row, 1) for row in reversed(range(len(batch)))]
-        while pending and len(batch) and not (faults and stop_at_first):
-            start, count = pending.pop()
-            try:
-                with session.atomic():
-                    send(batch.slice(start, count))
-            except StepError as error:
-                if session.failure or not self._is_about_a_row(error.__cause__) or not (halves or count == 1):
-                    raise self.failure(f"{batch.place(start)} or a later one: {error}", error.detail) from error
-                if count == 1:
-                    faults[start] = RefusedError(_without_context(str(error)))
-                else:
-                    pending += [(start + count // 2, count - count // 2), (start, count // 2)]
-        self.judge(batch, faults)
-        return faults
+@dataclass(frozen=True, kw_only=True)
+class DatabaseDestination(Destination, Sql, Fallible):
+    """
+    Inserts into a table.
 
-    def _is_about_a_row(self, error: BaseException | None) -> bool:
-        if {"DataError", "IntegrityError", "OverflowError"} & {kind.__name__ for kind in type(error).__mro__}:
-            return True
-        codes = [getattr(error, name, None) for name in ("sqlstate", "pgcode")] + list(getattr(error, "args", ())[:1])
-        return any(code in _ROW_CODES.get(self.session.dialect, ()) for code in codes if isinstance(code, str | int))
+    :param keep_nulls: store NULL even in a column that has a default
+    :param keep_identity: on SQL Server, store the values for an identity column; otherwise the server makes its own
+    """
+
+    computable = (*Sql.computable, "table")
+
+    table: str
+    keep_nulls: bool = True
+    keep_identity: bool = True
+
+    def shape(self, given: Given) -> Shape:
+        return self.mapped(given.inputs[0], given.found, f"the table {self.table}")
+
+    def prepare(self, ctx: CompileContext) -> StageFactory:
+        return partial(DatabaseDestinationStage, self.prepare_database(ctx, self.table, writes=True))
 
 
-def _without_context(message: str) -> str:
-    """PostgreSQL names a line of the COPY, which is no row of the user's, and a column, which is of use."""
-    head, _, context = message.partition("\nCONTEXT:  COPY ")
-    column = context.partition(", column ")[2].partition(":")[0]
-    return f"column {column!r}: {head}" if column else head
-
-
-class DatabaseCommandStage(_Writer[DatabaseCommand]):
-    def open(self) -> None:
-        self.connect()
-        self._statements = self.statements(self.settings.sql, len(self.settings.parameters))
-
-    def begin(self) -> None:
-        self.flow.transact(self.session)
-
-    def receive(self, port: int, batch: Batch) -> None:
-        self.store(batch, self._execute)
-        self.emit(self.sift(batch))
-
-    def _execute(self, batch: Batch) -> None:
-        rows, first = batch.tuples(self.shape.keys[0], self.inputs[0]), self._statements[0]
-        together = self.session.dialect is not Dialect.MSSQL and first.verb in ("INSERT", "UPDATE", "DELETE")
-        if together and len(self._statements) == 1 and first.slots:
-            self.session.execute_many(first, ([row[slot] for slot in first.slots] for row in rows))
-            return
-        for row in rows:
-            self.send(self._statements, row)
-
-
-class DatabaseDestinationStage(_Writer[DatabaseDestination]):
+class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
     def open(self) -> Schema:
         self.connect()
         self._table = tables.find_table(self.session, self.settings.table)
@@ -116,7 +69,7 @@ class DatabaseDestinationStage(_Writer[DatabaseDestination]):
         self.session.report(self.session.statement(self._insert_sql(self._names)))
 
     def receive(self, port: int, batch: Batch) -> None:
-        # The error output has the input's columns, so those for the table ride along under names of their own.
+        # The error output needs the input's columns, so the converted ones are added under bracketed names.
         stored = self.convert_all(batch, self.inputs[0])
         both = self.sift(batch.plus({f"[{name}]": array for name, array in stored.items()}), lambda: batch)
         rows = both.only({name: both.columns[f"[{name}]"] for name in self._names})
@@ -192,7 +145,7 @@ class DatabaseDestinationStage(_Writer[DatabaseDestination]):
     def _copy(self, names: Sequence[str], batch: Batch) -> None:
         sink = pa.BufferOutputStream()
         table = pa.record_batch([_for_copy(batch.columns[name]) for name in names], names=names)
-        pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False, batch_size=len(batch)))
+        arrow_csv.write_csv(table, sink, arrow_csv.WriteOptions(include_header=False, batch_size=len(batch)))
         sql = f"COPY {self._target(names)} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
         with self.session.guard(self.session.statement(sql)), closing(self.session.driver.cursor()) as cursor:
             if hasattr(cursor, "copy_expert"):

@@ -15,9 +15,7 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import TEXTS, Schema
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.dates import as_clock
@@ -27,27 +25,27 @@ BATCH_ROWS = 20_000
 Array = Any  # pyarrow's, which has no type annotations
 
 _ARROW_TYPES = {
-    "DT_NULL": pa.null(),
-    "DT_BOOL": pa.bool_(),
-    "DT_R4": pa.float32(),
-    "DT_R8": pa.float64(),
-    "DT_DBDATE": pa.date32(),
-    **{f"DT_I{size}": pa.type_for_alias(f"int{size * 8}") for size in (1, 2, 4, 8)},
-    **{f"DT_UI{size}": pa.type_for_alias(f"uint{size * 8}") for size in (1, 2, 4, 8)},
-    **dict.fromkeys(("DT_BYTES", "DT_IMAGE"), pa.binary()),
-    **dict.fromkeys((*TEXTS, "DT_GUID", "DT_DBTIMESTAMPOFFSET"), pa.string()),
-    **dict.fromkeys(NAIVE_TIMESTAMPS, pa.timestamp("us")),
-    **dict.fromkeys(TIMES, pa.time64("us")),
+    "DT_NULL": "null",
+    "DT_BOOL": "bool",
+    "DT_R4": "float32",
+    "DT_R8": "float64",
+    "DT_DBDATE": "date32",
+    **{f"DT_I{size}": f"int{size * 8}" for size in (1, 2, 4, 8)},
+    **{f"DT_UI{size}": f"uint{size * 8}" for size in (1, 2, 4, 8)},
+    **dict.fromkeys(("DT_BYTES", "DT_IMAGE"), "binary"),
+    **dict.fromkeys((*TEXTS, "DT_GUID", "DT_DBTIMESTAMPOFFSET"), "string"),
+    **dict.fromkeys(NAIVE_TIMESTAMPS, "timestamp[us]"),
+    **dict.fromkeys(TIMES, "time64[us]"),
 }
-# Held as their str(): Arrow has no kernels for UUIDs, and one offset for a whole column.
+# These are stored as their str(): Arrow cannot compute on UUIDs, and allows only one offset in a column.
 BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, "DT_DBTIMESTAMPOFFSET": dt.datetime.fromisoformat}
 
 
 @lru_cache(maxsize=1024)
-def arrow_type(kind: DataType) -> pa.DataType:
+def arrow_type(kind: DataType) -> Any:
     if kind.kind in DECIMALS:
         return pa.decimal128(*digits(kind) or ())
-    return _ARROW_TYPES[kind.kind]
+    return pa.type_for_alias(_ARROW_TYPES[kind.kind])
 
 
 def to_array(values: Sequence[Any], kind: DataType) -> Array:

@@ -23,8 +23,8 @@ _TAIL = 256  # bytes enough to hold any row delimiter
 
 class OutputFile:
     """
-    :param lead: gives what must come before the rows, in a file that ends in these bytes
-    :param revocable: ``revoke`` may be asked for, so keep what that needs
+    :param lead: given the file's last bytes, returns what to write before the rows: a header, or a missing line break
+    :param revocable: a transaction around the flow may roll back, so keep what it takes to undo the change
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class OutputFile:
         self.draft.write(lead(b""))
 
     def settle(self) -> None:
-        """Do all that can fail, in such a way that it is undone if the flow then does."""
+        """Do every write that can fail. They are undone unless ``publish`` follows."""
         self.draft.flush()
         if self._revocable:
             self._keep()
@@ -60,7 +60,7 @@ class OutputFile:
             os.replace(self.draft.name, self._target)
 
     def conclude(self, committed: bool) -> None:
-        """Hear how the transaction has ended. It never raises."""
+        """Undo the change unless the transaction has committed. It never raises."""
         try:
             if not committed:
                 self._revoke()

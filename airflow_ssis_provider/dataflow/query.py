@@ -1,0 +1,135 @@
+"""The settings of components that send SQL, and how they send it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from airflow_ssis_provider.dataflow.base import Component, require
+from airflow_ssis_provider.dataflow.spool import Spool
+from airflow_ssis_provider.dataflow.stage import Stage
+from airflow_ssis_provider.dataflow.tables import find_table
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.databases import Database
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import DefinitionError, StepError
+from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.script import check_script, compile_script
+from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.statement import Statement, Trait
+from airflow_ssis_provider.steps.options import is_computed
+
+Q = TypeVar("Q", bound="Sql")
+
+
+class PreparedDatabase(NamedTuple):
+    database: Database
+    session: Callable[[Run], Session]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sql(Component):
+    """
+    :param conn_id: the Airflow connection
+    :param database: used in place of the connection's own
+    :param translate: translate the SQL from T-SQL to the database's dialect
+    """
+
+    computable: ClassVar[Sequence[str]] = ("conn_id", "database")
+
+    conn_id: str | Database
+    database: str | None = None
+    translate: bool = False
+
+    def prepare_database(self, ctx: CompileContext, *texts: object, writes: bool) -> PreparedDatabase:
+        """:param texts: its SQL or its table's name"""
+        database = Database.of(self.conn_id, self.database)
+        ctx.sends_sql(fixed=not any(map(is_computed, texts)))
+        return PreparedDatabase(database, database.prepare(ctx, join=writes))
+
+    def evaluated(self, ctx: CompileContext) -> Callable[[Run], Self]:
+        return ctx.settings(dataclasses.replace(self, conn_id="", database=None))  # the Database evaluates those two
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query(Sql):
+    """Reads either a ``table`` or the result of ``sql``."""
+
+    computable = (*Sql.computable, "table", "sql")
+
+    table: str | None = None
+    sql: str | None = None
+    parameters: Sequence[str] = ()
+
+    def check(self) -> None:
+        super().check()
+        require((self.table is None) != (self.sql is None), "give either table= or sql=")
+        check_markers(self.sql, len(self.parameters))
+
+
+def check_markers(sql: object, parameters: int) -> None:
+    if isinstance(sql, str):
+        try:
+            check_script(sql, Signature(("",) * parameters), False)
+        except StepError as error:
+            raise DefinitionError(str(error)) from None
+
+
+class SqlStage(Stage[Q]):
+    session: Session
+
+    def __init__(self, target: PreparedDatabase) -> None:
+        self.target = target
+
+    def connect(self) -> None:
+        self.session = self.target.session(self.run)
+
+    def statements(self, sql: Any, parameters: int = 0) -> list[Statement]:
+        """Prepare the user's SQL. Whatever it writes is undone if the flow fails."""
+        session = self.session
+        signature = Signature(("",) * parameters)
+        target = session if self.settings.translate else None
+        script = compile_script(str(sql or ""), signature, session.dialect, session.style, False, target)
+        if Trait.STATEFUL in script.traits:
+            self.resources.callback(self.run.databases.keep_state, session, self.ctx)
+        if script.writes and Trait.ALONE not in script.traits:
+            session = self.session = self.run.databases.session(self.target.database, self.ctx)
+            self.flow.transact(session)
+        statements = [send.statement for unit in script for send in unit]
+        for statement in statements:
+            session.report(statement)
+        return statements
+
+    def selection(self, query: Query, parameters: int = 0) -> list[Statement]:
+        if query.table is None:
+            return self.statements(query.sql, parameters)
+        statement = self.session.statement(f"SELECT * FROM {find_table(self.session, query.table).sql}")
+        self.session.report(statement)
+        return [statement]
+
+    def send(
+        self,
+        statements: Sequence[Statement],
+        values: Sequence[Any],
+        read: Callable[[Rows], Any] | None = None,
+        **how: bool,
+    ) -> None:
+        for statement in statements:
+            self.session.execute(statement, [values[slot] for slot in statement.slots], read, **how)
+
+    def spooled(self, statements: Sequence[Statement], values: Sequence[Any] = ()) -> Spool:
+        """Read the first result that the statements give."""
+        results: list[Spool] = []
+
+        def read(rows: Rows) -> None:
+            if not results:
+                results.append(Spool(rows.columns, f"the result of {self.settings.name}", self.resources))
+                for batch in rows.batches():
+                    results[0].add(batch)
+
+        self.send(statements, values, read, stream=True)
+        if not results:
+            raise StepError("the SQL returned no result set", detail=self.session.detail(statements[-1], values))
+        return results[0]

@@ -1,1 +1,0 @@
-"""Runs a data flow on Arrow arrays. Only a running task imports this."""
