@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import datetime as dt
+import logging
 import os
+import re
 import socket
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from decimal import Decimal
+from functools import lru_cache
 from itertools import count
 from os import PathLike, fsdecode
 from typing import Any, ClassVar
 from uuid import UUID
 
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
 from airflow_ssis_provider.sql import mysql_values, postgres_values
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.statement import Statement, Style, Trait
-from airflow_ssis_provider.sql.tokens import Dialect
+from airflow_ssis_provider.sql.tokens import Dialect, solid, tokenize
+
+log = logging.getLogger(__name__)
 
 SQLITE_LOCK_WAIT = 30
 _KEYED = (Style.KEYED, Style.ESCAPED)  # looking a member up is slow
@@ -113,8 +119,12 @@ class Driver:
             return {f"ssis_{number}": value for number, value in enumerate(adapted, 1)}
         return adapted
 
+    def check_values(self, text: str, values: Sequence[Any]) -> None:
+        """Raise if the statement would misread one of its values."""
+
     def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
         if values:
+            self.check_values(text, values)
             cursor.execute(text, self.parameters(values))
         else:
             cursor.execute(text)
@@ -187,6 +197,26 @@ class _Known(Driver):
         return True
 
 
+_READ = 20  # SQLITE_READ
+_TIME = "v GLOB '[0-9][0-9][0-9][0-9]-??-??[ T]*'"
+_ODD_TIME = "substr(v, 11, 1) = 'T' OR length(v) NOT IN (19, 25, 26, 32)"  # with or without a fraction and an offset
+_NAME = r"""(\w+|"[^"]+"|`[^`]+`|\[[^]]+])"""
+_COMPARED = re.compile(rf"{_NAME}\t(?:NOT\t)?((?:[<>=!]\t)+|BETWEEN\t(?:[^\t]+\tAND\t)?)$", re.IGNORECASE)
+_MIRRORED = re.compile(rf"\t((?:[<>=!]\t)+)(?:[^\t]+\t\.\t)*{_NAME}")
+
+
+def _comparisons(text: str) -> dict[int, tuple[str, str]]:
+    """Find the markers that are compared with a bare column. Give its name, and the operator as seen from it."""
+    words = [token.text for token in solid(tokenize(text, Dialect.SQLITE))]
+    found = {}
+    for number, place in enumerate(place for place, word in enumerate(words) if word == "?"):
+        if match := _COMPARED.search("\t".join([*words[max(place - 5, 0) : place], ""])):
+            found[number] = match[1].strip('"`[]'), match[2].replace("\t", "")
+        elif match := _MIRRORED.match("\t".join(["", *words[place + 1 : place + 8]])):
+            found[number] = match[2].strip('"`[]'), match[1].translate({9: "", 60: ">", 62: "<"})
+    return found
+
+
 class Sqlite(_Known):
     dialect = Dialect.SQLITE
     style = Style.QMARK
@@ -205,6 +235,42 @@ class Sqlite(_Known):
     def set_up(self) -> None:
         self.connection.isolation_level = None
         self.command(f"PRAGMA busy_timeout = {SQLITE_LOCK_WAIT * 1000}")
+        self._unchecked = lru_cache(maxsize=256)(_comparisons)
+
+    def check_values(self, text: str, values: Sequence[Any]) -> None:
+        """SQLite compares times as text, so refuse a column that spells them otherwise than a parameter does."""
+        comparisons = self._unchecked(text)
+        for place in [place for place in comparisons if isinstance(values[place], dt.datetime)]:
+            name, operator = comparisons[place]
+            # A needless .000000 sorts just after the same time without it, which >= and < do not notice.
+            odd = _ODD_TIME + " OR v GLOB '*.000000*'" * (operator not in (">=", "<"))
+            for source in self._sources(text, len(values), name):
+                if found := self.command(f"SELECT max(v) FROM ({source}) WHERE {_TIME} AND ({odd})"):
+                    raise StepError(
+                        f"column {name} holds times such as {found!r}, which SQLite would compare as text with "
+                        f"{self.adapt(values)[place]!r}; compare julianday({name}) with julianday(?), or keep the "
+                        "value in a String variable",
+                        permanent=True,
+                        fatal=True,
+                    )
+            del comparisons[place]
+
+    def _sources(self, text: str, markers: int, name: str) -> set[str]:
+        """Write a query for each column of this name that a statement reads."""
+        found = set()
+
+        def note(action: int, table: str, column: str, schema: str, trigger: str) -> int:
+            if action == _READ and schema and column.lower() == name.lower():
+                parts = ('"{}"'.format(part.replace('"', '""')) for part in (column, schema, table))
+                found.add("SELECT {} AS v FROM {}.{}".format(*parts))
+            return 0
+
+        self.connection.set_authorizer(note)
+        try:
+            self.connection.execute(f"EXPLAIN {text}", [None] * markers).close()
+        finally:
+            self.connection.set_authorizer(None)
+        return found
 
     def affected(self, cursor: Any, statement: Statement) -> int:
         # sqlite3 counts only for statements that begin with their verb.
@@ -321,6 +387,11 @@ class Psycopg2(Postgres):
         return self.connection.cursor(name, withhold=stream)
 
 
+@lru_cache
+def _warn_of_float(name: str) -> None:
+    log.warning("The server sends only six digits of the FLOAT column %r; select CAST(%s AS DOUBLE)", name, name)
+
+
 class MySQL(_Known):
     """mysqlclient, or PyMySQL in its place."""
 
@@ -350,6 +421,10 @@ class MySQL(_Known):
         self._zone = mysql_values.SessionZone(name, self.connector.connect)
 
     def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        for name in [
+            column[0] for column in description if column[1] == mysql_values.FLOAT and column[5] in (31, None)
+        ]:
+            _warn_of_float(name)
         instants, zone = [column[1] == mysql_values.TIMESTAMP for column in description], self._zone
         if not (zone and any(instants)):
             return None

@@ -10,7 +10,7 @@ from typing import Any
 
 from airflow_ssis_provider.expressions.dates import as_clock, is_clock, without_zone
 
-TIMESTAMP, _DATE, _DATETIME = 7, 10, 12  # the types' codes in a cursor's description
+FLOAT, TIMESTAMP, _DATE, _DATETIME = 4, 7, 10, 12  # the types' codes in a cursor's description
 _DAY = dt.timedelta(days=1)
 _STEP = dt.timedelta(minutes=15)  # every zone changes its clocks on a quarter of an hour
 _FIRST, _LAST = dt.datetime(1970, 1, 3), dt.datetime(2038, 1, 17)  # CONVERT_TZ does nothing beyond these

@@ -46,8 +46,8 @@ class Script:
     def plain_write(self) -> Statement | None:
         """Give its statement, if it is just one write that returns nothing and needs no special care."""
         statement, outputs = next(iter(self))[0]
-        plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and "RETURNING" not in statement.plain.upper()
-        return statement if plain and not (self.several or self.traits or outputs) else None
+        plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and self.traits == {Trait.CHANGES}
+        return statement if plain and not (self.several or outputs) else None
 
     def __iter__(self) -> Iterator[Unit]:
         for units, times in self.batches:

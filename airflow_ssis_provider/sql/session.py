@@ -119,8 +119,12 @@ class Session:
                     changed.append(count)
                 if not (self.driver.several_results and cursor.nextset()):  # a later result may hold an error
                     break
-        if Trait.CALLS in statement.traits:
-            return sum(changed) if changed and self.driver.counts_calls else None
+        traits = statement.traits
+        if Trait.HIDES in traits or (Trait.CALLS in traits and not self.driver.counts_calls):
+            return None
+        if Trait.CHANGES in traits or Trait.CALLS in traits:
+            counts = changed + returned if Trait.RETURNS in traits else changed
+            return sum(counts) if counts else None
         return (sum(changed) or sum(returned)) if changed or returned else None
 
     def write(self, statement: Statement, values: Sequence[Any]) -> int | None:
@@ -161,7 +165,10 @@ class Session:
         with self.guard(statement):
             cursor = self._cursor = self.driver.cursor(statement)
             try:
-                cursor.executemany(statement.text, [self.driver.parameters(row) for row in rows])
+                listed = list(rows)
+                for row in listed[:1]:
+                    self.driver.check_values(statement.text, row)
+                cursor.executemany(statement.text, [self.driver.parameters(row) for row in listed])
             finally:
                 self.driver.finish(cursor, bool(self.depth))
 

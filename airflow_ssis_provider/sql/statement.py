@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import lru_cache
-from itertools import count
+from itertools import accumulate, count
 
 from airflow_ssis_provider.sql.tokens import Dialect, Kind, Token, solid, tokenize
 
@@ -32,9 +32,14 @@ class Trait(IntEnum):
     UNTYPED = auto()  # the server could not tell the type of a parameter
     COMPOUND = auto()  # several writes sent as one
     CALLS = auto()  # runs code, or empties a table, without a count of the rows that it changes
+    CHANGES = auto()  # inserts, updates, deletes or merges
+    RETURNS = auto()  # and gives back a row for each that it changes
+    HIDES = auto()  # holds such a write, whose count the database does not report
+    FILLS = auto()  # creates a table with rows in it, and gives no count of them
 
 
 _WRITE = r"(?:INSERT|(?<!FOR )(?<!KEY )UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE)"
+_CHANGE = r"(?:INSERT|UPDATE|DELETE|MERGE|REPLACE) (?!\(|AS |JOIN )"  # not a function, a name or a hint
 _CONTROL = r"^ (?:BEGIN(?! NOT )|START TRANSACTION|COMMIT|END|ABORT|XA|ROLLBACK(?! (?:\w+ )?TO )) "
 _SETTING = r"^ (?:SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT) )|USE|ATTACH|PRAGMA .*[=(]|ALTER SESSION) "
 _TEMPORARY = (
@@ -54,10 +59,16 @@ _COMMON = {
     Trait.SETTING: rf"^(?!.* SELECT ){_SETTING[1:]}",
     Trait.STATEFUL: f"{_SETTING}|{_TEMPORARY}",
     Trait.CALLS: r"^ (?:CALL|DO|EXEC|EXECUTE|TRUNCATE|BEGIN .* END|DECLARE .* END) ",
+    Trait.CHANGES: rf"^ (?:INSERT|UPDATE|DELETE|MERGE|REPLACE) |^ WITH .* \) {_CHANGE}",
+    Trait.RETURNS: " RETURNING ",
 }
 # Patterns over a statement's words in upper case, each between single spaces.
 _TRAITS = {
-    Dialect.SQLITE: _COMMON | {Trait.ALONE: rf"{_CONTROL}|^ (?:VACUUM|PRAGMA|ATTACH|DETACH) "},
+    Dialect.SQLITE: _COMMON
+    | {
+        Trait.ALONE: rf"{_CONTROL}|^ (?:VACUUM|PRAGMA|ATTACH|DETACH) ",
+        Trait.FILLS: r"^ CREATE (?:\w+ )?TABLE [^(]* AS ",
+    },
     Dialect.POSTGRES: _COMMON
     | {
         Trait.ALONE: (
@@ -65,6 +76,7 @@ _TRAITS = {
             r"|SUBSCRIPTION)) | CONCURRENTLY "
         ),
         Trait.STATEFUL: rf"{_SETTING}|{_TEMPORARY}|^ PREPARE | (?:SET_CONFIG|PG_(?:TRY_)?ADVISORY_LOCK) \(",
+        Trait.HIDES: rf"^ (?:WITH|CREATE (?:\w+ )?TABLE|COPY) .*[()] {_CHANGE}|^ EXPLAIN .*ANALY[SZ]E .*\b{_CHANGE}",
         Trait.UNTYPED: (
             r"^(?! (?:\( )*(?:SELECT|WITH|VALUES|INSERT|UPDATE|DELETE|MERGE|CALL) )| \? IS "
             r"| (?:CONCAT|CONCAT_WS|FORMAT|TO_JSONB?|JSONB?_BUILD_\w+|INTERVAL \?) "
@@ -73,6 +85,7 @@ _TRAITS = {
     Dialect.MYSQL: _COMMON
     | {
         Trait.ALONE: f"{_CONTROL}|{_MYSQL_DDL}|{_MYSQL_CALL}",
+        Trait.CHANGES: rf"{_COMMON[Trait.CHANGES]}|^ SET STATEMENT .* FOR {_CHANGE}",
         Trait.COMMITS: f"{_CONTROL}|{_MYSQL_DDL}",
         Trait.CONTROLS: f"{_CONTROL}|{_MYSQL_CALL}|^ SET .*AUTOCOMMIT ",
         Trait.STATEFUL: (
@@ -83,6 +96,8 @@ _TRAITS = {
     Dialect.MSSQL: {
         Trait.QUERY: _COMMON[Trait.QUERY],
         Trait.ALONE: rf"{_MSSQL_CONTROL}| (?:DATABASE|BACKUP|RESTORE|RECONFIGURE|FULLTEXT|DBCC|WHILE|KILL|TRY) ",
+        Trait.CHANGES: rf"(?<! ON) {_CHANGE}",
+        Trait.RETURNS: r" OUTPUT (?:INSERTED|DELETED|\$) ",
         Trait.CONTROLS: _MSSQL_CONTROL,
         Trait.CALLS: r" (?:EXEC|EXECUTE|TRUNCATE) ",
         Trait.STATEFUL: (
@@ -110,10 +125,6 @@ class Statement:
     plain: str
     verb: str
     traits: frozenset[Trait]
-
-    @property
-    def changes_rows(self) -> bool:
-        return self.verb in ("INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE", "WITH") or Trait.CALLS in self.traits
 
     @classmethod
     def of(cls, tokens: Sequence[Token], dialect: Dialect, style: Style) -> Statement:
@@ -151,4 +162,13 @@ def _traits(words: str, dialect: Dialect) -> frozenset[Trait]:
         return frozenset()  # the rest of the batch is stored, not run
     if dialect is Dialect.MYSQL and re.match(_MYSQL_DDL, words):
         words = words.partition(" BEGIN ")[0] + " "
-    return frozenset(trait for trait, pattern in _TRAITS[dialect].items() if re.search(pattern, words))
+    traits = frozenset(trait for trait, pattern in _TRAITS[dialect].items() if re.search(pattern, words))
+    return traits - {Trait.HIDES} if Trait.HIDES in traits and _ends_in_a_write(words) else traits
+
+
+def _ends_in_a_write(words: str) -> bool:
+    """``WITH moved AS (DELETE ...) INSERT ...`` has the count of its INSERT."""
+    each = words.split()
+    depths = accumulate((word == "(") - (word == ")") for word in each)
+    outer = "".join(f" {word}" for word, depth in zip(each, depths, strict=True) if not depth)
+    return bool(re.search(_COMMON[Trait.CHANGES], f"{outer} "))

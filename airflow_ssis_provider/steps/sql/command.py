@@ -92,8 +92,8 @@ class Command:
             raise
         if Trait.CALLS in script.traits:
             self._ctx.sends_sql(fixed=False)  # a procedure may make its own SQL from the item
-            if self._needs_count and not session.driver.counts_calls:
-                raise no_count()
+        if self._needs_count:
+            _check_count(script.traits, session)
         if self._must_join and script.writes and not session.depth:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
         if self._fixed and script.plain_write and session.dialect in _SHORT_CUTS:
@@ -102,10 +102,18 @@ class Command:
         return Execution(run, self._ctx, session, script, values, keep)
 
 
-def no_count() -> StepError:
+def _check_count(traits: frozenset[Trait], session: Session) -> None:
+    if Trait.CALLS in traits and not session.driver.counts_calls:
+        raise no_count("a procedure, DO or TRUNCATE", "have it give the count in an output (outputs=) or a result")
+    if Trait.HIDES in traits:
+        raise no_count("a write within another statement", "end with SELECT count(*) over the rows that it returns")
+    if Trait.FILLS in traits and Trait.CHANGES not in traits:
+        raise no_count("CREATE TABLE AS", "follow it with SELECT count(*) from the new table")
+
+
+def no_count(what: str = "this SQL, as for DDL or under SET NOCOUNT ON", remedy: str = "select the count") -> StepError:
     return StepError(
-        "the database gives no row count for this SQL, as for a procedure, DO, TRUNCATE or SET NOCOUNT ON; have it "
-        "report the count in an output parameter (outputs=) or a result (result_set='single_row'), and use that",
+        f"the database gives no row count for {what}; {remedy}, and read that with result_set='single_row'",
         permanent=True,
         fatal=True,
     )

@@ -22,6 +22,8 @@ from airflow_ssis_provider.sql.tokens import Dialect
 
 log = logging.getLogger(__name__)
 
+_WRITES = frozenset({Trait.CHANGES, Trait.CALLS, Trait.HIDES})
+
 
 @Codec.register("SqlResult")
 @dataclass(slots=True)
@@ -172,12 +174,13 @@ class Execution:
                 count = self._with_outputs(statement, bound, outputs, wanted)
             else:
                 count = session.execute(statement, bound, self._read if wanted else None, stream=self.keep is None)
-            if Trait.QUERY in statement.traits or (count == 0 and not statement.changes_rows):
+            if not _WRITES.isdisjoint(statement.traits):
+                result.uncounted |= count is None
+                result.changed = (result.changed or 0) + (count or 0)
+            elif Trait.QUERY in statement.traits or count == 0:
                 result.returned = (result.returned or 0) + (count or 0)
-            elif count is not None:
+            elif count and Trait.CHANGES not in self.script.traits:  # as for CREATE TABLE AS, or COPY
                 result.changed = (result.changed or 0) + count
-            elif statement.changes_rows:
-                result.uncounted = True
             session.report(statement)
 
     def _read(self, rows: Rows) -> None:

@@ -33,10 +33,21 @@ def test_it_is_refused_before_anything_changes(database, sql):
         ("delete from t where id > 1", 2),
         ("delete from t where id > 9", 0),
         ("create table u (n int); delete from t", 3),
+        ("create table u as select * from t", 3),
+        ("create temporary table u as select * from t; delete from t where id = 1", 1),
+        ("delete from t where id > 1 returning id; select * from t", 2),
+        ("insert into t values (4); delete from t where id < 3", 3),
+        ("with u as (select replace('a', 'a', 'b') from t) select * from u", 3),
     ],
 )
 def test_a_known_count(database, sql, count):
     assert variables(perform(ExecuteSQL(conn_id="target", sql=sql, row_count="n"), n=-1))["n"] == count
+
+
+def test_statistics_are_not_changes(database):
+    analyse = {"postgres": "analyze t", "mariadb": "analyze table t"}[database.kind]
+    action = ExecuteSQL(conn_id="target", sql=f"delete from t where id = 9; {analyse}", row_count="n")
+    assert variables(perform(action, n=-1))["n"] == 0
 
 
 def test_a_script_cannot_read_it_from_the_steps_output(database):
