@@ -154,6 +154,7 @@ def run_dag(airflow_db):
 
     def run(dag, expect="success", **options):
         # dag.test() runs only what is stored, and by itself stores only the files of a bundle.
+        dag.validate()  # As parsing a file does.
         bag = DagBag(folder, collect_dags=False)
         bag.bag_dag(dag)
         dag.relative_fileloc = Path(dag.fileloc).name

@@ -99,11 +99,9 @@ class EndOperator(BaseOperator):
 
 
 def _persist(task: TaskHost, run: Run) -> None:
-    results = {
-        task.package.paths[task_id]: each for task_id, each in task.upstream.items() if each.listed or each.run_again
-    }
-    run_again = {(loop, digest) for loop, result in results.items() for digest in result.run_again}
-    backlog.update(task, run, [entry for result in results.values() for entry in result.listed], run_again)
+    results = task.upstream.values()
+    done = {each for result in results for each in result.run_again}
+    backlog.update(task, run, (entry for result in results for entry in result.listed), done)
     if not task.is_rerun:  # it has seen only old items
         persistence.save(task.dag_run, run.root.ctx.scope, run.values, task.origin)
 

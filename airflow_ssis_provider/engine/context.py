@@ -68,6 +68,7 @@ class CompileContext:
         self.recorded = False  # its transaction commits the position too
         self.control_keys: frozenset[str] = frozenset()  # the keys that decide how often a loop runs
         self.needs_one_process = isinstance(node, Sequence) and node.retain_connection
+        self._read: set[str] = set()
         self._variables: dict[str, Variable] = {}
         self._writers: dict[str, Writer] = {}
         for ctx in self.outward() if self.needs_one_process else ():
@@ -102,6 +103,13 @@ class CompileContext:
                 self._variables[name] = self.scope.require(name)
         return self._variables[name]
 
+    @property
+    def reads(self) -> set[str]:
+        """The keys that the node itself is known to read, less those that it reads only to write them."""
+        symbols = [variable.symbol for variable in self._variables.values()]
+        named = {key for symbol in symbols for key in (symbol.compute.reads if symbol.compute else [symbol.key])}
+        return (self._read | named) - (self.control_keys if isinstance(self.node, Sequence) else self.writes)
+
     def short_name(self, key: str) -> str:
         return shorten(self.scope.by_key[key].symbol.name)
 
@@ -132,7 +140,9 @@ class CompileContext:
 
     def expression(self, text: str, part: str, **options: Any) -> Expression:
         with self.checking(part):
-            return compile_expression(text, self.scope, **options)
+            expression = compile_expression(text, self.scope, **options)
+        self._read |= expression.reads
+        return expression
 
     def condition(self, text: str, part: str) -> tuple[Expression, Callable[[Values], bool]]:
         expression = self.expression(text, part, expect=BOOL)
@@ -148,6 +158,7 @@ class CompileContext:
     def assignment(self, text: str, part: str, *, control: bool = False) -> Assigner:
         with self.checking(part):
             assignment = compile_assignment(text, self.scope)
+        self._read |= assignment.value.reads
         if assignment.target is None:
             return Assigner(None, assignment.value)
         if self.scope.is_sensitive(dataclasses.replace(assignment.target, compute=assignment.value)):

@@ -6,7 +6,6 @@ import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -102,8 +101,7 @@ class Executable(ABC):
         mask = run.values.secrets.mask
         last = known.permanent or (isinstance(self.node, Step) and self.node.owns_retries)
         failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, self._fatal(error))
-        if failure.iterations and (watermarks := run.values.watermarks()):
-            failure = replace(failure, watermarks=watermarks)
+        failure.variables.update((run.loops[0][1].state.get("window") if run.loops else None) or run.values.window())
         for observer in run.observers:
             observer.failed(run, self, failure, error)
         outcome = Outcome.failed(failure)
@@ -166,11 +164,13 @@ class Executable(ABC):
             if not committed:
                 run.databases.rollback(self.ctx)
                 before()
-        if committed or tolerated():
+        if committed or (tolerated() and not values.persisted):
             values.keep()
-        else:
-            values.let_stand()  # as in SQL, variables outlast a rollback
-            outcome.undo = values.abandon()
+            return outcome
+        values.let_stand()  # as in SQL, variables outlast a rollback
+        outcome.undo = values.abandon()
+        # But a watermark must not pass rows that are gone.
+        values.restore({key: outcome.undo[key] for key in values.persisted.intersection(outcome.undo)})
         return outcome
 
     def bookmark(self, frames: Frames) -> Callable[[], None]:

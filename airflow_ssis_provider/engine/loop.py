@@ -17,9 +17,9 @@ from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
 from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
-from airflow_ssis_provider.engine.position import Frame, item_digest, place
+from airflow_ssis_provider.engine.position import Frame, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
-from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
 from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr, Template
@@ -57,7 +57,7 @@ class LoopExecutable(SequenceExecutable):
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self.name not in frames:
-            frame = Frame(listed=run.listed if self is run.root else ())
+            frame = Frame(earlier=run.earlier if self is run.root else None)
             if self is run.root and run.replay is not None:
                 self.driver.replay(run, frame, run.replay)
             else:
@@ -104,6 +104,16 @@ class LoopExecutable(SequenceExecutable):
         """Set the variables of the iteration that the frame is at, for a body that runs elsewhere."""
         frame.inside = True
         run.values[self._number_key] = frame.index + 1
+        self._set_variables(run, frame)
+
+    def body_reads(self) -> set[str]:
+        return {key for child in self.children for each in walk(child) for key in each.ctx.reads}
+
+    def _set_variables(self, run: Run, frame: Frame) -> None:
+        if frame.earlier:
+            frame.earlier.begin(run.values, frame.index, self.driver.item(run, frame))
+        if run.values.persisted and not self.ctx.loop:
+            frame.state["window"] = run.values.window()
         self.driver.bind(run, frame)
 
     def outputs(
@@ -178,6 +188,8 @@ class LoopExecutable(SequenceExecutable):
             run.save()
         if run.skips and (failure := run.skips.get(place(run.iterations()))):
             outcome: Outcome | None = Outcome(Status.SUCCESS, failures=(failure,), jump=Jump.CONTINUE)
+        elif frame.earlier and frame.earlier.is_done(frame.index):
+            outcome = Outcome(Status.SUCCESS, jump=Jump.CONTINUE)
         else:
             outcome = None if frame.outcomes else self._bind(run, frame)
         for observer in run.observers:
@@ -193,7 +205,7 @@ class LoopExecutable(SequenceExecutable):
     def _bind(self, run: Run, frame: Frame) -> Outcome | None:
         """Set the item's variables. An item that does not fit them fails its iteration, as a step would."""
         try:
-            self.driver.bind(run, frame)
+            self._set_variables(run, frame)
         except SsisError as error:
             return self.judge(run, {self.name: self.fail(run, error)}, frame.errors)
         return None
@@ -223,8 +235,8 @@ class LoopExecutable(SequenceExecutable):
     def _leave(self, run: Run, frame: Frame, outcome: Outcome) -> None:
         collects = self._collect and not outcome.errors and outcome.jump is not Jump.CONTINUE
         result = self._collect(run) if self._collect and collects else None
-        if frame.listed and (digest := item_digest(self.driver.item(run, frame))) in frame.listed:
-            frame.run_again += (digest,)
+        if frame.earlier and outcome.jump not in (Jump.BREAK, Jump.HALT):
+            frame.earlier.end(run.values, None if outcome.failures else self.body_reads)
         replays = outcome.failures and self is run.root and self.driver.replays
         item = self.driver.item(run, frame) if replays else None
         if outcome.jump in (Jump.BREAK, Jump.HALT):

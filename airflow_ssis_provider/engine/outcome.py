@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -69,7 +69,7 @@ class Failure:
     One error, and where it happened.
 
     :param iterations: from the outermost loop inward
-    :param watermarks: what ``Values.watermarks`` gave at the time
+    :param variables: what ``Values.window`` gave as the outermost iteration began
     """
 
     step: str
@@ -78,7 +78,7 @@ class Failure:
     detail: str = ""
     permanent: bool = False
     fatal: bool = False
-    watermarks: tuple[tuple[str, str], ...] = ()
+    variables: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def __str__(self) -> str:
         places = [
@@ -87,6 +87,9 @@ class Failure:
         if not self.iterations or self.step != self.iterations[-1].loop:
             places.append(f"step {self.step!r}")
         return f"{', '.join(places)}: {self.message}"
+
+    def skipped(self) -> Failure:
+        return replace(self, message=f"skipped on request after: {self.message}", fatal=False)
 
     def summary(self) -> dict[str, Any]:
         place = {"iteration": self.iterations[0].number, "item": self.iterations[0].item} if self.iterations else {}

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.outcome import Failure, Iteration, Outcome
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
 
 
 @Codec.register("Frame")
@@ -29,8 +32,7 @@ class Frame:
     :param stopped: why the loop ended
     :param state: whatever the loop's driver keeps, such as the snapshot of its items
     :param failed_items: what the driver needs to run the iterations with ``failures`` again
-    :param listed: the ``item_digest`` of each item that has failed in an earlier run
-    :param run_again: those of them that have had an iteration
+    :param earlier: the items that have failed in earlier runs
     """
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -45,8 +47,7 @@ class Frame:
     collected: Recordset = field(default_factory=Recordset)
     failures: Recordset = field(default_factory=Recordset)
     failed_items: Recordset = field(default_factory=Recordset)
-    listed: Collection[str] = ()
-    run_again: tuple[str, ...] = ()
+    earlier: EarlierFailures | None = None
 
     def end_pass(self) -> None:
         self.outcomes.clear()

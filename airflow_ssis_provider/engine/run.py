@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.engine.databases import Databases
+from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
 from airflow_ssis_provider.engine.host import Host
 from airflow_ssis_provider.engine.interrupts import Interrupts, SaveFailed
 from airflow_ssis_provider.engine.observer import Observer
@@ -68,7 +69,7 @@ class Run:
         self.take_up(position or Position())
         self.ledger: Ledger | None = None
         self.replay: Recordset | None = None  # the ``failed_items`` of another run, for a root loop to run instead
-        self.listed: Collection[str] = ()  # see ``Frame``; likewise for a root loop
+        self.earlier: EarlierFailures | None = None  # likewise for a root loop
         self.observers = list(observers)
         self.interrupts = interrupts or Interrupts()
         self.databases = Databases(self)

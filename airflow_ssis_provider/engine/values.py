@@ -11,6 +11,9 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from numbers import Number
 from typing import Any
 
 from airflow_ssis_provider.engine.copies import (
@@ -22,7 +25,6 @@ from airflow_ssis_provider.engine.copies import (
     track_added,
     tracked_copy,
 )
-from airflow_ssis_provider.engine.position import item_digest
 from airflow_ssis_provider.engine.secrets import Secrets
 from airflow_ssis_provider.engine.tracked import Edit, Tracked
 from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepError
@@ -214,10 +216,16 @@ class Values(dict[str, Any]):
         self.review()
         return sorted(self._changed)
 
-    def watermarks(self) -> tuple[tuple[str, str], ...]:
-        """Pair each persisted variable's key with a digest, to tell later whether it has moved."""
-        kept = ((key, self.get(key, each.initial)) for key, each in self.declared.items() if each.declaration.persist)
-        return tuple((key, item_digest(value if is_small(value) else len(value))) for key, value in kept)
+    @cached_property
+    def persisted(self) -> frozenset[str]:
+        return frozenset(key for key, variable in self.declared.items() if variable.declaration.persist)
+
+    def window(self) -> dict[str, Any]:
+        """Give what can bound an incremental load: the watermarks, and the dates and numbers that earlier tasks set."""
+        marks = {key: self.get(key, self.declared[key].initial) for key in self.persisted}
+        inherited = (pair for pair in self.items() if pair[0].startswith("User::") and pair[0] not in self.written)
+        bounds = {key: value for key, value in inherited if isinstance(value, date | Number)} if marks else {}
+        return bounds | {key: plain_copy(value) for key, value in marks.items() if is_small(value)}
 
     def stored(self) -> dict[str, Any]:
         self.review()

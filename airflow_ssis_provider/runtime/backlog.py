@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Variable
 
+from airflow_ssis_provider.engine.driver import brief
+from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
 from airflow_ssis_provider.engine.loop import LoopExecutable
-from airflow_ssis_provider.engine.outcome import Outcome
+from airflow_ssis_provider.engine.outcome import Failure, Outcome
 from airflow_ssis_provider.engine.position import Frame, item_digest
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
-from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime.variables import read_variable, variable_key
 
 if TYPE_CHECKING:
@@ -32,10 +33,11 @@ FORMAT = 1
 LISTED = "listed"  # in place of a run's id, for the items of every run
 _LARGEST = 8 << 20  # MySQL's column takes 16 MiB, after encryption
 _MESSAGE = 500
+_UNTRIED = "the loop had ended before this item"
 
-# A failure as a loop's output has it, with its ``loop`` and ``run_id``. One that can run again by itself also has the
-# item's ``values`` and ``columns``, their ``digest``, and the ``first_run_id`` in which it failed. It is ``ahead`` if
-# the watermark has not passed it.
+# A failure as a loop's output has it, with an ``id``, its ``loop``, its ``run_id``, the ``first_run_id`` in which it
+# failed, and the ``variables`` of that time. One that can run again by itself also has the item's ``values`` and
+# ``columns``, and is ``ahead`` if no watermark has passed it.
 Entry = dict[str, Any]
 
 
@@ -50,79 +52,114 @@ def load(dag_id: str) -> list[Entry]:
         record = Codec().loads(text)
         if record["format"] > FORMAT:
             raise StepError(f"Airflow Variable {key(dag_id)!r} comes from a newer airflow-provider-ssis; upgrade it")
-        return [entry | {"loop": entry["loop"], "run_id": entry["run_id"]} for entry in record["items"]]
+        return [
+            entry | {name: entry[name] for name in ("id", "loop", "run_id", "variables")} for entry in record["items"]
+        ]
     except (ValueError, LookupError, TypeError) as error:
         message = f"Airflow Variable {key(dag_id)!r} is no longer a list of failed items ({error!r})"
         raise StepError(f"{message}; correct it, or delete it to dismiss them all") from None
 
 
-def entries(run_id: str, run: Run, outcome: Outcome, frame: Frame) -> list[Entry]:
-    """Describe the iterations that had a failure in a task's node, which need not be a loop itself."""
-    node, found = run.root, []
-    items, columns = frame.failed_items.copy(), getattr(frame.state.get("items"), "columns", ())
+def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
+    """Describe what has failed in a task's node, which need not be a loop. ``update`` completes each entry."""
+    node, frame = run.root, run.frames.get(run.root.name) or Frame()
+    by_iteration = groupby(outcome.failures, lambda failure: failure.iterations[:1] or failure.step)
+    failures = [next(own) for _, own in by_iteration]
+    items = frame.failed_items.copy()
     if frame.inside and isinstance(node, LoopExecutable) and node.driver.replays:  # an optional loop ended here
         items.append(node.driver.item(run, frame))
-    moves = node.ctx.writes | run.values.written
-    failures = (failure for failure in outcome.failures if failure.iterations)
-    for number, (iteration, (first, *_)) in enumerate(groupby(failures, lambda failure: failure.iterations[0])):
-        entry = first.summary() | {"loop": iteration.loop, "run_id": run_id}
-        entry |= {name: entry[name][:_MESSAGE] for name in ("error", "message")}
-        if number < len(items) and iteration.loop == node.ctx.path:
-            entry |= {"digest": item_digest(items[number]), "columns": list(columns), "values": items[number]}
-            entry["watermarks"] = [pair for pair in first.watermarks if pair[0] in moves] or list(first.watermarks)
-        found.append(entry)
-    return found
+    last = _at_the_end(run, frame, failures)
+    for number, failure in enumerate(failures):
+        entry = _entry(run, failure)
+        yield _with_item(entry, frame, items[number]) | {"ahead": number >= last} if number < len(items) else entry
+    if len(items) > len(frame.failed_items) and failures:
+        for item in islice(frame.state.get("items", ()), frame.index + 1, None):
+            untried = {"iteration": None, "item": brief(item, run.hide), "error": _UNTRIED, "message": _UNTRIED}
+            yield _with_item(_entry(run, failures[-1]) | untried, frame, item) | {"ahead": last < len(failures)}
 
 
-def items(listed: Iterable[Entry], loop: str, run_id: str) -> Recordset:
-    """Choose what a rerun takes. It saves no watermark, so the next run would repeat an item that is still ahead."""
+def _entry(run: Run, failure: Failure) -> Entry:
+    entry: Entry = failure.summary() | {"loop": run.root.ctx.path, "variables": dict(failure.variables)}
+    moves = run.values.persisted & (run.root.ctx.writes | run.values.written) or run.values.persisted
+    texts = {name: entry[name][:_MESSAGE] for name in ("error", "message")}
+    return entry | texts | {"moves": sorted(moves), "id": item_digest([failure.step, entry.get("item")])}
+
+
+def _with_item(entry: Entry, frame: Frame, item: Any) -> Entry:
+    columns = getattr(frame.state.get("items"), "columns", ())
+    watermarks = [value for key, value in sorted(entry["variables"].items()) if key in entry["moves"]]
+    return entry | {"id": item_digest([entry["loop"], item, watermarks]), "columns": list(columns), "values": item}
+
+
+def _at_the_end(run: Run, frame: Frame, failures: list[Failure]) -> int:
+    """Find where the failures begin that no success follows, as a watermark taken from the target stops before them."""
+    first, loop = len(failures), run.root
+    if isinstance(loop, LoopExecutable) and loop.ctx.writes.isdisjoint(run.values.persisted):
+        number = frame.index + frame.inside
+        while first and [each.number for each in failures[first - 1].iterations[:1]] == [number]:
+            first, number = first - 1, number - 1
+        return first if loop.body_reads().isdisjoint(run.values.persisted) else len(failures)
+    return first
+
+
+def earlier_failures(listed: Iterable[Entry], loop: str, rerun: Iterable[Entry] = ()) -> EarlierFailures | None:
+    found = EarlierFailures(rerun=[entry["id"] for entry in rerun])
+    for entry in (each for each in listed if each["loop"] == loop and "values" in each):
+        found.by_item.setdefault(item_digest(entry["values"]), []).append(entry["id"])
+        found.variables[entry["id"]] = entry["variables"]
+    return found if found.by_item else None
+
+
+def to_rerun(listed: Iterable[Entry], loop: str, run_id: str) -> list[Entry]:
+    """A rerun saves no watermark, so the next run would repeat an item that is still ahead."""
     own = (each for each in listed if each["loop"] == loop and "values" in each)
     asked = [each for each in own if run_id in (LISTED, each["run_id"], each.get("first_run_id"))]
     chosen = [each for each in asked if not each.get("ahead")]
-    if len(chosen) < len(asked):
-        log.warning(
-            "%d items are left to the next ordinary run, as no watermark has passed them", len(asked) - len(chosen)
-        )
-    if len(shapes := {tuple(each["columns"]) for each in chosen}) > 1:
+    if left := len(asked) - len(chosen):
+        log.warning("%d items are left to the next ordinary run, as no watermark has passed them", left)
+    if len({tuple(each["columns"]) for each in chosen}) > 1:
         raise StepError(f"the listed items of {loop!r} have differing columns; run those of one run at a time")
-    return Recordset((each["values"] for each in chosen), next(iter(shapes), ()))
+    return chosen
 
 
 def still_open(task: TaskHost, frame: Frame) -> list[dict[str, Any]]:
     """Give the failures of earlier runs that this run's loop has not met again, for its output."""
-    loop, again = task.executable.ctx.path, set(frame.run_again)
-    own = (each for each in load(task.ti.dag_id) if each["loop"] == loop and each["run_id"] != task.ti.run_id)
+    loop, done = task.executable.ctx.path, frame.earlier.done if frame.earlier else ()
+    own = (each for each in load(task.ti.dag_id) if each["loop"] == loop and each["id"] not in done)
     shown = ("iteration", "item", "step", "error", "message", "run_id")
-    found = [{name: each.get(name) for name in shown} for each in own if each.get("digest") not in again]
+    found = [{name: each.get(name) for name in shown} for each in own]
     if found:
         log.warning("%s", f"{len(found):,} items that failed in earlier runs have not run again. {_advice(task)}")
     return found
 
 
-def update(task: TaskHost, run: Run, fresh: list[Entry], run_again: set[tuple[str, str]]) -> None:
+def update(task: TaskHost, run: Run, fresh: Iterable[Entry], done: set[str]) -> None:
     """
     Call it before a watermark moves.
 
-    :param run_again: the loop and the digest of each listed item that this run has met
+    :param done: the ids of the listed items that this run has met
     """
-    dag_id = task.ti.dag_id
-    before = load(dag_id)
-    # This run's own entries are from an earlier try, or from before it was cleared.
-    kept = [e for e in before if e["run_id"] != task.ti.run_id and (e["loop"], e.get("digest")) not in run_again]
-    first = {(e["loop"], e["digest"]): e.get("first_run_id", e["run_id"]) for e in before if "digest" in e}
-    saves, watermarks = not task.is_rerun and task.dag_run.run_type != "backfill", set(run.values.watermarks())
-    for entry in kept if saves else ():
+    dag_id, run_id, now = task.ti.dag_id, task.ti.run_id, run.values.window()
+    before = {entry["id"]: entry for entry in load(dag_id)}
+    kept = {name: entry for name, entry in before.items() if name not in done}
+    first = {key: task.origin.get(key, run.values.declared[key].initial) for key in run.values.persisted}
+    saves = not task.is_rerun and task.dag_run.run_type != "backfill"
+    for entry in kept.values() if saves else ():
         entry.pop("ahead", None)  # or this run would have met it
     for entry in fresh:
-        if watermarks.intersection(entry.pop("watermarks", ())) and saves:
-            entry["ahead"] = True
-        known = first.get((entry["loop"], entry.get("digest")), entry["run_id"])
-        kept.append(entry if known == entry["run_id"] else entry | {"first_run_id": known})
+        unmoved = [key in now and now[key] in (entry["variables"].get(key), first[key]) for key in entry.pop("moves")]
+        ahead = (entry.pop("ahead", False) or any(unmoved)) and saves
+        known = before.get(entry["id"], {})
+        entry |= {"run_id": run_id, "first_run_id": known.get("first_run_id", run_id)}
+        if "values" in entry:
+            kept[entry["id"]] = entry | {"ahead": True} if ahead else entry
+        elif saves and not all(unmoved):  # the oldest watermark is the one to go back to
+            kept[entry["id"]] = entry | {"variables": known.get("variables", entry["variables"])}
     if not kept:
         if before:
             Variable.delete(key(dag_id))
         return
-    lines = ",\n".join(Codec().dumps(entry) for entry in kept)
+    lines = ",\n".join(Codec().dumps(entry) for entry in kept.values())
     if len(lines) > _LARGEST:
         raise StepError(f"{len(kept):,} failed items are too many to list, so no watermark moves. {_advice(task)}")
     text = f'{{"format": {json.dumps(FORMAT)}, "items": [\n{lines}\n]}}'

@@ -229,7 +229,8 @@ class Batches:
         own = position.notes.pop(outlets.NOTE, {})
         for earned in (earlier.notes.get(outlets.NOTE, {}), own):
             outlets.add(position.notes, earned)
-        position.frames[self.loop.name].run_again += earlier.frames[self.loop.name].run_again
+        if (met := position.frames[self.loop.name].earlier) and (before := earlier.frames[self.loop.name].earlier):
+            met.done |= before.done
         for key in (key for key in earlier.written if key.startswith(FILES) and key in earlier.values):
             if key in position.written and (earlier.values[key] or position.values.get(key)):
                 self.refuse(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ from airflow_ssis_provider.runtime.registry import groups_around
 from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.task_host import TaskHost, host_task
 
+_VARIES = re.compile(r"\{[{%]|\b(?:call|exec|execute)\b", re.IGNORECASE)  # a template, or a procedure's own SQL
+
 
 @dataclass(frozen=True)
 class EmbeddedOperator:
@@ -44,8 +47,12 @@ class EmbeddedOperator:
         operator = self.operator
         if unknown := [name for name in self.expressions if not hasattr(operator, name)]:
             raise ctx.refuse(f"{operator.task_type} has no attribute {unknown[0]!r} to put an expression on")
-        if ctx.transaction and hasattr(operator, "get_db_hook"):
-            ctx.uses(operator.task_type)
+        if hasattr(operator, "get_db_hook"):
+            texts = [getattr(operator, name, "") for name in ("sql", "conn_id", "database")]
+            plain = all(isinstance(text, str | None) and not _VARIES.search(text or "") for text in texts)
+            ctx.sends_sql(fixed=plain and not self.expressions)
+            if ctx.transaction:
+                ctx.uses(operator.task_type)
         ctx.calls(getattr(operator, "python_callable", None))
         computed = {name: ctx.setting(Expr(text), name) for name, text in self.expressions.items()}
 

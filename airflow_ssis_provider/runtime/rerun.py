@@ -41,10 +41,15 @@ def choose_items(task: TaskHost, run: Run) -> None:
             raise AirflowFailException(f"{loop.ctx.title} has many instances, so {KEY} cannot tell its items")
         return
     listed = backlog.load(task.ti.dag_id) if task.package.persists else []
-    run.listed = {entry["digest"] for entry in listed if entry["loop"] == loop.ctx.path and "digest" in entry}
-    if task.is_rerun:
-        run.replay = _failed_in(task, str(task.dag_run.conf[KEY]), listed)
-        log.info("Running only the %d iterations that failed in run %s", len(run.replay), task.dag_run.conf[KEY])
+    run_id = str(task.dag_run.conf[KEY]) if task.is_rerun else ""
+    chosen = backlog.to_rerun(listed, loop.ctx.path, run_id)
+    run.earlier = backlog.earlier_failures(listed, loop.ctx.path, chosen)
+    if chosen:
+        run.replay = Recordset((entry["values"] for entry in chosen), chosen[0]["columns"])
+    elif run_id:
+        run.replay = _failed_in(task, run_id, listed)
+    if run.replay is not None:
+        log.info("Running only the %d iterations that failed in run %s", len(run.replay), run_id)
 
 
 def is_left_out(task: TaskHost) -> bool:
@@ -62,8 +67,9 @@ def is_left_out(task: TaskHost) -> bool:
 
 
 def _failed_in(task: TaskHost, run_id: str, listed: list[backlog.Entry]) -> Recordset:
-    path, title = task.executable.ctx.path, task.executable.ctx.title
-    if (items := backlog.items(listed, path, run_id)) or (task.package.persists and run_id == backlog.LISTED):
+    """Give the items of a run for which the backlog has none."""
+    path, title, items = task.executable.ctx.path, task.executable.ctx.title, Recordset()
+    if task.package.persists and run_id == backlog.LISTED:
         return items
     result = cast(Result | None, XComStore(task.context, task.package.ends[path].last, run_id=run_id).get(RESULT_KEY))
     if result is None and any(run_id in (entry["run_id"], entry.get("first_run_id")) for entry in listed):

@@ -26,7 +26,7 @@ class Result:
     :param outputs: the step's outputs, for the task that ends an iteration; likewise ``failures`` and ``steps``
     :param failed_items: those of a loop's tolerated failures, for a later run to try again
     :param listed: in a DAG that persists a variable, those failures as the backlog is to list them
-    :param run_again: the digests of the items in the backlog that the loop has met
+    :param run_again: the ids of the entries in the backlog that the loop has met
     """
 
     outcome: Outcome | None
@@ -39,7 +39,7 @@ class Result:
     failed_items: Recordset = field(default_factory=Recordset)
     steps: dict[str, list[Any]] = field(default_factory=dict)
     listed: Recordset = field(default_factory=Recordset)
-    run_again: tuple[str, ...] = ()
+    run_again: list[str] = field(default_factory=list)
 
 
 def merge_writes(

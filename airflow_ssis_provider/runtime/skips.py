@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from airflow.sdk import Variable
@@ -50,7 +49,7 @@ def taking_skips(task: TaskHost, run: Run) -> Iterator[None]:
     for key in asked:
         assert cause
         log.warning("Skipping an iteration, as the Variable %s asks: %s", key, cause)
-        run.skips[keys[key]] = replace(cause, message=f"skipped on request after: {cause.message}", fatal=False)
+        run.skips[keys[key]] = cause.skipped()
     yield
     for key in asked:
         Variable.delete(key)

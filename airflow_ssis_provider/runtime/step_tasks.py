@@ -114,7 +114,9 @@ class StepTaskHost(TaskHost):
 
 def _outcome(result: Result | None) -> Outcome:
     """Airflow has let the iteration end, so a step that published a failure has been marked as a success."""
-    if result is None or result.outcome is None or result.outcome.status is Status.FAILURE:
+    if result is None or result.outcome is None:
         return Outcome(Status.SKIPPED)
+    if result.outcome.status is Status.FAILURE:
+        return Outcome(Status.SKIPPED, failures=[failure.skipped() for failure in result.failures])
     result.outcome.failures = result.failures
     return result.outcome

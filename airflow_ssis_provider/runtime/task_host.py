@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
 from typing import Any, NoReturn, cast
 
+import yaml
 from airflow.sdk import Context
 from airflow.sdk.exceptions import (
     AirflowFailException,
@@ -25,10 +26,11 @@ from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.interrupts import Interrupted, Interrupts
 from airflow_ssis_provider.engine.outcome import Jump, Outcome
-from airflow_ssis_provider.engine.position import Position
+from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.run import Run, Suspended
 from airflow_ssis_provider.engine.secrets import Secrets
 from airflow_ssis_provider.engine.system import run_values
+from airflow_ssis_provider.engine.tracked import Tracked
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepError
 from airflow_ssis_provider.model.nodes import Status, child_path
@@ -162,7 +164,8 @@ class TaskHost(AirflowHost):
             if not (verdict and verdict.outcome and verdict.outcome.status is Status.SUCCESS):  # a repeat on purpose
                 raise AirflowFailException(
                     f"{moved} since this run read it, and so has done what this one had left; "
-                    "leave this run as it is, or clear the whole of it to start from the new value"
+                    "leave this run as it is. To start from the new value, delete any Airflow Variable "
+                    f"ssis.position.{run.dag_id}.*.{run.run_id}, and clear the whole run"
                 )
 
     def has_written(self, key: str) -> bool:
@@ -201,6 +204,7 @@ class TaskHost(AirflowHost):
     def new_run(
         self, position: Position, save: Callable[[Position], None] | None = None, root: Executable | None = None
     ) -> Run:
+        _teach_yaml()
         interrupts = Interrupts(FRAGILE_FILES)
         observers = [self.logs, self.recorder, *([self.outlets] if self.package.step_outlets else [])]
         run = Run(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
@@ -308,10 +312,14 @@ class TaskHost(AirflowHost):
                     "return the value instead"
                 )
             return
-        if outcome and outcome.status is not Status.FAILURE and (frame := run.frames.get(run.root.name)):
-            more |= {"failed_items": frame.failed_items, "run_again": frame.run_again}
-            if self.package.persists:
-                more["listed"] = Recordset(backlog.entries(self.ti.run_id, run, outcome, frame))
+        if outcome and outcome.status is not Status.FAILURE:
+            frame = run.frames.get(run.root.name) or Frame()
+            more |= {
+                "failed_items": frame.failed_items,
+                "run_again": sorted(frame.earlier.done if frame.earlier else ()),
+            }
+            if self.package.persists and not ctx.loop:
+                more["listed"] = Recordset(backlog.entries(run, outcome))
         outcome = replace(outcome, undo={}, failures=()) if outcome else None
         self.store(task_id or self.ti.task_id).put(
             RESULT_KEY, Result(outcome, str(self.ti.id), writes, self.origin, **more)
@@ -379,6 +387,13 @@ def host_task(run: Run) -> TaskHost:
     if not isinstance(run.host, TaskHost):
         raise StepError("an Airflow operator can only run in an Airflow task; use a function here", permanent=True)
     return run.host
+
+
+@cache
+def _teach_yaml() -> None:
+    """PyYAML goes by a value's exact class, and a large list or dict in a variable is of a subclass."""
+    for kind in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
+        kind.add_multi_representer(Tracked, lambda dumper, value: dumper.represent_data(value.plain()))
 
 
 def _plain(moment: datetime, zone: Any) -> datetime:

@@ -7,7 +7,7 @@ from airflow.models import Variable
 from airflow.sdk import DAG
 from airflow.sdk import Variable as ClientVariable
 
-from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ExpressionOperator, PackageVariable
+from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ExpressionOperator, PackageVariable, configure
 from airflow_ssis_provider import declare_variables as declare
 
 fronts = pytest.mark.parametrize("bench", ["operator"], indirect=True)
@@ -115,6 +115,66 @@ def test_a_rerun_asks_before_it_empties_the_target(bench, database):
     assert "'empty' may remove" in orders.run(expect="failed", ssis_rerun="listed").error
     orders.run(ssis_rerun="listed", ssis_rerun_others="skip")
     assert orders.seen == [2, 1]
+
+
+class Stores:
+    """Loads each store's sales between two watermarks, and moves the lower one after the loop."""
+
+    def __init__(self, bench, database, **keywords):
+        self.bench, self.query, self.bad = bench, database.query, set()
+        self.query("create table sale (id integer, store integer)"), self.query("create table seen (id integer)")
+        declare({"since": PackageVariable(0, persist=True), "upto": 0})
+        read = {"result_set": "single_row", "results": {0: "upto"}}
+        upto = ExecuteSQLOperator(task_id="upto", conn_id="target", sql="select max(id) from sale", **read)
+
+        def body():
+            check = bench.fail("check", lambda ssis: ssis.store in self.bad)
+            sql = "insert into seen select id from sale where store = ? and id > ? and id <= ?"
+            return [
+                check,
+                ExecuteSQLOperator(task_id="load", conn_id="target", sql=sql, parameters=["store", "since", "upto"]),
+            ]
+
+        stores = {"source": [(1,), (2,), (3,)], "variables": {"store": 0}, "mappings": {0: "store"}}
+        loop = bench.loop("ForeachADO", "stores", body, **stores, **keywords)
+        upto >> loop >> ExpressionOperator(task_id="mark", expression="@since = @upto")
+
+    def sell_and_run(self):
+        for store in (1, 2, 3):
+            self.query("insert into sale select coalesce(max(id), 0) + 1, ? from sale", store)
+        self.bench.run(run_conf={})
+
+
+@fronts
+@pytest.mark.parametrize("keywords", [{"max_error_count": 0}, {"optional": True}], ids=["tolerant", "optional"])
+def test_a_rerun_loads_the_windows_that_an_item_has_missed(bench, database, keywords):
+    stores = Stores(bench, database, **keywords)
+    stores.bad = {2}
+    stores.sell_and_run(), stores.sell_and_run()
+    stores.bad = set()
+    stores.sell_and_run()
+    for _ in range(2):
+        bench.run(run_conf={"ssis_rerun": "listed"})
+    assert database.query("select id from seen order by id") == [(id,) for id in range(1, 10)]
+
+
+@fronts
+def test_a_watermark_is_rolled_back_with_its_rows(bench, database):
+    orders = Orders(bench, database, transaction="loop", optional=True)
+    orders.bad = {2}
+    orders.run(1, 2, 3)
+    orders.bad = set()
+    orders.run()
+    assert (orders.seen, orders.listed) == ([1, 2, 3], [])
+
+
+def test_an_optional_task_that_a_watermark_passes_is_listed(bench):
+    declare({"mark": PackageVariable(0, persist=True)})
+    move = ExpressionOperator(task_id="move", expression="@mark = @mark + 1")
+    configure(bench.fail("load"), optional=True) >> move >> configure(bench.fail("tell"), optional=True)
+    bench.run(), bench.run()
+    (entry,) = json.loads(Variable.get(f"ssis.failed.{bench.dag.dag_id}"))["items"]
+    assert (entry["step"], entry["variables"]) == ("load", {"User::mark": 0})
 
 
 def test_a_dag_that_persists_a_variable_runs_one_at_a_time():

@@ -3,8 +3,10 @@
 import signal
 import time
 from datetime import timedelta
+from functools import partial
 
 import pytest
+import yaml
 from airflow.providers.common.sql.operators.sql import SQLCheckOperator, SQLExecuteQueryOperator
 from airflow.providers.common.sql.sensors.sql import SqlSensor
 from airflow.providers.standard.operators.bash import BashOperator
@@ -250,3 +252,19 @@ def test_a_function_in_a_body_has_the_settings_of_its_loop(run_dag):
         ForLoopOperator(task_id="loop", variables={"i": 0}, condition="@i < 2", assign="@i = @i + 1", body=flaky)
     run_dag(dag)
     assert tries == [0, 1, 1]
+
+
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
+def test_wrong_sql_in_a_stock_operator_is_not_tolerated(bench, database):
+    save = partial(SQLExecuteQueryOperator, task_id="save", conn_id="target", sql="insert into nowhere values (1)")
+    bench.count("loop", 3, save, max_error_count=0)
+    assert "iteration 1" in bench.run("failed").error
+
+
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
+def test_a_large_variable_can_be_written_as_yaml(bench):
+    given = {"ids": list(range(500))}
+    declare_variables({"data": given})
+    bench.count("loop", 1, lambda: bench.step("dump", lambda ssis: bench.seen.append(yaml.safe_dump(ssis.data))))
+    bench.run()
+    assert bench.seen == [yaml.safe_dump(given)]
