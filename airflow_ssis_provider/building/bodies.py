@@ -11,16 +11,18 @@ from airflow_ssis_provider.building.reading import tasks_of
 from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.runtime.compat import unregister
-from airflow_ssis_provider.runtime.registry import Package
+from airflow_ssis_provider.runtime.registry import DagPackage
 
 
-def lift(package: Package, members: Iterable[Any]) -> None:
+def lift(package: DagPackage, members: Iterable[Any]) -> None:
     for member in members:
         unregister(package.dag, member)
         package.lifted.update({task.task_id: task for task in tasks_of(member)})
 
 
-def reroute(package: Package, members: Iterable[Any], first: Any = None, last: Any = None, owner: Any = None) -> None:
+def reroute(
+    package: DagPackage, members: Iterable[Any], first: Any = None, last: Any = None, owner: Any = None
+) -> None:
     """Move the edges between a body and the outside to the tasks that stand for it, or without those drop them."""
     inside = {task.task_id: task for member in members for task in tasks_of(member)}
     own = inside.keys() | {task.task_id for task in (tasks_of(owner) if owner else ())}
@@ -70,11 +72,11 @@ def read_by(task: Any) -> set[str]:
     return {operator.task_id for operator in (*stock, *references(getattr(task, "action", None)))}
 
 
-def _find(package: Package, task_id: str) -> Any:
+def _find(package: DagPackage, task_id: str) -> Any:
     return package.dag.task_dict.get(task_id) or package.lifted[task_id]
 
 
-def _move(package: Package, old: tuple[Any, Any], new: tuple[Any, Any]) -> None:
+def _move(package: DagPackage, old: tuple[Any, Any], new: tuple[Any, Any]) -> None:
     old[0].downstream_task_ids.discard(old[1].task_id)
     old[1].upstream_task_ids.discard(old[0].task_id)
     constraint = package.constraints.pop((old[0].task_id, old[1].task_id), None)
@@ -84,7 +86,7 @@ def _move(package: Package, old: tuple[Any, Any], new: tuple[Any, Any]) -> None:
             package.constraints[new[0].task_id, new[1].task_id] = constraint
 
 
-def _check_unread(package: Package, step: Any, reader: Any) -> None:
+def _check_unread(package: DagPackage, step: Any, reader: Any) -> None:
     if (step.task_id in package.lifted or step.task_id in package.passes) and step.task_id in read_by(reader):
         raise DefinitionError(
             f"{reader.task_id!r} takes the XCom of {step.task_id!r}, which only lasts for one iteration of its loop; "

@@ -8,9 +8,8 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, XComArg
 
-from airflow_ssis_provider.building.templates import templated
+from airflow_ssis_provider.building.templates import search_path, templated
 from airflow_ssis_provider.model.settings import Template
-from airflow_ssis_provider.operators.sql import search_path
 from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag, current_group
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.do_while import DoWhile

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from airflow.sdk import TriggerRule, conf
+from airflow.sdk import DAG, TriggerRule, conf
 
+from airflow_ssis_provider.building import stock_tasks
 from airflow_ssis_provider.building.bodies import link
+from airflow_ssis_provider.building.hosts import LazyVariables
+from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import NodeSource, Place, read_children, read_root, tasks_of, units
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
 from airflow_ssis_provider.engine.compiler import compile_node
@@ -19,18 +23,37 @@ from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Event, Status
 from airflow_ssis_provider.monitoring.outline import documentation
-from airflow_ssis_provider.operators.base import NodeOperator
 from airflow_ssis_provider.runtime import persistence
-from airflow_ssis_provider.runtime import stock_tasks as stock
-from airflow_ssis_provider.runtime.compat import MappedOperator, is_repeated
+from airflow_ssis_provider.runtime.compat import MappedOperator, before_validation, is_repeated
 from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
-from airflow_ssis_provider.runtime.registry import Ends, Package, groups_around
+from airflow_ssis_provider.runtime.registry import DagPackage, Ends, find_package, groups_around, register
 
 _QUIET_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
 
 
-def finalise(package: Package) -> None:
+def package_of(dag: DAG | None, user: str = "this") -> DagPackage:
+    """Give a DAG's package, and see to it that the DAG is finalised."""
+    if dag is None:
+        raise DefinitionError(f"{user} must be used inside a DAG")
+    if (package := find_package(dag)) is None:
+        package = register(dag)
+        before_validation(dag, partial(finalise, package))
+        _announce(dag)
+    return package
+
+
+def _announce(dag: DAG) -> None:
+    """Give templates ``ssis``, and the DAG the Loops tab's tag. Its author may since have replaced either."""
+    macros = dag.user_defined_macros or {}
+    if not isinstance(macros.get("ssis", own := LazyVariables()), LazyVariables):
+        raise DefinitionError("user_defined_macros has 'ssis', which is how templates see variables; rename it")
+    dag.user_defined_macros = {"ssis": own, **macros}
+    dag.tags = {*dag.tags, "ssis"}
+
+
+def finalise(package: DagPackage) -> None:
     """It can be called again, for tasks that have been added since."""
+    _announce(package.dag)
     dag, done = package.dag, dict(package.executables)
     if not done or any(package.paths.get(task_id) not in done for task_id in dag.task_dict):
         for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
@@ -46,12 +69,12 @@ def finalise(package: Package) -> None:
     _one_run_at_a_time(package)
 
 
-def _compile_all(package: Package) -> None:
+def _compile_all(package: DagPackage) -> None:
     package.compile(package.model or read_root(package, package.dag.task_group.children.values()))
     package.persists = any(persistence.persisted(package.executables[""].ctx.scope))
 
 
-def _compile_additions(package: Package) -> None:
+def _compile_additions(package: DagPackage) -> None:
     """Such tasks see the package's variables, but stand outside its verdict: Airflow judges them as it does any."""
     root, members = package.executables[""], units(package.dag.task_group.children.values())
     if package.variables.keys() - root.ctx.scope.declared.keys():
@@ -73,7 +96,7 @@ def _compile_additions(package: Package) -> None:
         raise DefinitionError(f"{strays[0]!r} was added to a container that is already complete; put it beside that")
 
 
-def _one_run_at_a_time(package: Package) -> None:
+def _one_run_at_a_time(package: DagPackage) -> None:
     """Runs that overlap would start from the same persisted value, and so do the same work."""
     dag = package.dag
     if package.persists and dag.max_active_runs != 1:
@@ -85,7 +108,7 @@ def _one_run_at_a_time(package: Package) -> None:
         dag.max_active_runs = 1
 
 
-def _document(package: Package, paths: Collection[str]) -> None:
+def _document(package: DagPackage, paths: Collection[str]) -> None:
     """Airflow's graph cannot show a loop's condition or its body, so its documentation does."""
     for path, ends in package.ends.items():
         if path in paths and isinstance(loop := package.executables[path], LoopExecutable):
@@ -94,7 +117,7 @@ def _document(package: Package, paths: Collection[str]) -> None:
             owner.doc_md = documentation(loop, owner.doc_md)
 
 
-def _connect(package: Package, paths: Collection[str]) -> None:
+def _connect(package: DagPackage, paths: Collection[str]) -> None:
     dag = package.dag
     for task in dag.tasks:
         path = package.paths[task.task_id]
@@ -120,7 +143,7 @@ def _connect(package: Package, paths: Collection[str]) -> None:
         _wait_for_all_work(package, package.executables[path])
 
 
-def _wait_for_all_work(package: Package, executable: Executable) -> None:
+def _wait_for_all_work(package: DagPackage, executable: Executable) -> None:
     """Airflow ends a task as soon as one upstream rules it out, but a container has not ended while work in it runs."""
     tasks = package.dag.task_dict
     last = tasks[package.ends[executable.ctx.path].last]
@@ -137,7 +160,7 @@ def _wait_for_all_work(package: Package, executable: Executable) -> None:
         last.trigger_rule = TriggerRule.ALL_DONE
 
 
-def _label_edges(package: Package, executable: Executable) -> None:
+def _label_edges(package: DagPackage, executable: Executable) -> None:
     for constraint in executable.node.constraints:
         if constraint.label != Status.SUCCESS:
             ends = package.ends[executable.ctx.path]
@@ -163,18 +186,18 @@ def _fails_with_any_child(executable: Executable) -> bool:
     return simple and node.max_error_count == 1 and not (handled or node.force_result or node.fail_package)
 
 
-def _adopt(package: Package, task: Any, executable: Executable) -> None:
+def _adopt(package: DagPackage, task: Any, executable: Executable) -> None:
     handled = _is_handled(executable)
     as_step = executable.gated or bool(getattr(task, "ssis_settings", None)) or task.task_id in package.passes
     if not isinstance(task, MappedOperator):
-        stock.adopt(task, as_step=as_step or handled or executable.overrules_entry)
+        stock_tasks.adopt(package, task, as_step=as_step or handled or executable.overrules_entry)
     elif as_step:
         raise DefinitionError(f"{task.task_id!r} is mapped, so put its constraints on an EmptyOperator before it")
     else:
-        stock.adopt_mapped(task)
+        stock_tasks.adopt_mapped(task)
 
 
-def _needs_verdict(package: Package) -> bool:
+def _needs_verdict(package: DagPackage) -> bool:
     """Airflow judges a run by its last tasks alone, so a failure path would hide the failure."""
     root = package.executables[""]
     assert isinstance(root, SequenceExecutable)
@@ -187,7 +210,7 @@ def _needs_verdict(package: Package) -> bool:
     )
 
 
-def _add_verdict(package: Package) -> None:
+def _add_verdict(package: DagPackage) -> None:
     dag = package.dag
     roots, leaves = dag.roots, dag.leaves
     options: dict[str, Any] = {"dag": dag, "task_group": dag.task_group}

@@ -7,10 +7,11 @@ from typing import Any
 
 from airflow.sdk import DAG, TaskGroup
 
+from airflow_ssis_provider.building.finalise import finalise, package_of
 from airflow_ssis_provider.building.layout import Layout
+from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Transaction, child_path
-from airflow_ssis_provider.operators.base import NodeOperator
-from airflow_ssis_provider.runtime.registry import Ends, Package
+from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
 
 def add_package(dag: DAG, root: Sequence, parameters: Mapping[str, str]) -> None:
@@ -19,23 +20,23 @@ def add_package(dag: DAG, root: Sequence, parameters: Mapping[str, str]) -> None
 
     :param parameters: the variable that each DAG param sets
     """
-    package = Package.of(dag)
+    package = package_of(dag)
     package.model, package.parameters = root, dict(parameters)
     if _is_one_task(root):
         Layout(package, dag.task_group, "", {}).single()
     else:
         _add_children(package, root, dag.task_group, "")
-    package.finalise()
+    finalise(package)
 
 
-def _add_children(package: Package, container: Sequence, group: TaskGroup, path: str) -> None:
+def _add_children(package: DagPackage, container: Sequence, group: TaskGroup, path: str) -> None:
     added = {child.name: _add(package, child, group, child_path(path, child.name)) for child in container.children}
     for child in container.children:
         for constraint in child.constraints:
             added[constraint.source].set_downstream(added[child.name])
 
 
-def _add(package: Package, node: Node, parent: TaskGroup, path: str) -> Any:
+def _add(package: DagPackage, node: Node, parent: TaskGroup, path: str) -> Any:
     label, doc = node.label or node.name, node.description or None
     if not isinstance(node, Sequence):
         task = NodeOperator(task_id=node.name, task_display_name=label, doc=doc, dag=package.dag, task_group=parent)

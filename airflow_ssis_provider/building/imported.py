@@ -21,8 +21,8 @@ from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.readers.package import SKIP, Options, Package, Parameter, UnreadableError, identifier
 from airflow_ssis_provider.readers.values import with_values
 from airflow_ssis_provider.readers.xml import is_secret, redacted_text
-from airflow_ssis_provider.runtime import registry as runtime
 from airflow_ssis_provider.runtime.compat import outside_dag
+from airflow_ssis_provider.runtime.registry import DagPackage
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: ["string", "null"]}
 
@@ -128,7 +128,7 @@ def _override(key: str, given: Any) -> Any:
         raise DefinitionError(f"the override for {key} already belongs to a DAG; make the operator outside any")
     with outside_dag():
         runner = Runner(BaseOperator(task_id="defaults"), {})
-    step = read_node(operator, Place(runtime.Package(DAG("overrides")), operator.task_id, runner=runner))
+    step = read_node(operator, Place(DagPackage(DAG("overrides")), operator.task_id, runner=runner))
     if not isinstance(step, Step) or getattr(operator, "ssis_settings", None):
         raise DefinitionError(f"the override for {key} must be one step, with no loop or container settings of its own")
     return step

@@ -17,11 +17,11 @@ from airflow_ssis_provider.building.loop_tasks import (
     PlanOperator,
     loop_has_ended,
 )
+from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import tasks_of
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
-from airflow_ssis_provider.operators.base import NodeOperator
 from airflow_ssis_provider.runtime import compat
-from airflow_ssis_provider.runtime.registry import Ends, Package
+from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
 _UNBOUNDED = 2**31 - 1  # the engine enforces max_iterations
 _FIRST_ONLY = ("trigger_rule", "depends_on_past", "wait_for_downstream", "inlets", "on_execute_callback")
@@ -40,7 +40,7 @@ class Layout:
     :param options: Airflow's settings for those tasks
     """
 
-    package: Package
+    package: DagPackage
     group: TaskGroup
     path: str
     options: Mapping[str, Any]

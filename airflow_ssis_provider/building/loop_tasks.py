@@ -11,6 +11,7 @@ from typing import Any, NoReturn, cast
 from airflow.sdk import BaseOperator, Context, conf, get_current_context
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException, DownstreamTasksSkipped
 
+from airflow_ssis_provider.building.hosts import host_of
 from airflow_ssis_provider.engine.driver import span
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import LONG_WAIT, Run
@@ -31,7 +32,7 @@ _FAILED = {"failed", "upstream_failed"}
 
 
 def _batches(context: Context) -> Batches:
-    task = TaskHost.of(context)
+    task = host_of(context)
     return Batches(task, cast(LoopExecutable, task.executable))
 
 
@@ -201,7 +202,7 @@ class EndIterationOperator(BaseOperator):
 
 def loop_has_ended() -> bool:
     """End this iteration, and test the loop's condition."""
-    return cast(StepTaskHost, TaskHost.of(get_current_context())).end_iteration().outcome is not None
+    return cast(StepTaskHost, host_of(get_current_context())).end_iteration().outcome is not None
 
 
 class FinishOperator(BaseOperator):

@@ -19,7 +19,7 @@ from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.runtime.callbacks import CALLBACKS
 from airflow_ssis_provider.runtime.compat import MappedOperator, outside_dag, was_given
 from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
-from airflow_ssis_provider.runtime.registry import Package, groups_around
+from airflow_ssis_provider.runtime.registry import DagPackage, groups_around
 
 # Airflow reads these when it starts a task instance, so a step inside another task cannot have its own.
 _PER_INSTANCE = (
@@ -49,7 +49,7 @@ class Runner:
     options: Mapping[str, Any]
 
     @classmethod
-    def within(cls, package: Package, group: TaskGroup | None, options: Mapping[str, Any]) -> Runner:
+    def within(cls, package: DagPackage, group: TaskGroup | None, options: Mapping[str, Any]) -> Runner:
         arguments = {**package.dag.default_args, **(group.default_args if group else {})}
         if package.defaults is None or package.defaults[0] != arguments:
             with outside_dag():
@@ -75,7 +75,7 @@ class Place:
     :param runner: set when the node runs inside another's task
     """
 
-    package: Package
+    package: DagPackage
     name: str = ""
     path: str = ""
     prefixes: tuple[str, ...] = ()
@@ -165,7 +165,7 @@ def check_runs_inside(operator: BaseOperator, runner: Runner) -> None:
             )
 
 
-def read_root(package: Package, members: Iterable[Any]) -> Sequence:
+def read_root(package: DagPackage, members: Iterable[Any]) -> Sequence:
     """Read a DAG as a package. Its params are the ``$Package::`` parameters."""
     params = package.dag.params
     package.parameters = {name: f"$Package::{name}" for name in params}
@@ -180,11 +180,11 @@ def containers_around(member: Any) -> list[Any]:
     return [group for group in groups_around(member) if isinstance(group, NodeSource)][::-1]
 
 
-def place_of(member: Any, package: Package) -> Place:
+def place_of(member: Any, package: DagPackage) -> Place:
     return reduce(Place.child, [each.node_id for each in (*containers_around(member), member)], Place(package))
 
 
-def check_early(member: Any, package: Package) -> None:
+def check_early(member: Any, package: DagPackage) -> None:
     """Compile one node as soon as it is written, so that a mistake is reported at its line."""
     root = package.model or read_root(package, ())
     ctx = CompileContext(replace(root, variables={}, children=(), ssis_rules=False))
@@ -204,7 +204,7 @@ def check_single(title: str, settings: Mapping[str, Any]) -> None:
         raise DefinitionError(f"{title} runs inside one task; only an outermost loop group has {setting}")
 
 
-def _joined(node: Node, unit: Any, names: Mapping[str, str], package: Package) -> Node:
+def _joined(node: Node, unit: Any, names: Mapping[str, str], package: DagPackage) -> Node:
     constraints: dict[str, Constraint] = {}
     tasks = tasks_of(unit)
     for task in tasks:

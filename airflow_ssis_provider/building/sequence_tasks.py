@@ -8,6 +8,7 @@ from typing import cast
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_ssis_provider.building.hosts import host_of
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
@@ -24,7 +25,7 @@ class StartOperator(BaseOperator):
     custom_operator_name = "Start"
 
     def execute(self, context: Context) -> None:
-        task = TaskHost.of(context)
+        task = host_of(context)
         sequence = cast(SequenceExecutable, task.executable)
         run = task.new_run(task.inherited())
         task.admit(run)
@@ -47,7 +48,7 @@ class EndOperator(BaseOperator):
     _alerted = True  # whether another task's failure explains this one's
 
     def execute(self, context: Context) -> None:
-        task = TaskHost.of(context)
+        task = host_of(context)
         sequence = cast(SequenceExecutable, task.executable)
         run = task.new_run(task.inherited())
         run.final_try = True

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jinja2
-from airflow.sdk import XComArg, literal
+from airflow.sdk import DAG, XComArg, literal
 
 from airflow_ssis_provider.model.settings import Expr, Template
 
@@ -28,6 +29,11 @@ def templated(value: Any) -> Any:
     if type(value) in (list, tuple) and any(_is_settings(item) and not isinstance(item, Expr) for item in value):
         return type(value)(map(templated, value))
     return Template(_guarded(value)) if _renders(value) else value
+
+
+def search_path(dag: DAG | None) -> tuple[str, ...]:
+    """Give the folders in which Airflow looks for a DAG's template files."""
+    return (dag.folder, *map(os.fspath, dag.template_searchpath or ())) if dag else ()
 
 
 def references(value: Any) -> Iterator[Any]:

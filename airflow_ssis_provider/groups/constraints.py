@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from airflow.sdk import EdgeModifier
 
+from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Constraint, Status
-from airflow_ssis_provider.runtime.registry import Package
 
 
 class Edge(EdgeModifier):
@@ -47,7 +47,7 @@ class Edge(EdgeModifier):
             for target in self._targets:
                 source.set_downstream(target)
                 edge = (source.task_id, target.task_id)
-                if Package.of(source.dag).constraints.setdefault(edge, self.constraint) != self.constraint:
+                if package_of(source.dag).constraints.setdefault(edge, self.constraint) != self.constraint:
                     raise DefinitionError(
                         f"{' >> '.join(edge)} has two constraints; make them one, such as OnSuccess(..., either=True)"
                     )

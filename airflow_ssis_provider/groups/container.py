@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from airflow.sdk import TaskGroup
 
 from airflow_ssis_provider.building.bodies import lift, reroute
+from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.layout import Layout, for_every_task
 from airflow_ssis_provider.building.reading import (
     NodeSource,
@@ -23,7 +24,7 @@ from airflow_ssis_provider.building.settings import ContainerSettings, make_node
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model import nodes
 from airflow_ssis_provider.runtime.compat import current_dag, is_repeated
-from airflow_ssis_provider.runtime.registry import Package, groups_around
+from airflow_ssis_provider.runtime.registry import DagPackage, groups_around
 
 _GROUP_KEYWORDS = (
     *("group_display_name", "parent_group", "dag", "default_args", "tooltip", "doc_md"),
@@ -40,7 +41,7 @@ class Container(TaskGroup, NodeSource):
         self.ssis_settings = take(self.keywords, kwargs)
         own = {name: kwargs.pop(name) for name in _GROUP_KEYWORDS if name in kwargs}
         parent = own.get("parent_group")
-        self.package = Package.of(own.get("dag") or (parent.dag if parent else current_dag()), type(self).__name__)
+        self.package = package_of(own.get("dag") or (parent.dag if parent else current_dag()), type(self).__name__)
         super().__init__(group_id, **own)
         self.options = kwargs
         self.body: list[Any] | None = None
@@ -90,7 +91,7 @@ class Container(TaskGroup, NodeSource):
         self.stand_ins = self.add_tasks(Layout(self.package, self, place_of(self, self.package).path, self.options))
         reroute(self.package, self.body, *self.stand_ins, owner=self)
 
-    def gather(self, package: Package) -> None:
+    def gather(self, package: DagPackage) -> None:
         """Take in a body that was given without a with block, and edges that were drawn after it."""
         if self.body is None:
             self.close()

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from airflow.sdk import DAG, TaskGroup, XComArg
 
+from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.reading import NodeSource
 from airflow_ssis_provider.building.settings import NodeSettings, take
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.variables import qualify
 from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag
-from airflow_ssis_provider.runtime.registry import Package
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def declare_variables(variables: Mapping[str, Any], dag: DAG | None = None) -> N
 
     :param variables: initial values or ``PackageVariable``s, by name
     """
-    package = Package.of(dag or current_dag(), "declare_variables()")
+    package = package_of(dag or current_dag(), "declare_variables()")
     for name, value in variables.items():
         if qualify(name) in package.variables:
             raise DefinitionError(f"variable {name!r} is declared twice")
@@ -54,6 +54,6 @@ def settings_for(target: Any) -> dict[str, Any]:
         target = target.operator  # type: ignore[attr-defined]
     if isinstance(target, MappedOperator) or (isinstance(target, TaskGroup) and not isinstance(target, NodeSource)):
         raise DefinitionError(f"{target.node_id!r} cannot have SSIS settings or handlers; put it in a Sequence")
-    package = Package.of(target if isinstance(target, DAG) else target.dag)
+    package = package_of(target if isinstance(target, DAG) else target.dag)
     settings: dict[str, Any] = vars(package if isinstance(target, DAG) else target).setdefault("ssis_settings", {})
     return settings

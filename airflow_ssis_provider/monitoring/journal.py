@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from airflow_ssis_provider.engine.executable import Executable, Frames
@@ -18,8 +17,9 @@ from airflow_ssis_provider.monitoring import record as records
 from airflow_ssis_provider.monitoring.metrics import Metrics
 from airflow_ssis_provider.monitoring.record import ERRORS, LOG, NUMBER, Record, Row
 from airflow_ssis_provider.monitoring.record_store import RecordStore
-from airflow_ssis_provider.monitoring.rows import Describer, Steps
+from airflow_ssis_provider.monitoring.rows import Describer
 from airflow_ssis_provider.monitoring.text import masked
+from airflow_ssis_provider.runtime.monitor import Steps
 
 log = logging.getLogger(__name__)
 
@@ -28,21 +28,6 @@ _LONGEST_INTERVAL = 5.0
 _SHARE = 0.01  # the most of the loop's time that writing may take
 _COUNT_PER_SECOND = 25_000  # a dry run may take this many steps for each second that the loop has run
 _LEAST_FAILED_ROWS = 10
-
-
-@dataclass(frozen=True)
-class Share:
-    """
-    What a batch knows of its loop's plan.
-
-    :param parts: for a parallel loop, the number of batches; each has a record of its own
-    :param first: the number of iterations before this batch
-    """
-
-    stamp: str
-    total: int | None
-    parts: int = 0
-    first: int | None = None
 
 
 class Journal:

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import Interrupted
 from airflow_ssis_provider.engine.loop import LoopExecutable
-from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.outcome import Failure, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.ticking import ticking
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.monitoring.journal import Journal, Share
+from airflow_ssis_provider.monitoring.journal import Journal
 from airflow_ssis_provider.monitoring.outline import outline, redacted
 from airflow_ssis_provider.monitoring.record import Record
 from airflow_ssis_provider.monitoring.record_store import OwnRecordStore, RecordStore
-from airflow_ssis_provider.monitoring.rows import Describer, Steps
+from airflow_ssis_provider.monitoring.rows import Describer
 from airflow_ssis_provider.runtime.compat import threads_may_ask
+from airflow_ssis_provider.runtime.monitor import Monitor, Share
 from airflow_ssis_provider.runtime.store import XComStore
 
 if TYPE_CHECKING:
@@ -31,17 +31,9 @@ _TICK = 0.5
 _NOT_RUN = (Status.SKIPPED, Status.BLOCKED)
 
 
-class Recorder(Observer):
-    """
-    A task that continues a plan sets ``share``.
-
-    ``elsewhere`` passes from each step that is a task of its own to the task that ends the iteration.
-    """
-
+class Recorder(Monitor):
     def __init__(self, task: TaskHost) -> None:
         self._task = task
-        self.share: Share | None = None
-        self.elsewhere: Steps = {}
         self.journal: Journal | None = None
 
     @property
@@ -86,11 +78,13 @@ class Recorder(Observer):
         if (journal := self.journal) is None or loop is not journal.loop:
             return
         seconds = None
-        if self.elsewhere:
-            for path, result in self.elsewhere.items():
+        if self._task.step_results:
+            for path, result in self._task.step_results.items():
                 journal.node_ended(path, *result)
-            seconds = sum(self.elsewhere[c.ctx.path][1] for c in loop.children if c.ctx.path in self.elsewhere)
-            journal.describer.log = next(iter(self.elsewhere.values()))[-1]
+            seconds = sum(
+                self._task.step_results[c.ctx.path][1] for c in loop.children if c.ctx.path in self._task.step_results
+            )
+            journal.describer.log = next(iter(self._task.step_results.values()))[-1]
         journal.iteration_ended(run, frame, outcome, seconds)
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
@@ -116,7 +110,7 @@ class Recorder(Observer):
 
     def _open(self, loop: LoopExecutable, frames: Frames) -> Journal:
         task, path = self._task, loop.ctx.path
-        share = self.share or Share(str(task.ti.id), None)
+        share = self._task.share or Share(str(task.ti.id), None)
         ends, first = task.package.ends.get(path), share.first if share.parts else None
         record_store: RecordStore
         if ends and ends.first != ends.last:
@@ -125,7 +119,7 @@ class Recorder(Observer):
         else:
             record_store, tasks = OwnRecordStore(task, loop), [task.ti.task_id]
         record = record_store.load() if loop.name in frames else None
-        if record is None or (self.share and record.stamp != share.stamp):
+        if record is None or (self._task.share and record.stamp != share.stamp):
             shape = redacted(outline(loop), task.redact) if first is None else {}
             record = Record(shape, tasks, share.stamp, first=first or 0, reached=first or 0)
         record.total = share.total or record.total
@@ -142,13 +136,13 @@ class StepRecorder(Recorder):
     def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
         if run.shielded:
             return
-        _, earlier, runs, _ = self.elsewhere.get(node.ctx.path, (None, 0, 0, None))
+        _, earlier, runs, _ = self._task.step_results.get(node.ctx.path, (None, 0, 0, None))
         runs += outcome.status not in _NOT_RUN
-        self.elsewhere[node.ctx.path] = [outcome.status.value, earlier + seconds, runs, self._describer.log]
-        if node is run.root and outcome.cause and self.share:
+        self._task.step_results[node.ctx.path] = [outcome.status.value, earlier + seconds, runs, self._describer.log]
+        if node is run.root and outcome.cause and self._task.share:
             frame = run.loops[0][1]
-            row = self._describer.row(run, frame, "failed", seconds, self.elsewhere, outcome.failures)
-            self._save(self.share, self._describer.failure(run, outcome.cause, row), frame.index)
+            row = self._describer.row(run, frame, "failed", seconds, self._task.step_results, outcome.failures)
+            self._save(self._task.share, self._describer.failure(run, outcome.cause, row), frame.index)
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
         self._describer.note_failure(node.ctx)

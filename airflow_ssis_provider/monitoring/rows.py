@@ -16,9 +16,8 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.secrets import MASK
 from airflow_ssis_provider.monitoring.record import Row
 from airflow_ssis_provider.monitoring.text import is_sensitive, masked, shown
+from airflow_ssis_provider.runtime.monitor import Steps
 from airflow_ssis_provider.runtime.skips import skip_keys
-
-Steps = dict[str, list[Any]]  # by path: [status, seconds, runs, its log if it was a task of its own]
 
 _BUILT_IN = re.compile(r"System::|\$\w+::")  # parameters do not change
 _VARIABLES = 20

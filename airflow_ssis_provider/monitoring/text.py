@@ -67,9 +67,3 @@ def _entries(value: Any, mask: Mask, width: int, depth: int) -> str:
 @lru_cache(1024)
 def is_sensitive(name: str) -> bool:
     return bool(redact("", name) == MASK)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.1f} ms"
-    return f"{seconds:.1f} s" if seconds < 60 else str(dt.timedelta(seconds=round(seconds)))

@@ -12,6 +12,7 @@ from airflow.sdk import TaskGroup, XComArg
 
 from airflow_ssis_provider.building import controls
 from airflow_ssis_provider.building.bodies import lift, link, read_by, reroute
+from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.reading import (
     NodeSource,
     Place,
@@ -27,16 +28,16 @@ from airflow_ssis_provider.building.settings import LoopSettings, make_node, tak
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Control, Loop, Node, Step
 from airflow_ssis_provider.monitoring.link import LoopsLink
-from airflow_ssis_provider.operators.base import NodeOperator, StepOperator
+from airflow_ssis_provider.operators.base import PublicOperator, StepOperator
 from airflow_ssis_provider.runtime.compat import outside_dag
-from airflow_ssis_provider.runtime.registry import Package
+from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.steps.function import Function
 from airflow_ssis_provider.steps.loops.for_loop import ForLoop
 
 Body = Callable[..., Any] | Sequence[Any]
 
 
-class LoopOperator(NodeOperator, NodeSource):
+class LoopOperator(PublicOperator):
     """
     The base of the loop operators. It also takes the keywords of ``LoopSettings``.
 
@@ -62,13 +63,9 @@ class LoopOperator(NodeOperator, NodeSource):
                 for last, first in ((last, first) for last in before.leaves for first in step.roots):
                     link(last, first)
         if self.get_dag():
-            self._check(Package.of(self.dag))
+            self._check(package_of(self.dag))
 
-    @property
-    def operator_name(self) -> str:
-        return self.task_type
-
-    def gather(self, package: Package) -> None:
+    def gather(self, package: DagPackage) -> None:
         """Take the body out of the DAG, along with any edges that it has gained."""
         lift(package, self.steps)
         reroute(package, self.steps, self, self, self)
@@ -104,7 +101,7 @@ class LoopOperator(NodeOperator, NodeSource):
         with outside_dag():
             return FunctionStep(task_id=f"{self.task_id}.{name}", action=Function(item, lenient=True))
 
-    def _check(self, package: Package) -> None:
+    def _check(self, package: DagPackage) -> None:
         self.gather(package)
         try:
             check_early(self, package)

@@ -6,17 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow.sdk import DAG
-
+from airflow_ssis_provider.building.templates import search_path
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.operators.base import StepOperator
 from airflow_ssis_provider.runtime.compat import current_dag
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
-
-
-def search_path(dag: DAG | None) -> tuple[str, ...]:
-    """Give the folders in which Airflow looks for a DAG's template files."""
-    return (dag.folder, *map(os.fspath, dag.template_searchpath or ())) if dag else ()
 
 
 class ExecuteSQLOperator(StepOperator):

@@ -23,9 +23,9 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.nodes import Mode, Status
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.monitoring.journal import Share
 from airflow_ssis_provider.runtime import outlets, skips
 from airflow_ssis_provider.runtime.checkpoints import Checkpointer
+from airflow_ssis_provider.runtime.monitor import Share
 from airflow_ssis_provider.runtime.progress import Progress, fingerprint
 from airflow_ssis_provider.runtime.store import XComStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -97,7 +97,7 @@ class Batches:
         if plan.fingerprint != fingerprint(self.loop):
             self.refuse("its steps, variables or header have been edited since it was planned; undo the edit")
         self.plan, self.task.origin = plan, plan.origin
-        self.task.recorder.share = Share(plan.stamp, plan.count)
+        self.task.share = Share(plan.stamp, plan.count)
         return plan
 
     def refuse(self, problem: str) -> NoReturn:
@@ -178,7 +178,7 @@ class Batches:
     def checkpointer(self, number: int, position: Position, base: str) -> Checkpointer:
         if self.loop.ctx.parallel:
             plan = self.plan
-            self.task.recorder.share = Share(plan.stamp, plan.count, plan.batches or 0, number * plan.size)
+            self.task.share = Share(plan.stamp, plan.count, plan.batches or 0, number * plan.size)
         checkpointer = Checkpointer(self.task, self.store, f"ssis_batch_{number}", base, position, self.loop)
         checkpointer.run.observers.append(self._span)
         return checkpointer

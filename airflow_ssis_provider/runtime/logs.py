@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,6 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.ticking import ticking
 from airflow_ssis_provider.exceptions import SsisError
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.monitoring.text import duration
 from airflow_ssis_provider.runtime.compat import diverted_logs, log_has_own_channel
 from airflow_ssis_provider.runtime.held_lines import HeldLines
 from airflow_ssis_provider.runtime.printed import Printed
@@ -73,7 +73,7 @@ class LogObserver(Observer):
         elif outcome.failures and not failed and len(lines.folds) == 1:
             self._tolerated += 1
         if fold.shown and (fold.opened or frame.index < SHOWN):
-            log.info("It %s after %s", "failed" if failed else "ended", duration(now - fold.began))
+            log.info("It %s after %s", "failed" if failed else "ended", _duration(now - fold.began))
         lines.close(keep=failed)
         if fold.shown and outcome.failures and not lines.folds:
             failure = outcome.cause or outcome.failures[0]
@@ -117,9 +117,9 @@ class LogObserver(Observer):
         if loop.ctx.parallel:  # the other batches are not in this task's count
             parts = [f"this batch has reached iteration {done:,}"]
         if rate := max(self._started[loop] - bool(inner), 0) / max(now - self._since, 1e-6):
-            parts.append(f"{rate:,.1f} a second" if rate >= 1 else f"{duration(1 / rate)} each")
+            parts.append(f"{rate:,.1f} a second" if rate >= 1 else f"{_duration(1 / rate)} each")
             if total and total > done and not loop.ctx.parallel:
-                parts.append(f"about {duration((total - done) / rate)} left")
+                parts.append(f"about {_duration((total - done) / rate)} left")
         parts += [f"{each.name!r} is at iteration {place.index + 1:,}" for each, place in inner]
         self._lines.say(logging.INFO, f"Loop {loop.ctx.path!r}: {', '.join(parts)}")
 
@@ -133,3 +133,9 @@ class LogObserver(Observer):
 def _title(run: Run, loop: LoopExecutable, frame: Frame) -> str:
     iteration = loop.iteration(run, frame)
     return f"{loop.name}, iteration {iteration.number:,}" + (f": {iteration.item}" if iteration.item else "")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.1f} ms"
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +11,9 @@ from airflow.sdk import DAG, TaskGroup
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.sequence import walk
-from airflow_ssis_provider.engine.view import Variables
-from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Constraint, Sequence
-from airflow_ssis_provider.runtime.compat import Operator, before_validation
+from airflow_ssis_provider.runtime.compat import Operator
 
-TAG = "ssis"
 _ATTRIBUTE = "_ssis_package"
 
 
@@ -29,7 +26,7 @@ class Ends:
 
 
 @dataclass(eq=False)
-class Package:
+class DagPackage:
     """
     One for each DAG that uses this provider.
 
@@ -65,31 +62,6 @@ class Package:
     defaults: tuple[dict[str, Any], Any] | None = None  # the latest default_args, and an operator with only those
     executables: dict[str, Executable] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, dag: DAG | None, user: str = "this") -> Package:
-        if dag is None:
-            raise DefinitionError(f"{user} must be used inside a DAG")
-        if _ATTRIBUTE not in vars(dag):
-            vars(dag)[_ATTRIBUTE] = package = cls(dag)
-            before_validation(dag, package.finalise)
-            package.announce()
-        return vars(dag)[_ATTRIBUTE]  # type: ignore[no-any-return]
-
-    def announce(self) -> None:
-        """Give templates ``ssis``, and the DAG the Loops tab's tag. Its author may since have replaced either."""
-        macros = self.dag.user_defined_macros or {}
-        if not isinstance(macros.get("ssis", own := LazyVariables(_current_variables)), LazyVariables):
-            raise DefinitionError("user_defined_macros has 'ssis', which is how templates see variables; rename it")
-        self.dag.user_defined_macros = {"ssis": own, **macros}
-        self.dag.tags = {*self.dag.tags, TAG}
-
-    def finalise(self) -> None:
-        """Complete the DAG, as far as its tasks are there."""
-        from airflow_ssis_provider.building.finalise import finalise
-
-        self.announce()
-        finalise(self)
-
     def own_outlets(self, operator: Any) -> list[Any]:
         return [outlet for outlet in operator.outlets if outlet not in self.borrowed.get(operator.task_id, ())]
 
@@ -111,21 +83,18 @@ class Package:
     def tasks_in_passes(self, loop: str) -> list[str]:
         return [task_id for task_id, path in self.passes.items() if path == loop]
 
-    def __deepcopy__(self, memo: Any) -> Package:
+    def __deepcopy__(self, memo: Any) -> DagPackage:
         return self
 
 
-class LazyVariables(Variables):
-    """``ssis`` for a task that is not ours: the variables are only fetched if it uses them."""
+def find_package(dag: DAG) -> DagPackage | None:
+    """It is kept on the DAG itself, so that it passes to the copies that Airflow makes."""
+    return vars(dag).get(_ATTRIBUTE)
 
-    def __init__(self, load: Callable[[], Variables]) -> None:
-        self.__dict__.update(_load=load)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._load(), name) if name in Variables.__slots__ else super().__getattr__(name)
-
-    def __repr__(self) -> str:
-        return "ssis"
+def register(dag: DAG) -> DagPackage:
+    vars(dag)[_ATTRIBUTE] = package = DagPackage(dag)
+    return package
 
 
 def groups_around(member: Any) -> Iterator[Any]:
@@ -134,11 +103,3 @@ def groups_around(member: Any) -> Iterator[Any]:
     while group:
         yield group
         group = group.parent_group
-
-
-def _current_variables() -> Any:
-    from airflow.sdk import get_current_context
-
-    from airflow_ssis_provider.runtime.task_host import TaskHost
-
-    return TaskHost.of(get_current_context()).variables()

@@ -20,7 +20,7 @@ from airflow_ssis_provider.runtime.results import RESULT_KEY, Result
 from airflow_ssis_provider.runtime.store import XComStore
 
 if TYPE_CHECKING:
-    from airflow_ssis_provider.runtime.registry import Package
+    from airflow_ssis_provider.runtime.registry import DagPackage
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def _replays(node: Executable) -> bool:
     return isinstance(node, LoopExecutable) and not node.ctx.loop and node.driver.replays
 
 
-def _in_doubt(package: Package) -> dict[str, str]:
+def _in_doubt(package: DagPackage) -> dict[str, str]:
     """Find the work that could undo or repeat what the earlier run did, each with the reason."""
     nodes = {path: package.executables[path] for path in package.ends if not package.executables[path].ctx.loop}
     loops = [package.dag.task_dict[package.ends[path].first] for path, node in nodes.items() if _replays(node)]

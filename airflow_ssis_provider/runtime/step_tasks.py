@@ -14,27 +14,20 @@ from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.monitoring.recorder import StepRecorder
 from airflow_ssis_provider.runtime.batches import Batches
-from airflow_ssis_provider.runtime.registry import Package
+from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.results import Result, merge_writes
 from airflow_ssis_provider.runtime.store import XComStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
 
 
-def in_pass(context: Context) -> bool:
-    return context["ti"].task_id in Package.of(context["dag"]).passes
-
-
 class StepTaskHost(TaskHost):
     """Each iteration is a batch of one. Its steps start from the batch's position, and its last task completes it."""
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, context: Context, package: DagPackage) -> None:
+        super().__init__(context, package)
         self.loop = cast(LoopExecutable, self.package.executables[self.package.passes[self.ti.task_id]])
         self.number = self.map_index if self.loop.ctx.parallel else cast(Any, context)["loop"].index - 1
-        if self.executable is not self.loop:
-            self.recorder = StepRecorder(self, self.loop)
         self.batches = Batches(self, self.loop)
         if self.number == 0:
             self.batches.skip_with_plan()
@@ -77,7 +70,7 @@ class StepTaskHost(TaskHost):
     def publish(self, run: Run, outcome: Outcome | None, task_id: str | None = None, **more: Any) -> None:
         if task_id is None:
             more |= {"outputs": run.outputs, "failures": list(outcome.failures) if outcome else []}
-            more["steps"] = self.recorder.elsewhere
+            more["steps"] = self.step_results
         super().publish(run, outcome, task_id, **more)
         if task_id is None and outcome and outcome.status is Status.FAILURE:
             self._fail_loop(run, outcome)
@@ -104,7 +97,7 @@ class StepTaskHost(TaskHost):
                 result = self.result_of(self.package.ends[child.ctx.path].last)
                 run.frames[self.loop.name].outcomes[child.name] = _outcome(result)
                 run.outputs.update(result.outputs if result else {})
-                self.recorder.elsewhere |= result.steps if result else {}
+                self.step_results |= result.steps if result else {}
             self.batches.complete(checkpointer, self.number)
         return run
 

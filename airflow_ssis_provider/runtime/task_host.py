@@ -35,16 +35,16 @@ from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepError
 from airflow_ssis_provider.model.nodes import Status, child_path
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.monitoring.recorder import Recorder
 from airflow_ssis_provider.runtime import backlog, persistence, rerun
 from airflow_ssis_provider.runtime.compat import FRAGILE_FILES, mask_at_source
 from airflow_ssis_provider.runtime.held_lines import defuse
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.runtime.logs import LogObserver
+from airflow_ssis_provider.runtime.monitor import Monitor, Share, Steps
 from airflow_ssis_provider.runtime.outlets import OutletObserver
 from airflow_ssis_provider.runtime.path_templates import PathTemplates
 from airflow_ssis_provider.runtime.progress import whereabouts
-from airflow_ssis_provider.runtime.registry import Package
+from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.results import RESULT_KEY, Result, merge_writes, outcome_of
 from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.store import XComStore
@@ -64,15 +64,14 @@ class TaskHost(AirflowHost):
 
     outside_task = False
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, package: DagPackage) -> None:
         self.context = context
         self.ti: Any = context["ti"]
         self.dag = context["dag"]
         self.dag_run: Any = context["dag_run"]
         super().__init__(self.dag.timezone)
         self.started = self.dag_run.start_date or self.started
-        self.package = Package.of(self.dag)
-        self.package.finalise()
+        self.package = package
         self.executable: Executable = self.package.executables[self.package.paths[self.ti.task_id]]
         self.own_work: Callable[[], Any] | None = None  # set where the task's operator is not one of ours
         self.pulled: dict[str, Any] = {}
@@ -80,19 +79,12 @@ class TaskHost(AirflowHost):
         self.known_secrets = Secrets()
         self.is_rerun = rerun.is_asked_for(self.dag_run)
         self.outlets = OutletObserver(self.package.step_outlets)
-        self.recorder = Recorder(self)
-        self.logs = LogObserver(lambda: self.recorder.total)
+        self.monitor = Monitor()
+        self.share: Share | None = None
+        self.step_results: Steps = {}  # from each step that is a task of its own to the task that ends the iteration
+        self.logs = LogObserver(lambda: self.monitor.total)
         self.result_of = cache(self._result_of)
         self.ancestors_of = cache(self._ancestors_of)
-
-    @classmethod
-    def of(cls, context: Context) -> TaskHost:
-        known = cast(dict[str, Any], context)
-        if "ssis_task" not in known:
-            from airflow_ssis_provider.runtime.step_tasks import StepTaskHost, in_pass
-
-            known["ssis_task"] = (StepTaskHost if in_pass(context) else cls)(context)
-        return cast(TaskHost, known["ssis_task"])
 
     @property
     def map_index(self) -> int:
@@ -206,7 +198,7 @@ class TaskHost(AirflowHost):
     ) -> Run:
         _teach_yaml()
         interrupts = Interrupts(FRAGILE_FILES)
-        observers = [self.logs, self.recorder, *([self.outlets] if self.package.step_outlets else [])]
+        observers = [self.logs, self.monitor, *([self.outlets] if self.package.step_outlets else [])]
         run = Run(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
         run.final_try, run.clears = not self.will_retry, self.clears
         run.left_out = rerun.is_left_out(self)
@@ -272,7 +264,7 @@ class TaskHost(AirflowHost):
         orphaned = run.interrupts.watching(lambda: watched and os.getppid() != supervisor, Interrupted(_ORPHANED))
         with run.interrupts.listening(reasons), orphaned, self._timing(run, timed_out):
             try:
-                with self.recorder.following(run), self.logs.following():
+                with self.monitor.following(run), self.logs.following():
                     yield
             except Suspended as wait:
                 keep(wait.wake_at)

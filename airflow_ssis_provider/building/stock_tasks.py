@@ -10,13 +10,14 @@ from typing import Any
 from airflow.sdk import BaseOperator
 from airflow.sdk import exceptions as airflow
 
+from airflow_ssis_provider.building.hosts import LazyVariables, host_of
 from airflow_ssis_provider.engine.outcome import Outcome, Skip
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import rerun
 from airflow_ssis_provider.runtime.compat import MappedOperator
-from airflow_ssis_provider.runtime.registry import LazyVariables, Package
+from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.task_host import TaskHost
 from airflow_ssis_provider.runtime.whole_node import run_whole
 
@@ -33,11 +34,11 @@ class _Leave(BaseException):
     """Carries a request for a reschedule past the engine, which would take it for a failure."""
 
 
-def adopt(operator: BaseOperator, *, as_step: bool) -> None:
+def adopt(package: DagPackage, operator: BaseOperator, *, as_step: bool) -> None:
     for method in ("execute", "resume_execution"):
         vars(operator)[method] = partial(_execute, operator, method, as_step)
     if hasattr(operator, "ignore_downstream_trigger_rules"):
-        vars(operator)["skip"] = partial(_skip_within_container, operator)
+        vars(operator)["skip"] = partial(_skip_within_container, package, operator)
     if as_step and operator.inherits_from_empty_operator:
         operator.on_execute_callback = [*operator.on_execute_callback, _nothing]  # or Airflow would not run it
 
@@ -49,9 +50,8 @@ def adopt_mapped(operator: MappedOperator) -> None:
     arguments["post_execute"] = partial(_then, lambda context, _: _publish(context), arguments.get("post_execute"))
 
 
-def _skip_within_container(operator: Any, ti: Any, tasks: Iterable[Any]) -> None:
+def _skip_within_container(package: DagPackage, operator: Any, ti: Any, tasks: Iterable[Any]) -> None:
     """A short circuit must spare its container's last task, which is what reports the failures beside it."""
-    package = Package.of(operator.dag)
     container = package.executables[package.paths[operator.task_id]].ctx.parent
 
     def is_within(task: Any) -> bool:
@@ -69,8 +69,8 @@ def _execute(declared: BaseOperator, method: str, as_step: bool, context: Any, *
     work = partial(getattr(type(operator), method), operator, *args, context=context, **kwargs)
     if "ssis" in context:
         return work()
-    as_step = as_step or (rerun.is_asked_for(context["dag_run"]) and rerun.is_left_out(TaskHost.of(context)))
-    output = _as_step(TaskHost.of(context), work) if as_step else _as_task(context, operator, work)
+    as_step = as_step or (rerun.is_asked_for(context["dag_run"]) and rerun.is_left_out(host_of(context)))
+    output = _as_step(host_of(context), work) if as_step else _as_task(context, operator, work)
     return list(output) if isinstance(output, Recordset) else output
 
 
@@ -116,7 +116,7 @@ def _as_step(task: TaskHost, work: Callable[[], Any]) -> Any:
 
 
 def _offer_variables(context: Any) -> None:
-    context["ssis"] = LazyVariables(lambda: TaskHost.of(context).variables())
+    context["ssis"] = LazyVariables(lambda: context)
 
 
 @contextmanager
