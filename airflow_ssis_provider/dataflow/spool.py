@@ -21,7 +21,8 @@ from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, numeric
 from airflow_ssis_provider.expressions.variable_types import variable_type
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
-from airflow_ssis_provider.sql import mysql_values, postgres_values
+from airflow_ssis_provider.sql.dialects.mysql import time_text
+from airflow_ssis_provider.sql.dialects.postgres.values import array_text
 
 # Room for the whole part of a decimal of unknown type: as much as money has, so that results seldom depend on the data.
 _WHOLE_DIGITS = 15
@@ -90,9 +91,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, memoryview | bytearray):
         return bytes(value)
     if isinstance(value, dt.timedelta):
-        return (DAY_ZERO + value).time() if dt.timedelta() <= value < _DAY else mysql_values.time_text(value)
+        return (DAY_ZERO + value).time() if dt.timedelta() <= value < _DAY else time_text(value)
     if isinstance(value, list):
-        return postgres_values.array_text(value)
+        return array_text(value)
     if isinstance(value, set):  # MySQL's SET
         return ",".join(sorted(value))
     return write_json(value) if isinstance(value, dict) else str(value)

@@ -12,7 +12,6 @@ from airflow_ssis_provider.engine.databases.records import Records
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.model.codec import Codec
-from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def check_exactly_once(loop: CompileContext) -> None:
-    """Refuse what cannot be honoured, or else have the transaction that the loop's SQL joins record positions."""
+    """Refuse a loop that cannot run exactly once. Otherwise mark its transaction as one that commits a position."""
     owner = loop.transaction
     if owner is None:
         raise loop.refuse("exactly_once commits its position with its SQL, so it cannot have transaction=False")
@@ -78,12 +77,12 @@ class Ledger:
         run.commits += bool(session)
 
     def release(self, run: Run) -> None:
-        """Remove the record, once all that it says is known elsewhere."""
+        """Remove the record, once Airflow has stored a position that is at least as late."""
         for records in self._records(run):
             records.delete(self._key)
 
     @staticmethod
     def _records(run: Run) -> Iterator[Records]:
         for target in {database.target(run.host) for database in run.root.ctx.ledgers}:
-            with closing(Session(run, run.host.database(*target), target[0])) as session:
+            with closing(run.databases.connect(target)) as session:
                 yield Records(session)

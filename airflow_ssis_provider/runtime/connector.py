@@ -5,19 +5,17 @@ from __future__ import annotations
 import copy
 import json
 import re
-import sqlite3
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Connection
 
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.dialects import DIALECTS, GENERIC
 
 MAX_REPORTED = 100  # SQL that is built by an expression may differ on every pass
 
-_DATABASE_IS_SCHEMA = ("postgres", "mysql", "mssql", "odbc")
 _DATABASE_EXTRAS = ("dbname", "database")
 
 
@@ -33,6 +31,8 @@ class HookConnector:
         self._connection, self._database, self._reported = connection, database, reported
         if database and re.search(r"[;{}\0]", database):  # ODBC's hook puts it in a connection string as it is
             raise StepError(f"{database!r} is not the name of a database", permanent=True)
+        self._expected = next((each for each in DIALECTS if connection.conn_type in each.conn_types), GENERIC)
+        self._open_file = self._expected.file_opener(connection.host or "", database) if database else None
         self._hook = self._make_hook()
 
     @cached_property
@@ -44,14 +44,7 @@ class HookConnector:
         return str(self._hook.placeholder)
 
     def connect(self) -> Any:
-        if self._database and self._connection.conn_type == "sqlite":
-            own = Path(self._connection.host or "")
-            file = own.parent / self._database
-            file = file if file.is_file() else file.with_name(file.name + own.suffix)
-            if not file.is_file():
-                raise StepError(f"there is no SQLite database {self._database!r}: {file} does not exist")
-            return sqlite3.connect(file)
-        return self._hook.get_conn()
+        return self._open_file() if self._open_file else self._hook.get_conn()
 
     def set_autocommit(self, connection: Any, autocommit: bool) -> bool:
         if self._hook.supports_autocommit:
@@ -74,8 +67,8 @@ class HookConnector:
         from airflow.providers.common.sql.hooks.sql import DbApiHook
 
         connection, options = self._connection, {}
-        elsewhere = self._database and connection.conn_type != "sqlite"
-        if elsewhere and connection.conn_type in _DATABASE_IS_SCHEMA:
+        elsewhere = self._database and not self._open_file
+        if elsewhere and self._expected is not GENERIC:
             connection = options["connection"] = copy.copy(connection)
             connection.schema = self._database
             extras = connection.extra_dejson.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.sql.tokens import Dialect, Kind, Token
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind
 
 _CALLS = ("EXEC", "EXECUTE")
 _STARTS = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "SET", "IF", "WHILE", "BEGIN", ";", "PRINT"})
@@ -43,13 +43,17 @@ class Signature:
         return str(self.returns) if slot == self.return_slot else self.outputs[slot - len(self.inputs)][1]
 
 
-def mark(tokens: list[Token], signature: Signature, dialect: Dialect) -> tuple[list[Token], dict[int, int]]:
-    """Return the tokens with slots in their markers, and for each output that is an input too, that input's slot."""
-    places = [place for place, token in enumerate(tokens) if token.kind is not Kind.BLANK]
+def mark(tokens: list[SqlToken], signature: Signature, operator: bool) -> tuple[list[SqlToken], dict[int, int]]:
+    """
+    Return the tokens with slots in their markers, and for each output that is an input too, that input's slot.
+
+    :param operator: the dialect also has an operator ``?``
+    """
+    places = [place for place, token in enumerate(tokens) if token.kind is not TokenKind.BLANK]
     words = [tokens[place].text.upper() for place in places]
-    questions = [place for place in places if tokens[place].kind is Kind.MARKER]
-    if dialect is Dialect.POSTGRES and not (signature.ordered and (signature.return_slot or signature.returns)):
-        questions = [place for place in questions if not _follows_operand(tokens, place)]  # jsonb's operator
+    questions = [place for place in places if tokens[place].kind is TokenKind.MARKER]
+    if operator and not (signature.ordered and (signature.return_slot or signature.returns)):
+        questions = [place for place in questions if not _follows_operand(tokens, place)]
     returned = {places[number]: signature.return_slot for number in _return_markers(words)} if signature.returns else {}
     if questions:
         slots, seeds = _by_position(questions, signature, returned)
@@ -60,20 +64,20 @@ def mark(tokens: list[Token], signature: Signature, dialect: Dialect) -> tuple[l
         raise StepError("return_value needs EXEC ? = name, {? = call name} or stored_procedure=True", permanent=True)
     slots |= returned
     marked = [
-        Token(Kind.MARKER, token.text, slots[place])
+        SqlToken(TokenKind.MARKER, token.text, slots[place])
         if place in slots
-        else Token(Kind.SIGN, "?")
-        if token.kind is Kind.MARKER or token.text == "??"
+        else SqlToken(TokenKind.SIGN, "?")
+        if token.kind is TokenKind.MARKER or token.text == "??"
         else token
         for place, token in enumerate(tokens)
     ]
     return marked, seeds
 
 
-def _follows_operand(tokens: list[Token], place: int) -> bool:
+def _follows_operand(tokens: list[SqlToken], place: int) -> bool:
     """Tell ``a ? b`` from ``a = ?`` and ``limit ?``, by the operands on both sides."""
-    near = [t for t in tokens[max(place - 2, 0) : place + 3] if t.kind is not Kind.BLANK]
-    return len(near) == 3 and all(t.kind is not Kind.SIGN or t.text in "()" for t in near) and near[0].text != "("
+    near = [t for t in tokens[max(place - 2, 0) : place + 3] if t.kind is not TokenKind.BLANK]
+    return len(near) == 3 and all(t.kind is not TokenKind.SIGN or t.text in "()" for t in near) and near[0].text != "("
 
 
 def _by_position(
@@ -100,7 +104,7 @@ def _by_name(variables: dict[int, str], signature: Signature) -> tuple[dict[int,
     inputs = {name: slot for slot, name in enumerate(signature.inputs)}
     outputs = {key(str(name)): slot for slot, (name, _) in enumerate(signature.outputs, len(signature.inputs))}
     known, used = inputs | outputs, set(variables.values())
-    # ADO.NET lets a parameter go unused. Beside a name that has no value, though, it is a slip of the pen.
+    # ADO.NET lets a parameter go unused. But if the SQL also has a name with no value, one of them is misspelt.
     needed = known if signature.ordered or used - set(known) or not used else outputs
     if unused := [name for name in needed if name not in used]:
         which = f"@{unused[0]}" if unused[0] else "an expression, which needs a ?"

@@ -10,9 +10,6 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.optimizer.annotate_types import annotate_types
 
-from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.tokens import Dialect
-
 
 class Operand(IntEnum):
     """Where two meet, T-SQL converts to the greater."""
@@ -33,13 +30,6 @@ _TYPE_NAMES = {
     Operand.FRACTION: r"dec|numeric|real|float|double|single|(?:small)?money",
     Operand.MOMENT: r"(?:small)?date|time",
 }
-_COLUMNS = {
-    Dialect.SQLITE: "SELECT name, type FROM pragma_table_xinfo(?, ?)",
-    Dialect.MYSQL: "SELECT column_name, data_type FROM information_schema.columns "
-    "WHERE table_name = ? AND table_schema = coalesce(?, database())",
-    Dialect.POSTGRES: "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attnum > 0 AND attrelid = "
-    "(SELECT to_regclass(concat_ws('.', quote_ident(s), quote_ident(t))) FROM (VALUES (?::text, ?::text)) v (t, s))",
-}
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod)
 _LIKE_ITS_ARGUMENT = (exp.Paren, exp.Neg, exp.Alias, exp.Subquery, exp.Window, exp.Nullif, exp.Abs, exp.Round)
 _AGGREGATES = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Ceil, exp.Floor, exp.Lag, exp.Lead)
@@ -55,13 +45,13 @@ def of_type(name: Any) -> Operand:
 class Tables:
     """The columns of a database's tables, as they will be once the statements seen so far have run."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, look_up: Callable[[list[Any]], list[tuple[Any, ...]]]) -> None:
+        self._look_up = look_up
         self._known: dict[tuple[str, str], Columns] = {}
 
     def columns(self, table: Any) -> Columns:
         if (key := _key(table)) not in self._known:
-            rows = self._session.query(_COLUMNS[self._session.dialect], [table.name, table.db or None])
+            rows = self._look_up([table.name, table.db or None])
             self._known[key] = {name.lower(): of_type(kind) for name, kind in rows}
         return self._known[key]
 

@@ -9,11 +9,13 @@ from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.sql.calls import pieces, procedure_sql
+from airflow_ssis_provider.sql.calls import call_parts, procedure_sql
+from airflow_ssis_provider.sql.dialect import Dialect
+from airflow_ssis_provider.sql.dialects import DIALECTS, TSQL
 from airflow_ssis_provider.sql.markers import Signature, mark
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Style, Trait
-from airflow_ssis_provider.sql.tokens import Dialect, Token, batches, statements, tokenize
+from airflow_ssis_provider.sql.tokens import SqlToken, batches, statements
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'?|"[^"]*"?|\[[^]]*]?|--.*|/\*(?s:.*?)(?:\*/|\Z)""")
 _STARTS_WITH_VERB = re.compile(r"\s*+(?!GO\b)\w", re.IGNORECASE)
@@ -30,7 +32,7 @@ Unit = tuple[Send, ...]  # one statement of the user's, with those that carry it
 
 
 @dataclass(frozen=True)
-class Script:
+class SqlScript:
     """
     :param batches: the units of each batch, and how often it runs
     :param traits: those of any of its statements
@@ -64,22 +66,22 @@ def compile_script(
     procedure: bool,
     translate_for: Session | None = None,
     order: tuple[str, ...] = (),
-) -> Script:
+) -> SqlScript:
     """:param translate_for: the text is T-SQL, whose meaning may depend on the types of this database's columns"""
-    split: Callable[[list[Token]], Iterable[list[Token]]] = partial(statements, dialect=dialect)
-    if translate_for and dialect is not Dialect.MSSQL:
+    split: Callable[[list[SqlToken]], Iterable[list[SqlToken]]] = partial(statements, end_of=dialect.statement_end)
+    if translate_for and not dialect.speaks_tsql:
         from airflow_ssis_provider.sql.translate import Translator
 
         split = Translator(translate_for, signature.types).statements
-    written_in = Dialect.MSSQL if translate_for or procedure else dialect
+    written_in = TSQL if translate_for or procedure else dialect
     text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
-    tokens, seeds = mark(list(tokenize(text, written_in)), signature, written_in)
+    tokens, seeds = mark(list(written_in.tokenize(text)), signature, written_in.question_operator)
     compiled = []
     for batch, times in batches(tokens):
         units = tuple(
             tuple(
-                Send(Statement.of(piece.tokens, dialect, style), piece.outputs)
-                for piece in pieces(statement, signature, seeds, dialect)
+                Send(Statement.of(part, dialect, style), outputs)
+                for part, outputs in call_parts(statement, signature, seeds, dialect)
             )
             for statement in split(batch)
         )
@@ -90,11 +92,11 @@ def compile_script(
     traits = frozenset().union(*sent)
     writes = any(Trait.QUERY not in each for each in sent)
     several = sum(len(units) * times for units, times in compiled) > 1 or Trait.COMPOUND in traits
-    return Script(tuple(compiled), traits, writes, several)
+    return SqlScript(tuple(compiled), traits, writes, several)
 
 
 def _plainly_fits(text: str, signature: Signature) -> bool:
-    """Spare the usual statement the lexer, which would take longer than all the rest of parsing a DAG."""
+    """Check a simple statement without the lexer, which would take longer than all the rest of parsing a DAG."""
     bare = _QUOTED_OR_COMMENT.sub("", text)
     counted = signature.ordered or not signature.inputs
     return counted and bare.count("?") == len(signature.inputs) and bool(_STARTS_WITH_VERB.match(bare))
@@ -105,7 +107,7 @@ def check_script(text: str, signature: Signature, procedure: bool) -> None:
     if not (procedure or signature.outputs or signature.returns) and _plainly_fits(text, signature):
         return
     errors = []
-    for dialect in (Dialect.MSSQL, Dialect.POSTGRES, Dialect.MYSQL, Dialect.SQLITE):
+    for dialect in DIALECTS:
         try:
             compile_script(text, signature, dialect, Style.QMARK, procedure)
         except StepError as error:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.recordset import weight
-from airflow_ssis_provider.sql.drivers import Driver, open_driver
+from airflow_ssis_provider.sql.connector import Connector
+from airflow_ssis_provider.sql.dialect import Dialect
+from airflow_ssis_provider.sql.dialects import open_driver
+from airflow_ssis_provider.sql.driver import DatabaseDriver
 from airflow_ssis_provider.sql.statement import Statement, Trait, parse
-from airflow_ssis_provider.sql.tokens import Dialect
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.engine.run import Run
-    from airflow_ssis_provider.sql.connector import Connector
 
 FETCH_ROWS = 5_000
 _FIRST_FETCH = 16  # until it is known how wide the rows are
@@ -26,6 +24,18 @@ _CANCEL_AGAIN = 0.5
 _SHOWN_SQL, _SHOWN_VALUE, _SHOWN_VALUES = 4_000, 200, 50
 
 
+class StopRequests(Protocol):
+    """How a session hears that it must stop."""
+
+    cancel: Callable[[], Any] | None  # set by the session while it blocks; whoever makes a request calls it
+
+    @property
+    def pending(self) -> BaseException | None: ...
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a function so that a request breaks into it."""
+
+
 class Rows:
     """One result of a statement. Read it once, by row or in ``batches()``."""
 
@@ -34,7 +44,8 @@ class Rows:
         self._first = cursor.fetchmany(_FIRST_FETCH)  # psycopg2's server-side cursor has no description until then
         self.description = cursor.description
         self.columns = tuple(str(column[0] or "") for column in self.description)
-        self._mend = None if session.ssis_rules else session.driver.mender(self.description)
+        mend = session.driver.mender(self.description) if self._first else None
+        self._mend = None if session.ssis_rules else mend
         self.count = 0
 
     def batches(self) -> Iterator[Sequence[Any]]:
@@ -59,31 +70,37 @@ class Session:
     A connection that commits each statement, unless it is in a transaction. Markers are ``?`` in every dialect.
 
     :param name: the connection's id and the database, for messages
+    :param shielded: says whether work must go on in spite of a pending request, as in an event handler
+    :param mask: hides the secrets in a text
     """
 
-    def __init__(self, run: Run, connector: Connector, name: str) -> None:
-        self.name = name
+    driver: DatabaseDriver
+
+    def __init__(
+        self,
+        connector: Connector,
+        name: str,
+        stops: StopRequests,
+        shielded: Callable[[], bool],
+        mask: Callable[[str], str],
+        ssis_rules: bool,
+    ) -> None:
+        self.name, self.ssis_rules = name, ssis_rules
         self.depth = 0  # the transaction and its savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False
-        self.ssis_rules = run.root.ctx.root.ssis_rules
-        self._run, self._connector = run, connector
+        self._connector, self._stops, self._shielded, self._mask = connector, stops, shielded, mask
         self._cursor: Any = None
         self._canceller: threading.Thread | None = None
         self._ended = threading.Event()
         try:
-            self.driver: Driver = self._call(open_driver, connector)
+            dialect, self.driver = self._call(open_driver, connector)
         except SsisError:
             raise
         except Exception as error:
             raise StepError(f"cannot connect to {name!r}: {_message(error)}", fatal=True) from error
-        self.dialect, self.style = self.driver.dialect, self.driver.style
-        self.connection = self.driver.connection  # use it within guard()
-
-    def quote(self, *names: str) -> str:
-        """Quote the parts of a name, and join them with dots."""
-        opening, closing = self.driver.quotes[0], self.driver.quotes[1]
-        return ".".join(f"{opening}{name.replace(closing, closing * 2)}{closing}" for name in names)
+        self.dialect: Dialect = dialect
+        self.style, self.quote = self.driver.style, self.dialect.quote
 
     def statement(self, sql: str | Statement) -> Statement:
         """Translate the markers of one statement: the driver takes its ``text``, with ``driver.parameters(row)``."""
@@ -129,10 +146,9 @@ class Session:
 
     def write(self, statement: Statement, values: Sequence[Any]) -> int | None:
         """Do as ``execute`` does, with less overhead, for one of a few plain writes that return nothing."""
-        interrupts = self._run.interrupts
-        interrupts.cancel = self._cancel
+        self._stops.cancel = self._cancel
         try:
-            if self.failure or self.closed or interrupts.pending:
+            if self.failure or self.closed or self._stops.pending:
                 return self.execute(statement, values)
             return self.driver.write(statement.text, values)
         except SsisError:
@@ -141,7 +157,7 @@ class Session:
             self._stop_cancelling()
             raise self._failed(error, self.detail(statement, values)) from error
         finally:
-            interrupts.cancel = None
+            self._stops.cancel = None
             if self._canceller:
                 self._stop_cancelling()
 
@@ -150,15 +166,6 @@ class Session:
         found: list[tuple[Any, ...]] = []
         self.execute(sql, values, lambda rows: found.extend(map(tuple, rows)))
         return found
-
-    @contextmanager
-    def stream(self, sql: str | Statement, values: Sequence[Any] = ()) -> Iterator[Rows]:
-        """Read a query's rows with flat memory. MySQL and SQL Server can do nothing else meanwhile: see ``twin``."""
-        with self._executed(self.statement(sql), values, True) as (cursor, named):
-            while not (named or cursor.description):
-                if not (self.driver.several_results and cursor.nextset()):
-                    raise StepError("the SQL returned no result set", detail=self.detail(self.statement(sql), values))
-            yield Rows(cursor, self)
 
     def execute_many(self, sql: str | Statement, rows: Iterable[Sequence[Any]]) -> None:
         statement = self.statement(sql)
@@ -187,21 +194,11 @@ class Session:
             raise
 
     @contextmanager
-    def twin(self) -> Iterator[Session]:
-        """Open a second connection to the same database, outside any transaction."""
-        other = Session(self._run, self._connector, self.name)
-        try:
-            yield other
-        finally:
-            other.close()
-
-    @contextmanager
     def guard(self, statement: Statement | None = None, values: Sequence[Any] = ()) -> Iterator[None]:
         """Use the connection so that a request to stop cancels the work, and an error becomes a StepError."""
         if self.failure or self.closed:
             raise StepError(self.failure or f"the connection to {self.name!r} was lost", fatal=self.closed)
-        interrupts = self._run.interrupts
-        outer, interrupts.cancel = interrupts.cancel, self._cancel
+        outer, self._stops.cancel = self._stops.cancel, self._cancel
         try:
             self.check()
             yield
@@ -211,13 +208,13 @@ class Session:
             self._stop_cancelling()
             raise self._failed(error, self.detail(statement, values) if statement else "") from error
         finally:
-            interrupts.cancel = outer
+            self._stops.cancel = outer
             if self._canceller:
                 self._stop_cancelling()
 
     def check(self) -> None:
-        if self._run.interrupts.pending and not self._run.shielded:
-            raise self._run.interrupts.pending
+        if self._stops.pending and not self._shielded():
+            raise self._stops.pending
 
     def begin(self) -> None:
         """Open the transaction, or a savepoint in it. ``commit`` or ``rollback`` ends the innermost."""
@@ -254,7 +251,7 @@ class Session:
             if self.depth:
                 self._savepoint(2, self.depth)
                 self._savepoint(1, self.depth)
-            elif self.dialect is not Dialect.SQLITE or self.driver.in_transaction():
+            else:
                 self.driver.end(commit=False)
         except Exception as error:
             if self.depth:
@@ -285,11 +282,11 @@ class Session:
 
     def report(self, statement: Statement) -> None:
         """Tell the host's lineage of a statement that has run."""
-        self._connector.report(self._run.values.secrets.mask(statement.plain))
+        self._connector.report(self._mask(statement.plain))
 
     def detail(self, statement: Statement, values: Sequence[Any]) -> str:
         """Show what was sent. Secrets are masked first, as quoting or cutting one would hide it from the mask."""
-        mask = self._run.values.secrets.mask
+        mask = self._mask
         shown = [
             _cut(repr(mask(value)) if isinstance(value, str) else mask(repr(value)), _SHOWN_VALUE)
             for value in values[:_SHOWN_VALUES]
@@ -298,7 +295,7 @@ class Session:
 
     @contextmanager
     def _executed(self, statement: Statement, values: Sequence[Any], stream: bool) -> Iterator[tuple[Any, bool]]:
-        """Yield the cursor, and whether it is one of PostgreSQL's, which exist only for queries in a transaction."""
+        """Yield the cursor, and whether it is a server-side one, which has no description until it is read."""
         driver, traits = self.driver, statement.traits
         if self.depth and Trait.COMMITS in traits:
             raise StepError(
@@ -307,10 +304,11 @@ class Session:
                 permanent=True,
                 fatal=True,
             )
-        postgres = stream and self.dialect is Dialect.POSTGRES
-        named = postgres and Trait.QUERY in traits
+        named = False
+        if stream and driver.declares_cursors:
+            named = stream = Trait.QUERY in traits
         with self._for_cursor() if named else _NOTHING, self.guard(statement, values):
-            cursor = self._cursor = driver.cursor(statement, named if postgres else stream)
+            cursor = self._cursor = driver.cursor(statement, stream)
             try:
                 if driver.can_cancel:
                     driver.send(cursor, statement.text, values)
@@ -323,8 +321,8 @@ class Session:
             driver.finish(cursor, bool(self.depth))
             if Trait.STATEFUL in traits:
                 driver.read_settings()
-            if self._canceller and Trait.QUERY in traits and self.dialect is Dialect.MYSQL:
-                self.check()  # MySQL's SLEEP() and the like return as usual when they are cancelled
+            if self._canceller and Trait.QUERY in traits and driver.cancels_quietly:
+                self.check()
             if self.depth and Trait.CONTROLS in traits and driver.in_transaction() is False:
                 self.failure = f"the SQL has itself ended the transaction on {self.name!r}"
                 raise StepError(self.failure, detail=self.detail(statement, values), permanent=True)
@@ -333,9 +331,9 @@ class Session:
         return _NOTHING if self.driver.in_transaction() else self.atomic()
 
     def _abandon(self, cursor: Any, stream: bool) -> None:
-        if stream and self.dialect is Dialect.MYSQL and cursor.description:
+        if stream:
             with suppress(Exception):
-                self.driver.cancel(cursor)  # or closing it would read every row that remains
+                self.driver.abandon(cursor)
         with suppress(Exception):
             self.driver.finish(cursor, True)
 
@@ -344,9 +342,7 @@ class Session:
             self.driver.command(text.format(f"ssis_{level}"))
 
     def _failed(self, error: Exception, detail: str) -> StepError:
-        message = _message(error)
-        if self.dialect is Dialect.SQLITE and "database is locked" in message:
-            message += " (SQLite has one writer at a time, so nothing can write beside an open transaction)"
+        message = self.dialect.explain(_message(error))
         if not self.driver.alive(bool(self.depth)):
             self.close()
             message = f"the connection to {self.name!r} was lost: {message}"
@@ -355,15 +351,14 @@ class Session:
         return StepError(message, detail=detail, fatal=self.closed)
 
     def _call(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Break into code that cannot be cancelled, unless a handler is running because of that very request."""
-        interrupts = self._run.interrupts
-        if interrupts.pending and self._run.shielded:
+        """Call code that cannot be cancelled, so that a request to stop breaks into it instead."""
+        if self._stops.pending and self._shielded():
             return function(*args)
-        outer = interrupts.cancel
+        outer = self._stops.cancel
         try:
-            return interrupts.call(function, *args)
+            return self._stops.call(function, *args)
         finally:
-            interrupts.cancel = outer
+            self._stops.cancel = outer
 
     def _cancel(self) -> None:
         if not self._canceller:
@@ -374,7 +369,7 @@ class Session:
 
     def _keep_cancelling(self) -> None:
         """A server ignores a cancellation that comes just before its statement."""
-        while self._run.interrupts.cancel == self._cancel:
+        while self._stops.cancel == self._cancel:
             with suppress(Exception):
                 self.driver.cancel(self._cursor)
             if self._ended.wait(_CANCEL_AGAIN):

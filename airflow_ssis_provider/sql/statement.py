@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import lru_cache
-from itertools import accumulate, count
+from itertools import count
+from typing import TYPE_CHECKING
 
-from airflow_ssis_provider.sql.tokens import Dialect, Kind, Token, solid, tokenize
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, solid
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.sql.dialect import Dialect
 
 
 class Style(Enum):
@@ -19,7 +23,7 @@ class Style(Enum):
     FORMAT = "%s"  # the only one that needs % doubled
     NUMERIC = ":{}"
     KEYED = "%(ssis_{})s"
-    ESCAPED = "%(ssis_{0})s"  # the same, but the driver takes any other %(name)s for a marker too
+    ESCAPED = "%(ssis_{0})s"  # for a driver that would take any other %(name)s in the text for a marker too
 
 
 class Trait(IntEnum):
@@ -28,86 +32,31 @@ class Trait(IntEnum):
     COMMITS = auto()  # would end a transaction
     CONTROLS = auto()  # may begin or end one
     STATEFUL = auto()  # leaves something in the session
-    SETTING = auto()  # and can be run again to put it back
+    SETTING = auto()  # leaves only a setting, which running it again restores
     UNTYPED = auto()  # the server could not tell the type of a parameter
     COMPOUND = auto()  # several writes sent as one
     CALLS = auto()  # runs code, or empties a table, without a count of the rows that it changes
     CHANGES = auto()  # inserts, updates, deletes or merges
-    RETURNS = auto()  # and gives back a row for each that it changes
-    HIDES = auto()  # holds such a write, whose count the database does not report
+    RETURNS = auto()  # gives back a row for each that it changes
+    HIDES = auto()  # has a write nested in it, whose count the database does not report
     FILLS = auto()  # creates a table with rows in it, and gives no count of them
 
 
-_WRITE = r"(?:INSERT|(?<!FOR )(?<!KEY )UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE)"
-_CHANGE = r"(?:INSERT|UPDATE|DELETE|MERGE|REPLACE) (?!\(|AS |JOIN )"  # not a function, a name or a hint
-_CONTROL = r"^ (?:BEGIN(?! NOT )|START TRANSACTION|COMMIT|END|ABORT|XA|ROLLBACK(?! (?:\w+ )?TO )) "
-_SETTING = r"^ (?:SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT) )|USE|ATTACH|PRAGMA .*[=(]|ALTER SESSION) "
-_TEMPORARY = (
-    r"^ CREATE (?:\w+ ){0,3}(?:TEMP|TEMPORARY|PG_TEMP) | INTO (?:TEMP|TEMPORARY) (?:TABLE )?(?!VALUES|SELECT)\w"
-)
-_MYSQL_DDL = (
-    r"^ (?:(?:CREATE|DROP)(?! (?:OR REPLACE )?TEMPORARY )|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|LOCK|UNLOCK|ANALYZE"
-    r"|OPTIMIZE|REPAIR|CHECK|FLUSH|SET .*AUTOCOMMIT) "
-)
-_MYSQL_CALL = r"^ (?:CALL|EXECUTE|BEGIN NOT) "
-_MSSQL_CONTROL = r" (?:BEGIN (?:DISTRIBUTED )?TRAN(?:SACTION)?|COMMIT|ROLLBACK|EXEC|EXECUTE) "
-_MSSQL_BODY = re.compile(r" (?:CREATE|ALTER) (?:OR ALTER )?(?:PROC|PROCEDURE|FUNCTION|TRIGGER|VIEW) (?!#)")
-_COMMON = {
-    Trait.QUERY: rf"^(?!.* (?:{_WRITE}|INTO) ) (?:\( )*(?:SELECT|WITH|VALUES|TABLE) ",
-    Trait.COMMITS: _CONTROL,
-    Trait.CONTROLS: _CONTROL,
-    Trait.SETTING: rf"^(?!.* SELECT ){_SETTING[1:]}",
-    Trait.STATEFUL: f"{_SETTING}|{_TEMPORARY}",
+# These match a statement's words: in upper case, each between single spaces, with ' for any string.
+WRITE = r"(?:INSERT|(?<!FOR )(?<!KEY )UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE)"
+CHANGE = r"(?:INSERT|UPDATE|DELETE|MERGE|REPLACE) (?!\(|AS |JOIN )"  # not a function, a name or a hint
+CONTROL = r"^ (?:BEGIN(?! NOT )|START TRANSACTION|COMMIT|END|ABORT|XA|ROLLBACK(?! (?:\w+ )?TO )) "
+SETTING = r"^ (?:SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT) )|USE|ATTACH|PRAGMA .*[=(]|ALTER SESSION) "
+TEMPORARY = r"^ CREATE (?:\w+ ){0,3}(?:TEMP|TEMPORARY|PG_TEMP) | INTO (?:TEMP|TEMPORARY) (?:TABLE )?(?!VALUES|SELECT)\w"
+PATTERNS = {
+    Trait.QUERY: rf"^(?!.* (?:{WRITE}|INTO) ) (?:\( )*(?:SELECT|WITH|VALUES|TABLE) ",
+    Trait.COMMITS: CONTROL,
+    Trait.CONTROLS: CONTROL,
+    Trait.SETTING: rf"^(?!.* SELECT ){SETTING[1:]}",
+    Trait.STATEFUL: f"{SETTING}|{TEMPORARY}",
     Trait.CALLS: r"^ (?:CALL|DO|EXEC|EXECUTE|TRUNCATE|BEGIN .* END|DECLARE .* END) ",
-    Trait.CHANGES: rf"^ (?:INSERT|UPDATE|DELETE|MERGE|REPLACE) |^ WITH .* \) {_CHANGE}",
+    Trait.CHANGES: rf"^ (?:INSERT|UPDATE|DELETE|MERGE|REPLACE) |^ WITH .* \) {CHANGE}",
     Trait.RETURNS: " RETURNING ",
-}
-# Patterns over a statement's words in upper case, each between single spaces.
-_TRAITS = {
-    Dialect.SQLITE: _COMMON
-    | {
-        Trait.ALONE: rf"{_CONTROL}|^ (?:VACUUM|PRAGMA|ATTACH|DETACH) ",
-        Trait.FILLS: r"^ CREATE (?:\w+ )?TABLE [^(]* AS ",
-    },
-    Dialect.POSTGRES: _COMMON
-    | {
-        Trait.ALONE: (
-            rf"{_CONTROL}|^ (?:VACUUM|REINDEX|CLUSTER|DISCARD|CALL|DO|ALTER TYPE|\w+ (?:DATABASE|TABLESPACE|SYSTEM"
-            r"|SUBSCRIPTION)) | CONCURRENTLY "
-        ),
-        Trait.STATEFUL: rf"{_SETTING}|{_TEMPORARY}|^ PREPARE | (?:SET_CONFIG|PG_(?:TRY_)?ADVISORY_LOCK) \(",
-        Trait.HIDES: rf"^ (?:WITH|CREATE (?:\w+ )?TABLE|COPY) .*[()] {_CHANGE}|^ EXPLAIN .*ANALY[SZ]E .*\b{_CHANGE}",
-        Trait.UNTYPED: (
-            r"^(?! (?:\( )*(?:SELECT|WITH|VALUES|INSERT|UPDATE|DELETE|MERGE|CALL) )| \? IS "
-            r"| (?:CONCAT|CONCAT_WS|FORMAT|TO_JSONB?|JSONB?_BUILD_\w+|INTERVAL \?) "
-        ),
-    },
-    Dialect.MYSQL: _COMMON
-    | {
-        Trait.ALONE: f"{_CONTROL}|{_MYSQL_DDL}|{_MYSQL_CALL}",
-        Trait.CHANGES: rf"{_COMMON[Trait.CHANGES]}|^ SET STATEMENT .* FOR {_CHANGE}",
-        Trait.COMMITS: f"{_CONTROL}|{_MYSQL_DDL}",
-        Trait.CONTROLS: f"{_CONTROL}|{_MYSQL_CALL}|^ SET .*AUTOCOMMIT ",
-        Trait.STATEFUL: (
-            rf"^(?! SET @SSIS_){_SETTING[1:]}|{_TEMPORARY}|^ (?:PREPARE|LOCK) | INTO @| := | GET_LOCK \("
-            r"|^ CALL .* @(?!SSIS_)"
-        ),
-    },
-    Dialect.MSSQL: {
-        Trait.QUERY: _COMMON[Trait.QUERY],
-        Trait.ALONE: rf"{_MSSQL_CONTROL}| (?:DATABASE|BACKUP|RESTORE|RECONFIGURE|FULLTEXT|DBCC|WHILE|KILL|TRY) ",
-        Trait.CHANGES: rf"(?<! ON) {_CHANGE}",
-        Trait.RETURNS: r" OUTPUT (?:INSERTED|DELETED|\$) ",
-        Trait.CONTROLS: _MSSQL_CONTROL,
-        Trait.CALLS: r" (?:EXEC|EXECUTE|TRUNCATE) ",
-        Trait.STATEFUL: (
-            r" (?:TABLE|INTO|PROC|PROCEDURE) #| USE (?!HINT|PLAN)| SP_SET_SESSION_CONTEXT "
-            r"| SET (?!NOCOUNT |@)(?:\w+ (?:ON|OFF|\w+ )|IDENTITY_INSERT )"
-        ),
-        Trait.SETTING: r"^(?: USE \S+(?: ;)?| SET \w+ \w+(?: ;)?)+ $",
-        Trait.COMPOUND: rf"(?s:^(?>.*? {_WRITE} ).*?\b{_WRITE} )",
-    },
-    Dialect.OTHER: _COMMON | {Trait.ALONE: ""},
 }
 
 
@@ -127,48 +76,31 @@ class Statement:
     traits: frozenset[Trait]
 
     @classmethod
-    def of(cls, tokens: Sequence[Token], dialect: Dialect, style: Style) -> Statement:
+    def of(cls, tokens: Sequence[SqlToken], dialect: Dialect, style: Style) -> Statement:
         # SQLite and MySQL would take what follows a lone carriage return for more of a -- comment.
         tokens = [t._replace(text=re.sub("\r(?!\n)", "\n", t.text)) if t.text[:1] == "\r" else t for t in tokens]
-        slots = tuple(token.slot for token in tokens if token.kind is Kind.MARKER)
+        slots = tuple(token.slot for token in tokens if token.kind is TokenKind.MARKER)
         percent, numbers = "%%" if slots and style is Style.FORMAT else "%", count(1)
         text = "".join(
-            style.value.format(next(numbers)) if token.kind is Kind.MARKER else token.text.replace("%", percent)
+            style.value.format(next(numbers)) if token.kind is TokenKind.MARKER else token.text.replace("%", percent)
             for token in tokens
         )
         if slots and style is Style.ESCAPED:
-            text = re.sub(r"%(?=\((?!ssis_\d+\)s))", "%(ssis)%", text)  # which it turns back into %
-        plain = "".join("?" if token.kind is Kind.MARKER else token.text for token in tokens)
+            text = re.sub(r"%(?=\((?!ssis_\d+\)s))", "%(ssis)%", text)  # the driver turns this back into %
+        plain = "".join("?" if token.kind is TokenKind.MARKER else token.text for token in tokens)
         words = [_word(token) for token in solid(tokens)]
-        return cls(text.strip(), slots, plain.strip(), "".join(words[:1]), _traits(f" {' '.join(words)} ", dialect))
+        return cls(text.strip(), slots, plain.strip(), "".join(words[:1]), dialect.traits(f" {' '.join(words)} "))
 
 
 @lru_cache(maxsize=256)
 def parse(sql: str, dialect: Dialect, style: Style) -> Statement:
     """Prepare a single statement whose markers are ``?``."""
     slots = count()
-    tokens = [t._replace(slot=next(slots)) if t.kind is Kind.MARKER else t for t in tokenize(sql, dialect)]
+    tokens = [t._replace(slot=next(slots)) if t.kind is TokenKind.MARKER else t for t in dialect.tokenize(sql)]
     return Statement.of(tokens, dialect, style)
 
 
-def _word(token: Token) -> str:
-    if token.kind is Kind.QUOTED:
+def _word(token: SqlToken) -> str:
+    if token.kind is TokenKind.QUOTED:
         return "#" if token.text[1:2] == "#" else "_"
-    return {Kind.TEXT: "'", Kind.MARKER: "?"}.get(token.kind) or token.text.upper()
-
-
-def _traits(words: str, dialect: Dialect) -> frozenset[Trait]:
-    if dialect is Dialect.MSSQL and _MSSQL_BODY.match(words):
-        return frozenset()  # the rest of the batch is stored, not run
-    if dialect is Dialect.MYSQL and re.match(_MYSQL_DDL, words):
-        words = words.partition(" BEGIN ")[0] + " "
-    traits = frozenset(trait for trait, pattern in _TRAITS[dialect].items() if re.search(pattern, words))
-    return traits - {Trait.HIDES} if Trait.HIDES in traits and _ends_in_a_write(words) else traits
-
-
-def _ends_in_a_write(words: str) -> bool:
-    """``WITH moved AS (DELETE ...) INSERT ...`` has the count of its INSERT."""
-    each = words.split()
-    depths = accumulate((word == "(") - (word == ")") for word in each)
-    outer = "".join(f" {word}" for word, depth in zip(each, depths, strict=True) if not depth)
-    return bool(re.search(_COMMON[Trait.CHANGES], f"{outer} "))
+    return {TokenKind.TEXT: "'", TokenKind.MARKER: "?"}.get(token.kind) or token.text.upper()

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.dialect import TranslationTarget
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.tokens import Dialect, Kind, Token, solid, statements, tokenize
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, semicolon, solid, statements
 
 try:
     import sqlglot
@@ -20,7 +22,6 @@ from sqlglot.errors import SqlglotError, UnsupportedError
 from airflow_ssis_provider.sql.meaning import keep_meaning
 from airflow_ssis_provider.sql.operands import Operand, Operands, Tables, of_type
 
-_TARGETS = {Dialect.SQLITE: "sqlite", Dialect.POSTGRES: "postgres", Dialect.MYSQL: "mysql"}
 _STAND_IN = re.compile(r"ssis_value_(\d+)")
 _HARMLESS = re.compile(r"SET (?:NOCOUNT|XACT_ABORT|ANSI_NULLS|QUOTED_IDENTIFIER) ON\b", re.IGNORECASE)
 _CALLS = ("EXEC", "EXECUTE", "{")
@@ -34,15 +35,17 @@ class Translator:
     """
 
     def __init__(self, session: Session, types: Sequence[str | None]) -> None:
-        if session.dialect not in _TARGETS:
-            raise StepError("T-SQL can be translated only for SQLite, PostgreSQL and MySQL", permanent=True, fatal=True)
-        self._dialect, self._target = session.dialect, _TARGETS[session.dialect]
-        self._tables = Tables(session)
+        if not (target := session.dialect.translation):
+            raise StepError(
+                f"T-SQL cannot be translated for a {session.dialect.name} database", permanent=True, fatal=True
+            )
+        self._dialect, self._target = session.dialect, target
+        self._tables = Tables(partial(session.query, target.columns))
         self._types = dict(enumerate(types))
 
-    def statements(self, batch: list[Token]) -> Iterator[list[Token]]:
+    def statements(self, batch: list[SqlToken]) -> Iterator[list[SqlToken]]:
         """Markers keep their slots, even if they move."""
-        for statement in statements(batch, Dialect.POSTGRES):
+        for statement in statements(batch, semicolon):
             while _HARMLESS.match(" ".join(token.text for token in solid(statement)[:3])):
                 statement = statement[statement.index(solid(statement)[2]) + 1 :]
             if not (words := solid(statement)):
@@ -50,10 +53,12 @@ class Translator:
             if words[0].text.upper() in _CALLS:
                 yield list(map(_name, statement))
                 continue
-            text = "".join(f" ssis_value_{each.slot} " if each.kind is Kind.MARKER else each.text for each in statement)
+            text = "".join(
+                f" ssis_value_{each.slot} " if each.kind is TokenKind.MARKER else each.text for each in statement
+            )
             yield [
-                Token(Kind.MARKER, "?", int(found[1])) if (found := _STAND_IN.fullmatch(token.text)) else token
-                for token in tokenize(self._translate(text), self._dialect)
+                SqlToken(TokenKind.MARKER, "?", int(found[1])) if (found := _STAND_IN.fullmatch(token.text)) else token
+                for token in self._dialect.tokenize(self._translate(text))
             ]
 
     def _translate(self, text: str) -> str:
@@ -62,11 +67,11 @@ class Translator:
             tree = _mended(sqlglot.parse_one(text, read="tsql"), target)
             keep_meaning(tree, target, Operands(tree, self._tables, self._marker))
             self._tables.note(tree)
-            return str(tree.sql(target, unsupported_level=sqlglot.ErrorLevel.RAISE, comments=False))
+            return str(tree.sql(target.name, unsupported_level=sqlglot.ErrorLevel.RAISE, comments=False))
         except SqlglotError as error:
             reason = _STAND_IN.sub("?", re.sub(r"\x1b\[\d+m", "", str(error)).splitlines()[0])
             raise StepError(
-                f"this T-SQL cannot be translated for {target} ({reason}); end each statement with a semicolon, "
+                f"this T-SQL cannot be translated for {target.name} ({reason}); end each statement with a semicolon, "
                 "or rewrite it for that database",
                 detail=_STAND_IN.sub("?", text).strip(),
                 permanent=True,
@@ -77,18 +82,18 @@ class Translator:
         return of_type(self._types.get(int(found[1]))) if (found := _STAND_IN.fullmatch(name)) else None
 
 
-def _name(token: Token) -> Token:
+def _name(token: SqlToken) -> SqlToken:
     bare = token.text[1:-1]
-    return Token(Kind.WORD, bare) if token.kind is Kind.QUOTED and bare.isidentifier() else token
+    return SqlToken(TokenKind.WORD, bare) if token.kind is TokenKind.QUOTED and bare.isidentifier() else token
 
 
-def _mended(tree: Any, target: str) -> Any:
+def _mended(tree: Any, target: TranslationTarget) -> Any:
     plain = (exp.Query, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter)
     if not isinstance(tree, (*plain, exp.TruncateTable, exp.Transaction, exp.Commit, exp.Rollback)):
         raise UnsupportedError("it is procedural, or not understood")
     if tree.find(exp.Parameter, exp.Command):
         raise UnsupportedError("it uses a T-SQL variable")
-    if isinstance(tree, exp.TruncateTable) and target == "sqlite":
+    if isinstance(tree, exp.TruncateTable) and not target.has_truncate:
         tree = exp.Delete(this=tree.expressions[0])
     for node in tree.find_all(exp.Table, exp.Column):
         owner = node.args.get("db")
@@ -97,7 +102,7 @@ def _mended(tree: Any, target: str) -> Any:
     for hint in list(tree.find_all(exp.WithTableHint)):
         if {each.name.upper() for each in hint.expressions} == {"NOLOCK"}:  # the other databases read without locks
             hint.pop()
-    if target == "postgres":  # T-SQL's brackets do not make a name case-sensitive
+    if target.lower_case:  # T-SQL's brackets do not make a name case-sensitive
         for name in tree.find_all(exp.Identifier):
             name.set("this", name.this.lower())
     return _plainly_spelt(tree)

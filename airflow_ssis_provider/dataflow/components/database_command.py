@@ -12,7 +12,6 @@ from airflow_ssis_provider.dataflow.load import WritingStage
 from airflow_ssis_provider.dataflow.query import Sql, check_markers
 from airflow_ssis_provider.dataflow.schema import find
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.sql.tokens import Dialect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +52,7 @@ class DatabaseCommandStage(WritingStage[DatabaseCommand]):
 
     def _execute(self, batch: Batch) -> None:
         rows, first = batch.tuples(self.shape.keys[0], self.inputs[0]), self._statements[0]
-        together = self.session.dialect is not Dialect.MSSQL and first.verb in ("INSERT", "UPDATE", "DELETE")
+        together = self.session.dialect.batches_rows and first.verb in ("INSERT", "UPDATE", "DELETE")
         if together and len(self._statements) == 1 and first.slots:
             self.session.execute_many(first, ([row[slot] for slot in first.slots] for row in rows))
             return

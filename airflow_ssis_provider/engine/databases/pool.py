@@ -76,7 +76,7 @@ class Databases:
             return transaction.session
         session = self._sessions.pop(key, None)
         if session is None or session.closed:
-            session = self._connect(*key)
+            session = self._reopen(*key)
         self._sessions[key] = session
         if transaction:
             if _OPEN in self._held(session):
@@ -84,6 +84,12 @@ class Databases:
             session.begin()
             transaction.target, transaction.session = target, session
         return session
+
+    def connect(self, target: Target) -> Session:
+        """Open a session that no step shares, and that the caller must close."""
+        run = self._run
+        connector, mask, rules = run.host.database(*target), run.values.secrets.mask, run.root.ctx.root.ssis_rules
+        return Session(connector, _name(target), run.interrupts, lambda: run.shielded, mask, rules)
 
     def begin(self, owner: CompileContext) -> None:
         """From now on, steps join the transaction of this node. Nothing is sent until one does."""
@@ -177,7 +183,7 @@ class Databases:
         self._sessions.clear()
         self._labels.clear()
 
-    def _connect(self, target: Target, lane: int) -> Session:
+    def _reopen(self, target: Target, lane: int) -> Session:
         label = f"{_name(target)}#{lane}"
         if self._retention and (held := self._notes().get(label)):
             what, step = next(iter(held.items()))
@@ -197,13 +203,12 @@ class Databases:
 
     def _new_session(self, target: Target) -> Session:
         try:
-            return Session(self._run, self._run.host.database(*target), _name(target))
+            return self.connect(target)
         except StepError as error:
             if not (error.fatal and target[1] and self._is_computed(target)):
                 raise
-            self._new_session(
-                (target[0], None)
-            ).close()  # the server is there, so it is the item's database that is not
+            # If the server answers, only this item's database is missing, which a loop may tolerate.
+            self.connect((target[0], None)).close()
             raise StepError(str(error)) from None
 
     def _is_computed(self, target: Target) -> bool:

@@ -98,7 +98,9 @@ class Database:
 
     def __str__(self) -> str:
         parts: tuple[object, ...] = (self.conn_id, self.server, self.database)
-        return "/".join(str(getattr(part, "text", getattr(part, "value", part))) for part in parts if part)
+        return "/".join(
+            str(p.text if isinstance(p, Expr) else p.value if isinstance(p, Template) else p) for p in parts if p
+        )
 
 
 def _read(connection_string: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
 from airflow_ssis_provider.steps.enumerators.item import by_name_only
-from airflow_ssis_provider.steps.sql.command import Command
+from airflow_ssis_provider.steps.sql.command import SqlCommand
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from airflow_ssis_provider.steps.sql.runner import SqlResult
 
@@ -73,7 +73,7 @@ class ADOEnumerator:
         if self.conn_id is None:
             return ctx.setting(self.rows, "rows")
         shared = ("database", "sql", "parameters", "translate", "search_path")
-        command = Command(ExecuteSQL(conn_id=self.conn_id, **{name: getattr(self, name) for name in shared}), ctx)
+        command = SqlCommand(ExecuteSQL(conn_id=self.conn_id, **{name: getattr(self, name) for name in shared}), ctx)
         return lambda run: command.start(run, None).execute(SqlResult.result_set)
 
     def _tables(self, value: Any, mode: str) -> Sequence[Any]:

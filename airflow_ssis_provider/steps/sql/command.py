@@ -13,12 +13,10 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
-from airflow_ssis_provider.sql.calls import parameter_order
 from airflow_ssis_provider.sql.markers import Signature, key
 from airflow_ssis_provider.sql.script import check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
-from airflow_ssis_provider.sql.tokens import Dialect
 from airflow_ssis_provider.steps.options import is_computed
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.sql.runner import Execution
@@ -27,10 +25,9 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 
 MAX_FILE_BYTES = 64 << 20
-_SHORT_CUTS = (Dialect.SQLITE, Dialect.POSTGRES, Dialect.MYSQL)
 
 
-class Command:
+class SqlCommand:
     """The SQL of a step, checked as far as it can be before it runs."""
 
     def __init__(self, given: ExecuteSQL, ctx: CompileContext) -> None:
@@ -81,8 +78,8 @@ class Command:
             raise StepError(f"the SQL must be text, not {type(text).__name__}", permanent=True)
         values = [read(run) for read in self._inputs]
         session, procedure = self._session(run), self._procedure(run)
-        by_name = procedure and session.dialect is Dialect.MYSQL and not self.signature.ordered
-        order = parameter_order(session, text) if by_name else ()
+        by_name = procedure and not self.signature.ordered
+        order = session.dialect.parameter_order(session, text) if by_name else ()
         target = session if self._translate(run) else None
         try:
             script = compile_script(text, self.signature, session.dialect, session.style, procedure, target, order)
@@ -96,7 +93,7 @@ class Command:
             _check_count(script.traits, session)
         if self._must_join and script.writes and not session.depth:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
-        if self._fixed and script.plain_write and session.dialect in _SHORT_CUTS:
+        if self._fixed and script.plain_write and session.driver.quick_writes:
             needs_savepoint = self._ctx.transaction and survives_failure(self._ctx)
             self._last = None if needs_savepoint else (session, script.plain_write)
         return Execution(run, self._ctx, session, script, values, keep)

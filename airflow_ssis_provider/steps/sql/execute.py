@@ -14,7 +14,7 @@ from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.loops.do_while import UNCOUNTED
 from airflow_ssis_provider.steps.loops.foreach import column_position
 from airflow_ssis_provider.steps.paths import PathMap
-from airflow_ssis_provider.steps.sql.command import Command, no_count
+from airflow_ssis_provider.steps.sql.command import SqlCommand, no_count
 from airflow_ssis_provider.steps.sql.runner import SqlResult
 
 _ROWS_KEPT = {"none": 0, "single_row": 1, "full": None, "xml": None}
@@ -52,7 +52,7 @@ class ExecuteSQL:
     paths: PathMap | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
-        command = Command(self, ctx)
+        command = SqlCommand(self, ctx)
         binder = _Binder(self, ctx, len(command.signature.inputs))
         keep = _ROWS_KEPT[self.result_set]
         count = ctx.writer(self.row_count) if self.row_count else None

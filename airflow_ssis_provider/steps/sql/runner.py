@@ -15,10 +15,9 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.sql.script import Script, Unit
+from airflow_ssis_provider.sql.script import SqlScript, Unit
 from airflow_ssis_provider.sql.session import Rows, Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
-from airflow_ssis_provider.sql.tokens import Dialect
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +63,7 @@ class Execution:
     run: Run
     ctx: CompileContext
     session: Session
-    script: Script
+    script: SqlScript
     values: Sequence[Any]
     keep: int | None
     result: SqlResult = field(default_factory=SqlResult)
@@ -80,7 +79,7 @@ class Execution:
         try:
             output = self._safely(use)
             if controls:
-                databases.keep_transaction(session, self.ctx, self._is_open())
+                databases.keep_transaction(session, self.ctx, session.in_transaction())
             succeeded = True
             return output
         finally:
@@ -93,17 +92,13 @@ class Execution:
     def _note_key(self) -> str:
         return f"{self.ctx.path}/statements"
 
-    def _is_open(self) -> bool:
-        return self.session.in_transaction()
-
     def _safely(self, use: Callable[[SqlResult], Any]) -> Any:
         script, session = self.script, self.session
         if session.depth:
             atomic = survives_failure(self.ctx)
-        elif (script.several and (script.writes or session.dialect is not Dialect.SQLITE)) or (
+        elif (script.several and (script.writes or session.dialect.queries_can_write)) or (
             script.writes and self.keep != 0
         ):
-            # Except in SQLite, a query too can write, through a function.
             atomic = Trait.ALONE not in script.traits and not self.run.databases.in_own_transaction(session)
             if not atomic and script.several:
                 return self._stepwise(use)
@@ -129,7 +124,7 @@ class Execution:
             digest.update(_text(unit))
             if number > done:
                 self._send(unit)
-                if not (controls and self._is_open()):
+                if not (controls and self.session.in_transaction()):
                     kept = replace(self.result, outputs=dict(self.result.outputs))
                     if not (run.values.secrets.found_in([kept.rows, kept.outputs])):
                         run.notes[self._note_key] = [where, number, digest.hexdigest(), kept]

@@ -226,8 +226,7 @@ def test_a_setting_is_repeated_when_a_script_goes_on(database):
 def test_an_aborted_transaction_never_commits(database):
     session = open_session()
     with pytest.raises(StepError, match="cannot commit"), session.atomic(), suppress(Exception):
-        session.connection.execute("nonsense")
-    with session.stream("select generate_series(1, ?)", [500]) as rows:
-        next(iter(rows))
+        session.driver.connection.execute("nonsense")
+    assert session.execute("select generate_series(1, ?)", [500], stream=True) == 500
     assert not session.in_transaction()
     session.close()

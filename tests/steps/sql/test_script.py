@@ -8,31 +8,33 @@ import pytest
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Transaction
 from airflow_ssis_provider.runtime.host import AirflowHost
-from airflow_ssis_provider.sql.drivers import Pymssql
+from airflow_ssis_provider.sql import dialects
+from airflow_ssis_provider.sql.dialects.sql_server import Pymssql
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import compile_script
 from airflow_ssis_provider.sql.statement import Style, Trait, parse
-from airflow_ssis_provider.sql.tokens import Dialect, tokenize
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.support import package, run_package, step, variables
 
+DIALECTS = {dialect.name: dialect for dialect in (*dialects.DIALECTS, dialects.GENERIC)}
+
 
 def sent(sql, dialect, *names):
-    script = compile_script(sql, Signature(names), Dialect(dialect), Style.NUMERIC, False)
+    script = compile_script(sql, Signature(names), DIALECTS[dialect], Style.NUMERIC, False)
     return [send.statement.text for unit in script for send in unit]
 
 
 @pytest.mark.parametrize(
     ("dialect", "sql", "expected"),
     [
-        ("mssql", r"select 'C:\', [why?], ? /* /* ? */ ? */", [r"select 'C:\', [why?], :1 /* /* ? */ ? */"]),
-        ("mssql", "declare @n int = @a, @m int; select @@a, @n", ["declare @n int = :1, @m int; select @@a, @n"]),
-        ("mssql", "exec p @a = @a, @b = 1.5", ["EXEC p @a = :1, @b = 1.5"]),
-        ("mssql", "exec p @a\nselect 1", ["exec p :1\nselect 1"]),
-        ("mssql", "select '\nGO\n', ?\r\n go 2 -- again\r\n", ["select '\nGO\n', :1"] * 2),
-        ("mysql", "select 'a\\'?', ? # ?\n; select 5--1", ["select 'a\\'?', :1 # ?", "select 5--1"]),
-        ("sqlite", "-- note\rselect ?", ["-- note\nselect :1"]),
-        ("postgresql", r"select E'\'?', a[?], $x$;?$x$", [r"select E'\'?', a[:1], $x$;?$x$"]),
+        ("SQL Server", r"select 'C:\', [why?], ? /* /* ? */ ? */", [r"select 'C:\', [why?], :1 /* /* ? */ ? */"]),
+        ("SQL Server", "declare @n int = @a, @m int; select @@a, @n", ["declare @n int = :1, @m int; select @@a, @n"]),
+        ("SQL Server", "exec p @a = @a, @b = 1.5", ["EXEC p @a = :1, @b = 1.5"]),
+        ("SQL Server", "exec p @a\nselect 1", ["exec p :1\nselect 1"]),
+        ("SQL Server", "select '\nGO\n', ?\r\n go 2 -- again\r\n", ["select '\nGO\n', :1"] * 2),
+        ("MySQL", "select 'a\\'?', ? # ?\n; select 5--1", ["select 'a\\'?', :1 # ?", "select 5--1"]),
+        ("SQLite", "-- note\rselect ?", ["-- note\nselect :1"]),
+        ("PostgreSQL", r"select E'\'?', a[?], $x$;?$x$", [r"select E'\'?', a[:1], $x$;?$x$"]),
     ],
 )
 def test_markers(dialect, sql, expected):
@@ -42,9 +44,9 @@ def test_markers(dialect, sql, expected):
 @pytest.mark.parametrize(
     ("dialect", "routine"),
     [
-        ("sqlite", "create trigger g after insert on t begin select case when 1 then 2 end; select 2; end"),
-        ("mysql", "create procedure p() begin if 1 then select 1; end if; case when 1 then do 1; end case; end"),
-        ("postgresql", "create function f() returns int begin atomic select 1; end"),
+        ("SQLite", "create trigger g after insert on t begin select case when 1 then 2 end; select 2; end"),
+        ("MySQL", "create procedure p() begin if 1 then select 1; end if; case when 1 then do 1; end case; end"),
+        ("PostgreSQL", "create function f() returns int begin atomic select 1; end"),
     ],
 )
 def test_a_routine_stays_whole(dialect, routine):
@@ -53,7 +55,7 @@ def test_a_routine_stays_whole(dialect, routine):
 
 def test_delimiter():
     sql = "DELIMITER $$\ncreate procedure p() begin do 1; end$$\nDELIMITER ;\ndo 2;"
-    assert sent(sql, "mysql") == ["create procedure p() begin do 1; end", "do 2"]
+    assert sent(sql, "MySQL") == ["create procedure p() begin do 1; end", "do 2"]
 
 
 @pytest.mark.parametrize(
@@ -66,17 +68,17 @@ def test_delimiter():
     ],
 )
 def test_session_state_in_sql_server(sql, stateful):
-    assert (Trait.STATEFUL in parse(sql, Dialect.MSSQL, Style.QMARK).traits) is stateful
+    assert (Trait.STATEFUL in parse(sql, dialects.TSQL, Style.QMARK).traits) is stateful
 
 
-@pytest.mark.parametrize("dialect", Dialect)
+@pytest.mark.parametrize("dialect", DIALECTS)
 def test_any_text_is_kept_whole_or_refused(dialect):
     parts = [*"'\"`[]?@;(){},=\\%#.\n ", "--", "/*", "*/", "$$", "GO", "exec ", "call ", "end", "a", " output"]
     chance = random.Random(1)
     for _ in range(1500):
         text = "".join(chance.choices(parts, k=chance.randrange(12)))
         try:
-            assert "".join(token.text for token in tokenize(text, dialect)) == text
+            assert "".join(token.text for token in DIALECTS[dialect].tokenize(text)) == text
             sent(text, dialect, *"a" * chance.randrange(2))
         except StepError:
             pass

@@ -59,7 +59,7 @@ _READERS: dict[int, Reader | None] = {
     _INTERVAL[0]: _interval,
     **{oid: _array for _, oid in _KNOWN},
 }
-WITHOUT_ZONE = {_MOMENTS[name][0] for name in ("date", "time", "timestamp")}
+WITHOUT_ZONE = tuple(_MOMENTS[name][0] for name in ("date", "time", "timestamp"))
 
 
 def teach_psycopg(connection: Any) -> None:
@@ -109,9 +109,9 @@ def teach_psycopg2(connection: Any) -> None:
 
 def bound_moment(value: dt.datetime, session_zone: Callable[[], str]) -> dt.datetime | str:
     """
-    The server would give a column with no zone the session's wall time, where a clock time has its own.
+    Bind a clock time as text, unless its offset is the session's own.
 
-    From text it takes that for such a column, and the instant for any other.
+    From text, a column with no zone gets the wall time as written. From a datetime it would get the session's.
     """
     if value.tzinfo and is_clock(value):
         with suppress(LookupError, ValueError):

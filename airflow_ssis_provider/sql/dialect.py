@@ -1,0 +1,177 @@
+"""Everything in which one database differs from another. Each module in ``dialects`` overrides what it must."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
+from airflow_ssis_provider.sql.connector import Connector
+from airflow_ssis_provider.sql.driver import DatabaseDriver
+from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.statement import PATTERNS, Trait
+from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, tokenize
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.sql.session import Session
+
+POSITIONS = "ssis_positions"
+INSERT_POSITION = f"INSERT INTO {POSITIONS} (holder, id, record) VALUES (?, ?, '')"
+WRONG_STATES = ("42601", "42P01", "42703", "42883", "3F000", "42S02", "42S22")
+_OUTAGE_STATE = re.compile(r"08...|28...|53[13]00|57P0.|58...|25006")
+
+TableName = list[tuple[str, bool]]  # its parts, and whether each was quoted
+
+
+class Table(NamedTuple):
+    """``sql`` is its name as this database takes it. With ``takes_copy``, ``copy`` has the effect of an INSERT."""
+
+    sql: str
+    names: Sequence[str] = ()
+    takes_copy: bool = False
+
+
+class PositionsSql(NamedTuple):
+    """How ``exactly_once`` keeps its table."""
+
+    exists: str  # selects NULL if there is no such table
+    claim: str = f"{INSERT_POSITION} ON CONFLICT (id) DO UPDATE SET holder = excluded.holder"
+    text_type: str = "TEXT"
+    table_options: str = ""
+    lock: str = ""  # ends a query that must see the latest commit
+
+
+class TranslationTarget(NamedTuple):
+    """How T-SQL keeps its meaning in this database. In the templates, ``:x`` and ``:y`` are operands."""
+
+    name: str  # sqlglot's
+    columns: str  # selects the names and types of a table's columns, given its name and its schema or NULL
+    truncated: str  # a number without its fraction
+    days: str  # the midnights from :y to :x
+    casts: Mapping[str, str] = {}  # in place of a CAST to "time", "datetime", "text" or "decimal"
+    strict_types: bool = False  # a date plus a number is a date, and adding text is an error
+    lower_case: bool = False  # a name without quotes means its lower case
+    has_truncate: bool = True
+    has_decimals: bool = True  # else 7.00 is held, and divided, as a whole number
+    whole_division: bool = True  # 7 / 2 is 3
+
+
+class Dialect:
+    name: str
+    drivers: ClassVar[Mapping[str, type[DatabaseDriver]]] = {}  # by the package that their connections come from
+    conn_types: tuple[str, ...] = ()  # Airflow's; the ``schema`` of such a connection is its database
+
+    quotes = '""'
+    token_rules: tuple[Rule, ...] = (DASHES, STRING, NAME)
+    nested_comments = False
+    question_operator = False  # ? is an operator as well as a marker
+    patterns: ClassVar[Mapping[Trait, str]] = PATTERNS
+    queries_can_write = True  # through a function
+    exec_words: tuple[str, ...] = ("EXEC", "EXECUTE")
+
+    outage_codes: tuple[object, ...] = ()  # the server is gone, full or read-only, or refuses the login
+    wrong_sql_codes: tuple[object, ...] = ()  # the syntax is wrong, or a name is not known
+    row_codes: tuple[object, ...] = ()  # a row is refused, though not with a DataError or an IntegrityError
+
+    catalog: ClassVar[Mapping[str, str]] = {}  # a query for each schema rowset
+    positions: PositionsSql | None = None
+    speaks_tsql = False
+    translation: TranslationTarget | None = None
+
+    empty_row = "DEFAULT VALUES"
+    batches_rows = True  # the driver's executemany is worth using
+    typed_columns = True  # else times are stored as text, and decimals as floats
+    instant_types: tuple[object, ...] = ()  # the driver's codes for columns that hold instants but take no offset
+    wall_time_types: tuple[object, ...] = ()  # and for columns in which ``copy`` would drop an offset
+
+    def serves(self, module: str, connector: Connector) -> bool:
+        """Say whether a connection from this package is to this kind of database."""
+        return module in self.drivers
+
+    def file_opener(self, host: str, database: str) -> Callable[[], Any] | None:
+        """If a database is a file, give a function that connects to the one of this name beside ``host``."""
+        return None
+
+    def quote(self, *names: str) -> str:
+        """Quote the parts of a name, and join them with dots."""
+        opening, closing = self.quotes[0], self.quotes[1]
+        return ".".join(f"{opening}{name.replace(closing, closing * 2)}{closing}" for name in names)
+
+    def tokenize(self, text: str) -> Iterator[SqlToken]:
+        return tokenize(text, self.token_rules, self.nested_comments)
+
+    def statement_end(self, words: list[str], first: int) -> int:
+        return semicolon(words, first)
+
+    def traits(self, words: str) -> frozenset[Trait]:
+        return frozenset(trait for trait, pattern in self.patterns.items() if re.search(pattern, words))
+
+    def parameter_order(self, session: Session, procedure: str) -> tuple[str, ...]:
+        """List a procedure's parameters, if they cannot be passed by name."""
+        return ()
+
+    def write_call(self, call: ProcedureCall, first_output: int) -> list[SqlToken]:
+        """:param first_output: the least slot that is an output"""
+        head = [*lex("SELECT "), call.result] if call.result else lex("CALL ")
+        return [*head, *call.name, *lex("("), *call.listed("{} => "), *lex(")")]
+
+    def read_outputs(
+        self, call: list[SqlToken], outputs: Outputs, result: SqlToken | None, of: Signature
+    ) -> list[CallPart]:
+        """Give the statements that make a call and get its outputs back. ``result`` marks its return value."""
+        raise StepError("this database has no output parameters; use result_set='single_row'", permanent=True)
+
+    def error_code(self, error: BaseException) -> object:
+        """Give the SQLSTATE or the number of a driver's error."""
+        first = next(iter(error.args), None)
+        return first[0] if isinstance(first, tuple) and first else first
+
+    def is_outage(self, error: BaseException) -> bool:
+        code = self.error_code(error)
+        return bool(_OUTAGE_STATE.fullmatch(code)) if isinstance(code, str) else code in self.outage_codes
+
+    def is_wrong_sql(self, error: BaseException) -> bool:
+        return self.error_code(error) in (*WRONG_STATES, *self.wrong_sql_codes)
+
+    def refuses_row(self, error: BaseException) -> bool:
+        by_class = {"DataError", "IntegrityError", "OverflowError"} & {kind.__name__ for kind in type(error).__mro__}
+        return bool(by_class) or self.error_code(error) in self.row_codes
+
+    def explain(self, message: str) -> str:
+        """Reword a driver's message for the user."""
+        return message
+
+    def explain_row(self, message: str) -> str:
+        """Reword the message for a refused row."""
+        return message
+
+    def find_table(self, session: Session, parts: TableName) -> Table:
+        """Outside SQL Server, dbo stands for the default schema."""
+        names = [name for name, _ in parts]
+        names = names[1:] if len(names) == 2 and names[0].lower() == "dbo" else names
+        return Table(self.quote(*names), names)
+
+    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
+        return set()
+
+    def identity_columns(self, session: Session, table: Table) -> set[str]:
+        """Give the columns that take a value only within ``keeping_identity``."""
+        return set()
+
+    def keeping_identity(self, session: Session, table: Table) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def insert_sql(self, table: Table, names: Sequence[str], rows: int = 1) -> str:
+        markers = ", ".join([f"({', '.join('?' * len(names))})"] * rows)
+        values = f"({', '.join(map(self.quote, names))}) VALUES {markers}" if names else self.empty_row
+        return f"INSERT INTO {table.sql} {values}"
+
+    def insert(self, session: Session, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        session.execute_many(self.insert_sql(table, names), rows)
+
+    def copy(self, session: Session, table: Table, names: Sequence[str], csv: memoryview) -> None:
+        """Load UTF-8 CSV in bulk, into a table that ``takes_copy``."""
+        raise NotImplementedError

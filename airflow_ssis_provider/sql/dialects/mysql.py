@@ -1,0 +1,269 @@
+"""MySQL and MariaDB."""
+
+from __future__ import annotations
+
+import datetime as dt
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import UUID
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.expressions.dates import as_clock, is_clock, without_zone
+from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall, outputs_as_result, outputs_as_variables
+from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
+from airflow_ssis_provider.sql.dialect import (
+    INSERT_POSITION,
+    POSITIONS,
+    Dialect,
+    PositionsSql,
+    Table,
+    TranslationTarget,
+)
+from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
+from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Style, Trait
+from airflow_ssis_provider.sql.tokens import BACKTICKS, SqlToken, TokenKind, lex, quoted
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.sql.session import Session
+
+log = logging.getLogger(__name__)
+
+_DDL = (
+    r"^ (?:(?:CREATE|DROP)(?! (?:OR REPLACE )?TEMPORARY )|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|LOCK|UNLOCK|ANALYZE"
+    r"|OPTIMIZE|REPAIR|CHECK|FLUSH|SET .*AUTOCOMMIT) "
+)
+_CALL = r"^ (?:CALL|EXECUTE|BEGIN NOT) "
+_DELIMITER = re.compile(r"^[ \t]*DELIMITER[ \t]+([^\w\s]+)[ \t\r]*$", re.IGNORECASE | re.MULTILINE)
+_FLOAT, _TIMESTAMP, _DATE, _DATETIME = 4, 7, 10, 12  # the types' codes in a cursor's description
+_DAY = dt.timedelta(days=1)
+_STEP = dt.timedelta(minutes=15)  # every zone changes its clocks on a quarter of an hour
+_FIRST, _LAST = dt.datetime(1970, 1, 3), dt.datetime(2038, 1, 17)  # CONVERT_TZ does nothing beyond these
+
+
+class SessionZone:
+    """
+    A TIMESTAMP is sent and read as a wall time in this zone. Only the server knows its offsets, so it is asked.
+
+    :param connect: opens a connection to ask on, as the session's own may be in the middle of a result
+    """
+
+    def __init__(self, name: str, connect: Callable[[], Any]) -> None:
+        self._name, self._connect = name, connect
+        self._connection: Any = None
+        self._ask = cache(self._asked)
+
+    def wall_time(self, moment: dt.datetime) -> dt.datetime:
+        if moment.tzinfo is None or is_clock(moment):
+            return dt.datetime.combine(moment.date(), moment.time())
+        utc = without_zone(as_clock(moment).astimezone(dt.UTC))
+        return dt.datetime.combine(utc.date(), utc.time()) + self._offset(utc)
+
+    def clock_time(self, wall: Any) -> Any:
+        """In the hour that the clocks repeat, the server does not say which instant it means, so none is given."""
+        if not isinstance(wall, dt.datetime):
+            return wall
+        near = {self._offset(wall - _DAY), self._offset(wall + _DAY)}
+        fitting = [offset for offset in near if self._offset(wall - offset) == offset]
+        return as_clock(wall.replace(tzinfo=dt.timezone(fitting[0]))) if len(fitting) == 1 else wall
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._connection.close()
+
+    def _offset(self, utc: dt.datetime) -> dt.timedelta:
+        if self._name in ("UTC", "+00:00"):
+            return dt.timedelta()
+        since = min(max(utc, _FIRST), _LAST) - _FIRST
+        midnight = _FIRST + since // _DAY * _DAY
+        steady = self._ask(midnight) == self._ask(midnight + _DAY)
+        return self._ask(midnight if steady else _FIRST + since // _STEP * _STEP)
+
+    def _asked(self, utc: dt.datetime) -> dt.timedelta:
+        self._connection = self._connection or self._connect()
+        with closing(self._connection.cursor()) as cursor:
+            cursor.execute("SELECT TIMESTAMPDIFF(SECOND, %s, CONVERT_TZ(%s, '+00:00', %s)) s", (utc, utc, self._name))
+            (row,) = cursor.fetchall()
+        return dt.timedelta(seconds=row["s"] if isinstance(row, dict) else row[0])
+
+
+def _keep_zero_dates(connection: Any) -> None:
+    """mysqlclient would read ``0000-00-00``, and any other date that does not exist, as NULL."""
+    readers = getattr(connection, "converter", None)
+    if isinstance(readers, dict):
+        for code in (_TIMESTAMP, _DATE, _DATETIME):
+            readers[code] = lambda text, read=readers[code]: read(text) or text
+
+
+def time_text(span: dt.timedelta) -> str:
+    """Write a TIME, which can be negative or longer than a day. The drivers get the one or its fraction wrong."""
+    hours, rest = divmod(abs(span), dt.timedelta(hours=1))
+    return f"{'-' * (span < dt.timedelta())}{hours:02}:{str(rest)[2:]}"
+
+
+@lru_cache
+def _warn_of_float(name: str) -> None:
+    log.warning("The server sends only six digits of the FLOAT column %r; select CAST(%s AS DOUBLE)", name, name)
+
+
+class MySQLdb(AutocommitDriver):
+    """mysqlclient, or PyMySQL in its place."""
+
+    cancels_quietly = True  # as SLEEP() does
+    several_results = True
+    adapters: ClassVar[Adapters] = {**AutocommitDriver.adapters, dt.timedelta: time_text, UUID: str}
+    _zone: SessionZone | None = None
+
+    def set_up(self) -> None:
+        self.connector.set_autocommit(self.connection, True)
+        self._id = int(self.command("SELECT CONNECTION_ID()"))
+        self.read_settings()
+        self._by_base[dt.datetime] = lambda value: self._zone and self._zone.wall_time(value)
+        _keep_zero_dates(self.connection)
+
+    def read_settings(self) -> None:
+        name = self.command("SELECT IF(@@time_zone = 'SYSTEM' AND @@system_time_zone = 'UTC', 'UTC', @@time_zone)")
+        if self._zone:
+            self._zone.close()
+        self._zone = SessionZone(name, self.connector.connect)
+
+    def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        for name, code, _, _, _, places, *_ in description:
+            if code == _FLOAT and places in (31, None):  # a FLOAT(m, d) is sent with all its places
+                _warn_of_float(name)
+        instants, zone = [column[1] == _TIMESTAMP for column in description], self._zone
+        if not (zone and any(instants)):
+            return None
+        return lambda row: [zone.clock_time(v) if instant else v for v, instant in zip(row, instants, strict=True)]
+
+    def close(self) -> None:
+        if self._zone:
+            self._zone.close()
+        super().close()
+
+    def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
+        cursors = sys.modules[f"{self.module}.cursors"]
+        return self.connection.cursor(cursors.SSCursor if stream else cursors.Cursor)
+
+    def abandon(self, cursor: Any) -> None:
+        if cursor.description:
+            self.cancel(cursor)  # or closing it would read every row that remains
+
+    def in_transaction(self) -> bool:
+        # MySQL has no @@in_transaction, but a savepoint outlives its statement only in a transaction.
+        self.command("SAVEPOINT ssis_probe")
+        try:
+            self.command("RELEASE SAVEPOINT ssis_probe")
+        except Exception:
+            return False
+        return True
+
+    def cancel(self, cursor: Any) -> None:
+        with closing(self.connector.connect()) as other, closing(other.cursor()) as killer:
+            killer.execute(f"KILL QUERY {self._id}")
+
+
+class MySQLConnector(MySQLdb):
+    style = Style.ESCAPED  # it takes any %s for a marker, and does not know %%
+
+    def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
+        return self.connection.cursor()
+
+
+class MySQL(Dialect):
+    name = "MySQL"
+    drivers: ClassVar = {"MySQLdb": MySQLdb, "pymysql": MySQLdb, "mysql": MySQLConnector}
+    conn_types = ("mysql",)
+    quotes = "``"
+    token_rules = (
+        (r"(?:#|--(?!\S))[^\r\n]*", TokenKind.BLANK),
+        (quoted("N?'", "'", escapes=True), TokenKind.TEXT),
+        (quoted('"', '"', escapes=True), TokenKind.TEXT),
+        BACKTICKS,
+    )
+    patterns = PATTERNS | {
+        Trait.ALONE: f"{CONTROL}|{_DDL}|{_CALL}",
+        Trait.CHANGES: rf"{PATTERNS[Trait.CHANGES]}|^ SET STATEMENT .* FOR {CHANGE}",
+        Trait.COMMITS: f"{CONTROL}|{_DDL}",
+        Trait.CONTROLS: f"{CONTROL}|{_CALL}|^ SET .*AUTOCOMMIT ",
+        Trait.STATEFUL: (
+            rf"^(?! SET @SSIS_){SETTING[1:]}|{TEMPORARY}|^ (?:PREPARE|LOCK) | INTO @| := | GET_LOCK \("
+            r"|^ CALL .* @(?!SSIS_)"
+        ),
+    }
+    outage_codes = (1040, 1045, 1053, 1114, 1290, 1927, 2002, 2003, 2005, 2006, 2013)
+    wrong_sql_codes = (1054, 1064, 1136, 1142, 1146, 1305)
+    row_codes = (1048, 1264, 1265, 1292, 1366, 1406, 1644, 3819, 4025)
+    empty_row = "() VALUES ()"
+    instant_types = (_TIMESTAMP,)
+    catalog = information_schema("{0}_SCHEMA", "{0}_SCHEMA = DATABASE()") | {
+        "catalogs": "SELECT SCHEMA_NAME AS CATALOG_NAME FROM INFORMATION_SCHEMA.SCHEMATA",
+        "schemata": "SELECT DATABASE() AS CATALOG_NAME, DATABASE() AS SCHEMA_NAME",
+        "foreign_keys": foreign_keys(
+            *("DATABASE()", "REFERENCED_TABLE_SCHEMA", "k.REFERENCED_TABLE_NAME", "REFERENCED_COLUMN_NAME"),
+            *("k.TABLE_SCHEMA", "k.TABLE_NAME", "COLUMN_NAME", "ORDINAL_POSITION", "UPDATE_RULE", "DELETE_RULE"),
+            "k.CONSTRAINT_NAME",
+        )
+        + " FROM INFORMATION_SCHEMA.KEY_COLUMN_USAGE k JOIN INFORMATION_SCHEMA.REFERENTIAL_CONSTRAINTS r "
+        "USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME, TABLE_NAME) "
+        "WHERE k.TABLE_SCHEMA = DATABASE() AND REFERENCED_COLUMN_NAME IS NOT NULL",
+    }
+    positions = PositionsSql(
+        "SELECT MAX(TABLE_NAME) FROM INFORMATION_SCHEMA.TABLES "
+        f"WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '{POSITIONS}'",
+        claim=f"{INSERT_POSITION} ON DUPLICATE KEY UPDATE holder = VALUES(holder)",
+        text_type="LONGTEXT CHARACTER SET utf8mb4",
+        table_options=" ENGINE=InnoDB",
+        lock=" FOR UPDATE",
+    )
+    translation = TranslationTarget(
+        "mysql",
+        columns="SELECT column_name, data_type FROM information_schema.columns "
+        "WHERE table_name = ? AND table_schema = coalesce(?, database())",
+        truncated="CAST(TRUNCATE(:x, 0) AS SIGNED)",
+        days="DATEDIFF(:x, :y)",
+        whole_division=False,
+    )
+
+    def tokenize(self, text: str) -> Iterator[SqlToken]:
+        """Undo the mysql client's ``DELIMITER``, which is not needed to find where a routine ends."""
+        plain, *rest = _DELIMITER.split(text)
+        for delimiter, part in zip(rest[::2], rest[1::2], strict=True):
+            plain += re.sub(rf"{re.escape(delimiter)}(?=[ \t\r]*$)", ";", part, flags=re.MULTILINE)
+        return super().tokenize(plain)
+
+    def traits(self, words: str) -> frozenset[Trait]:
+        """The body of a new routine is stored, not run."""
+        return super().traits(words.partition(" BEGIN ")[0] + " " if re.match(_DDL, words) else words)
+
+    def parameter_order(self, session: Session, procedure: str) -> tuple[str, ...]:
+        *schema, routine = (part.strip('`[]"; ') for part in procedure.strip().split("."))
+        found = session.query(
+            "SELECT PARAMETER_NAME FROM INFORMATION_SCHEMA.PARAMETERS WHERE SPECIFIC_SCHEMA = COALESCE(?, "
+            "DATABASE()) AND SPECIFIC_NAME = ? AND ORDINAL_POSITION > 0 ORDER BY ORDINAL_POSITION",
+            [schema[-1] if schema else None, routine],
+        )
+        return tuple(parameter.casefold() for (parameter,) in found)
+
+    def write_call(self, call: ProcedureCall, first_output: int) -> list[SqlToken]:
+        if any(name for name, _ in call.arguments):
+            message = "MySQL cannot pass arguments by name; leave the names out, or use stored_procedure=True"
+            raise StepError(message, permanent=True)
+        return super().write_call(call, first_output)
+
+    def read_outputs(
+        self, call: list[SqlToken], outputs: Outputs, result: SqlToken | None, of: Signature
+    ) -> list[CallPart]:
+        if result:
+            return outputs_as_result(call, outputs, result)
+        held, read = outputs_as_variables(call, outputs)
+        setting = [([*lex(f"SET @ssis_{slot} = "), first], ()) for slot, first in outputs.items()]
+        return [*setting, (held, ()), (read, tuple(outputs))]
+
+    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
+        return {row[0] for row in session.query(f"SHOW COLUMNS FROM {table.sql}") if row[4] is not None}

@@ -1,0 +1,202 @@
+"""SQLite."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import UUID
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.sql.calls import ProcedureCall
+from airflow_ssis_provider.sql.catalog import foreign_keys
+from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TranslationTarget
+from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
+from airflow_ssis_provider.sql.statement import CONTROL, PATTERNS, Statement, Style, Trait
+from airflow_ssis_provider.sql.tokens import BACKTICKS, BRACKETS, SqlToken, solid
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.sql.session import Session
+
+LOCK_WAIT = 30
+
+_MAIN = "'main' AS TABLE_CATALOG, 'main' AS TABLE_SCHEMA, m.name AS TABLE_NAME"
+_USERS = "m.type IN ('table', 'view') AND substr(m.name, 1, 7) <> 'sqlite_'"
+_OUTAGE = "database is locked|disk is full|unable to open database|readonly database|disk I/O error"
+_WRONG_SQL = "no such (?:table|column|function)|syntax error|has no column|values were supplied"
+_READ = 20  # SQLITE_READ
+_TIME = "v GLOB '[0-9][0-9][0-9][0-9]-??-??[ T]*'"
+_ODD_TIME = "substr(v, 11, 1) = 'T' OR length(v) NOT IN (19, 25, 26, 32)"  # with or without a fraction and an offset
+# These match tokens with a tab after each.
+_NAME = r"""(\w+|"[^"]+"|`[^`]+`|\[[^]]+])"""
+_COMPARED = re.compile(rf"{_NAME}\t(?:NOT\t)?((?:[<>=!]\t)+|BETWEEN\t(?:[^\t]+\tAND\t)?)$", re.IGNORECASE)
+_MIRRORED = re.compile(rf"\t((?:[<>=!]\t)+)(?:[^\t]+\t\.\t)*{_NAME}")
+
+
+def _comparisons(text: str) -> dict[int, tuple[str, str]]:
+    """Find the markers that are compared with a bare column. Give its name, and the operator as seen from it."""
+    words = [token.text[:200] for token in solid(Sqlite().tokenize(text))]
+    found = {}
+    for number, place in enumerate(place for place, word in enumerate(words) if word == "?"):
+        if match := _COMPARED.search("\t".join([*words[max(place - 5, 0) : place], ""])):
+            found[number] = match[1].strip('"`[]'), match[2].replace("\t", "")
+        elif match := _MIRRORED.match("\t".join(["", *words[place + 1 : place + 8]])):
+            found[number] = match[2].strip('"`[]'), match[1].translate(str.maketrans("<>", "><", "\t"))
+    return found
+
+
+def _number(value: Decimal) -> int | float | str:
+    """SQLite holds any text greater than any number, so only what no number can hold is sent as text."""
+    if value.is_finite() and Decimal(f"{float(value):.15g}") == value:  # it keeps 15 digits when it makes text of one
+        return float(value)
+    return int(value) if value.is_finite() and value == int(value) and abs(value) < 2**63 else format(value, "f")
+
+
+class Sqlite3(AutocommitDriver):
+    style = Style.QMARK
+    opening = "BEGIN IMMEDIATE"  # a read lock that has to become a write lock fails without waiting
+    adapters: ClassVar[Adapters] = {
+        **AutocommitDriver.adapters,
+        dt.datetime: lambda value: value.isoformat(" "),
+        dt.date: dt.date.isoformat,
+        dt.time: dt.time.isoformat,
+        Decimal: _number,
+        UUID: str,
+    }
+
+    def set_up(self) -> None:
+        self.connection.isolation_level = None
+        self.command(f"PRAGMA busy_timeout = {LOCK_WAIT * 1000}")
+        self._unchecked = lru_cache(maxsize=256)(_comparisons)
+
+    def check_values(self, text: str, values: Sequence[Any]) -> None:
+        """SQLite compares times as text, so refuse a column that spells them otherwise than a parameter does."""
+        for place, value in enumerate(values):
+            if not isinstance(value, dt.datetime) or place not in (comparisons := self._unchecked(text)):
+                continue
+            name, operator = comparisons[place]
+            # A needless .000000 sorts just after the same time without it, which >= and < do not notice.
+            odd = _ODD_TIME + " OR v GLOB '*.000000*'" * (operator not in (">=", "<"))
+            for source in self._sources(text, len(values), name):
+                if found := self.command(f"SELECT max(v) FROM ({source}) WHERE {_TIME} AND ({odd})"):
+                    raise StepError(
+                        f"column {name} holds times such as {found!r}, which SQLite would compare as text with "
+                        f"{value.isoformat(' ')!r}; compare julianday({name}) with julianday(?), or keep the "
+                        "value in a String variable",
+                        permanent=True,
+                        fatal=True,
+                    )
+            del comparisons[place]
+
+    def _sources(self, text: str, markers: int, name: str) -> set[str]:
+        """Write a query for each column of this name that a statement reads."""
+        found = set()
+
+        def note(action: int, table: str, column: str, schema: str, trigger: str) -> int:
+            if action == _READ and schema and column.lower() == name.lower():
+                found.add(f"SELECT {Sqlite().quote(column)} AS v FROM {Sqlite().quote(schema, table)}")
+            return 0
+
+        self.connection.set_authorizer(note)
+        try:
+            self.connection.execute(f"EXPLAIN {text}", [None] * markers).close()
+        finally:
+            self.connection.set_authorizer(None)
+        return found
+
+    def affected(self, cursor: Any, statement: Statement) -> int:
+        # sqlite3 counts only for statements that begin with their verb.
+        hidden = statement.verb == "WITH" and Trait.QUERY not in statement.traits
+        return int(self.command("SELECT changes()") if hidden else cursor.rowcount)
+
+    def end(self, commit: bool) -> None:
+        if commit or self.in_transaction():  # some errors roll back by themselves
+            super().end(commit)
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.in_transaction)
+
+    def aborted(self) -> bool:
+        return not self.connection.in_transaction
+
+    def cancel(self, cursor: Any) -> None:
+        self.connection.interrupt()
+
+
+class Sqlite(Dialect):
+    name = "SQLite"
+    drivers: ClassVar = {"sqlite3": Sqlite3}
+    conn_types = ("sqlite",)
+    token_rules = (*Dialect.token_rules, BRACKETS, BACKTICKS)
+    patterns = PATTERNS | {
+        Trait.ALONE: rf"{CONTROL}|^ (?:VACUUM|PRAGMA|ATTACH|DETACH) ",
+        Trait.FILLS: r"^ CREATE (?:\w+ )?TABLE [^(]* AS ",
+    }
+    queries_can_write = typed_columns = False
+    catalog: ClassVar = {
+        "catalogs": "SELECT name AS CATALOG_NAME FROM pragma_database_list WHERE name <> 'temp'",
+        "schemata": "SELECT 'main' AS CATALOG_NAME, 'main' AS SCHEMA_NAME",
+        "tables": f"SELECT {_MAIN}, upper(type) AS TABLE_TYPE FROM sqlite_master m WHERE {_USERS}",
+        "views": f"SELECT {_MAIN}, sql AS VIEW_DEFINITION FROM sqlite_master m WHERE type = 'view'",
+        "columns": (
+            f"SELECT {_MAIN}, c.name AS COLUMN_NAME, cid + 1 AS ORDINAL_POSITION, dflt_value AS COLUMN_DEFAULT, "
+            "CASE WHEN \"notnull\" OR pk THEN 'NO' ELSE 'YES' END AS IS_NULLABLE, c.type AS DATA_TYPE "
+            f"FROM sqlite_master m, pragma_table_xinfo(m.name) c WHERE {_USERS} AND hidden <> 1"
+        ),
+        "primary_keys": (
+            f"SELECT {_MAIN}, c.name AS COLUMN_NAME, pk AS ORDINAL "
+            f"FROM sqlite_master m, pragma_table_info(m.name) c WHERE {_USERS} AND pk"
+        ),
+        "foreign_keys": foreign_keys(
+            *("'main'", "'main'", 'f."table"'),
+            'coalesce(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1))',
+            *("'main'", "m.name", 'f."from"', "seq + 1", "on_update", "on_delete", "m.name || '_fk' || f.id"),
+        )
+        + " FROM sqlite_master m, pragma_foreign_key_list(m.name) f WHERE m.type = 'table'",
+        "data_files": "SELECT name AS NAME, file AS LOCATION FROM pragma_database_list WHERE name <> 'temp'",
+    }
+    positions = PositionsSql(f"SELECT max(name) FROM sqlite_master WHERE name = '{POSITIONS}'")
+    translation = TranslationTarget(
+        "sqlite",
+        columns="SELECT name, type FROM pragma_table_xinfo(?, ?)",
+        truncated="CAST(:x AS INTEGER)",
+        days="CAST(JULIANDAY(DATE(:x)) - JULIANDAY(DATE(:y)) AS INTEGER)",
+        casts={
+            "time": "TIME(:x)",
+            "datetime": "DATETIME(:x)",
+            "text": "SUBSTR(:x, 1, {0})",
+            "decimal": "ROUND(:x, {1})",
+        },
+        has_truncate=False,
+        has_decimals=False,
+    )
+
+    def file_opener(self, host: str, database: str) -> Callable[[], Any]:
+        import sqlite3
+
+        file = Path(host).parent / database
+        file = file if file.is_file() else file.with_name(file.name + Path(host).suffix)
+        if not file.is_file():
+            raise StepError(f"there is no SQLite database {database!r}: {file} does not exist")
+        return partial(sqlite3.connect, file)
+
+    def write_call(self, call: ProcedureCall, first_output: int) -> list[SqlToken]:
+        raise StepError("SQLite has no stored procedures", permanent=True)
+
+    def is_outage(self, error: BaseException) -> bool:
+        return bool(re.search(_OUTAGE, str(error)))
+
+    def is_wrong_sql(self, error: BaseException) -> bool:
+        return bool(re.search(_WRONG_SQL, str(error)))
+
+    def explain(self, message: str) -> str:
+        hint = " (SQLite has one writer at a time, so nothing can write beside an open transaction)"
+        return message + hint if "database is locked" in message else message
+
+    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
+        rows = session.query(f"PRAGMA {self.quote(*table.names[:-1], 'table_info')}({self.quote(table.names[-1])})")
+        return {row[1] for row in rows if row[4] is not None}

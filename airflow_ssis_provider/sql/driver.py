@@ -1,0 +1,169 @@
+"""What differs between DB-API drivers: autocommit, cursors, values, transactions and cancelling."""
+
+from __future__ import annotations
+
+import datetime as dt
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from os import PathLike, fsdecode
+from typing import Any, ClassVar
+
+from airflow_ssis_provider.expressions.dates import is_clock
+from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
+from airflow_ssis_provider.sql.connector import Connector
+from airflow_ssis_provider.sql.statement import Statement, Style
+
+_KEYED = (Style.KEYED, Style.ESCAPED)  # held here, as looking up an enum's members on each statement is slow
+
+Adapters = dict[type, Callable[[Any], Any]]
+
+
+def plain_datetime(value: dt.datetime) -> dt.datetime:
+    """Some drivers go by the exact class, and so do not know pendulum's. A clock time goes as its wall time."""
+    return dt.datetime.combine(value.date(), value.time(), None if is_clock(value) else value.tzinfo)
+
+
+class DatabaseDriver:
+    """Any DB-API connection, which comes from the package ``module``. Subclasses know a particular driver."""
+
+    style = Style.FORMAT
+    savepoint: tuple[str, str, str] | None = None  # set, release, roll back
+    several_results = False
+    can_cancel = False
+    cancels_quietly = False  # a cancelled query may return as usual
+    declares_cursors = False  # it streams through a server-side cursor, which needs a query and a transaction
+    quick_writes = False  # ``write`` can be used
+    counts_calls = False  # whether it reports what a procedure's statements have changed
+    adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime}
+
+    def __init__(self, connector: Connector, connection: Any, module: str) -> None:
+        self.connector, self.connection, self.module = connector, connection, module
+        self._adapters: dict[type, Callable[[Any], Any] | None] = {}  # by exact class
+        self._by_base: Adapters = {Verbatim: text_of, PathLike: fsdecode, **self.adapters}
+        self._writers: dict[str, Any] = {}
+        self._commits = False
+        self.set_up()
+
+    def set_up(self) -> None:
+        declared = getattr(sys.modules.get(self.module), "paramstyle", self.connector.placeholder)
+        styles = {"qmark": Style.QMARK, "?": Style.QMARK, "numeric": Style.NUMERIC, "named": Style.NUMERIC}
+        self.style = Style.QMARK if self.connector.placeholder == "?" else styles.get(declared, Style.FORMAT)
+        self._commits = not self.connector.set_autocommit(self.connection, True)
+
+    def read_settings(self) -> None:
+        """Note the session's settings that values depend on."""
+
+    def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        """Return a function that adds to a row what the driver has left out, if there is anything."""
+        return None
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
+        """Make a cursor whose rows are sequences. With ``stream`` it does not read ahead."""
+        return self.connection.cursor()
+
+    def finish(self, cursor: Any, in_transaction: bool) -> None:
+        cursor.close()
+        if self._commits and not in_transaction:
+            self.connection.commit()
+
+    def abandon(self, cursor: Any) -> None:
+        """Give up a streamed result before its end."""
+
+    def adapt(self, values: Sequence[Any]) -> list[Any]:
+        """Turn values into ones that the driver binds without loss."""
+        known, adapted = self._adapters, []
+        for value in values:
+            kind = type(value)
+            if kind not in known:
+                known[kind] = next((how for base, how in self._by_base.items() if issubclass(kind, base)), None)
+            how = known[kind]
+            adapted.append(how(value) if how else value)
+        return adapted
+
+    def parameters(self, values: Sequence[Any]) -> Any:
+        adapted = self.adapt(values)
+        if self.style in _KEYED:
+            return {f"ssis_{number}": value for number, value in enumerate(adapted, 1)}
+        return adapted
+
+    def check_values(self, text: str, values: Sequence[Any]) -> None:
+        """Raise if the statement would misread one of its values."""
+
+    def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
+        if values:
+            self.check_values(text, values)
+            cursor.execute(text, self.parameters(values))
+        else:
+            cursor.execute(text)
+
+    def write(self, text: str, values: Sequence[Any]) -> int:
+        """Each text keeps a cursor, as psycopg's forgets how to send the values whenever its text changes."""
+        cursor = self._writers.get(text) or self._writers.setdefault(text, self.cursor())
+        self.send(cursor, text, values)
+        return max(int(cursor.rowcount), 0)
+
+    def affected(self, cursor: Any, statement: Statement) -> int:
+        """Give the rows that the statement changed, or a negative number if the database has not said."""
+        return -1 if cursor.rowcount is None else int(cursor.rowcount)
+
+    def command(self, text: str) -> Any:
+        """Run a statement of our own, and return its first value."""
+        with closing(self.cursor()) as cursor:
+            cursor.execute(text)
+            return cursor.fetchall()[0][0] if cursor.description else None
+
+    def begin(self) -> None:
+        self.connector.set_autocommit(self.connection, False)
+
+    def end(self, commit: bool) -> None:
+        (self.connection.commit if commit else self.connection.rollback)()
+        self.connector.set_autocommit(self.connection, True)
+
+    def in_transaction(self) -> bool | None:
+        """Ask whether a transaction is open; None means that there is no way to tell."""
+        return None
+
+    def aborted(self) -> bool:
+        """Say whether the open transaction would answer a commit by rolling back."""
+        return False
+
+    def alive(self, in_transaction: bool) -> bool:
+        """Check the connection after an error, and leave it ready for use."""
+        try:
+            if not in_transaction:
+                self.connection.rollback()
+        except Exception:
+            return not self._commits
+        return True
+
+    def cancel(self, cursor: Any) -> None:
+        """Stop the running statement. Another thread calls this."""
+
+
+class AutocommitDriver(DatabaseDriver):
+    """Stays in autocommit, and sends BEGIN and COMMIT as statements."""
+
+    savepoint = ("SAVEPOINT {}", "RELEASE SAVEPOINT {}", "ROLLBACK TO SAVEPOINT {}")
+    opening = "BEGIN"
+    can_cancel = quick_writes = True
+    adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime, dict: write_json, list: write_json}
+
+    def set_up(self) -> None:
+        self.connection.autocommit = True
+
+    def begin(self) -> None:
+        self.command(self.opening)
+
+    def end(self, commit: bool) -> None:
+        self.command("COMMIT" if commit else "ROLLBACK")
+
+    def alive(self, in_transaction: bool) -> bool:
+        try:
+            self.command("SELECT 1")
+        except Exception:
+            return False
+        return True
