@@ -12,15 +12,15 @@ from airflow_ssis_provider.building.templates import search_path, templated
 from airflow_ssis_provider.model.settings import Template
 from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag, current_group
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
-from airflow_ssis_provider.steps.loops.do_while import DoWhile
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 
 
-def foreach(enumerator: Any, mappings: Mapping[Any, str] | None) -> Foreach:
-    return Foreach(enumerator=_for_dag(enumerator), mappings=mappings or {})
+def foreach(enumerator: Any, mappings: Mapping[Any, str] | None) -> ForeachControl:
+    return ForeachControl(enumerator=_for_dag(enumerator), mappings=mappings or {})
 
 
-def foreach_ado(source: Any, mappings: Mapping[Any, str] | None, **query: Any) -> Foreach:
+def foreach_ado(source: Any, mappings: Mapping[Any, str] | None, **query: Any) -> ForeachControl:
     if isinstance(source, BaseOperator | MappedOperator):
         source = source.output
     dag = current_dag()
@@ -30,7 +30,7 @@ def foreach_ado(source: Any, mappings: Mapping[Any, str] | None, **query: Any) -
         query["conn_id"] = (dag.default_args | current_group(dag).default_args).get("conn_id")
     origin = {"source": source} if isinstance(source, str) else {"rows": _data(source)}
     given = ADOEnumerator(**{name: value for name, value in query.items() if value is not None})
-    return Foreach(enumerator=replace(_for_dag(given), **origin), mappings=mappings or {})
+    return ForeachControl(enumerator=replace(_for_dag(given), **origin), mappings=mappings or {})
 
 
 def _for_dag(enumerator: Any) -> Any:
@@ -39,9 +39,9 @@ def _for_dag(enumerator: Any) -> Any:
     return templated(enumerator)
 
 
-def do_while(condition: Any, language: str, inputs: Mapping[str, Any] | None, keep_last: int | None) -> DoWhile:
+def do_while(condition: Any, language: str, inputs: Mapping[str, Any] | None, keep_last: int | None) -> DoWhileControl:
     rendered = {name: templated(value) for name, value in (inputs or {}).items()}
-    return DoWhile(condition=condition, language=language, inputs=rendered, keep_last=keep_last)
+    return DoWhileControl(condition=condition, language=language, inputs=rendered, keep_last=keep_last)
 
 
 def _data(rows: Any) -> Any:

@@ -17,7 +17,7 @@ from airflow_ssis_provider.engine.precedence import is_plain
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
 from airflow_ssis_provider.model.nodes import Control, Event, Loop, Mode, Node, Step
-from airflow_ssis_provider.steps.loops import for_loop
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
 _NOT_IN_TASKS_MODE = (
@@ -120,7 +120,7 @@ class ForLoop(LoopGroup):
     def __init__(
         self, group_id: str, *, condition: Any, init: str | None = None, assign: str | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(group_id, for_loop.ForLoop(condition=condition, init=init, assign=assign), **kwargs)
+        super().__init__(group_id, ForLoopControl(condition=condition, init=init, assign=assign), **kwargs)
 
 
 class Foreach(LoopGroup):

@@ -32,7 +32,7 @@ from airflow_ssis_provider.operators.base import PublicOperator, StepOperator
 from airflow_ssis_provider.runtime.compat import outside_dag
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.steps.function import Function
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 
 Body = Callable[..., Any] | Sequence[Any]
 
@@ -131,7 +131,7 @@ class ForLoopOperator(LoopOperator):
     """
 
     def __init__(self, *, condition: Any, init: str | None = None, assign: str | None = None, **kwargs: Any) -> None:
-        super().__init__(control=ForLoop(condition=condition, init=init, assign=assign), **kwargs)
+        super().__init__(control=ForLoopControl(condition=condition, init=init, assign=assign), **kwargs)
 
 
 class ForeachOperator(LoopOperator):

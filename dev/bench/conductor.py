@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Step
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.function import Function
-from airflow_ssis_provider.steps.loops.do_while import DoWhile
+from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
 
 _MORE = "$.loop.iteration < $.elements.length"
 _INPUTS = {"elements": "${loop.input.elements}", "n": "${loop.output.iteration}"}
@@ -34,7 +34,7 @@ def _imported(body: dict[str, Any], count: int) -> Node:
 
 
 def _python(count: int) -> Node:
-    control = DoWhile(condition=_MORE, language="javascript", inputs={"elements": list(range(count))})
+    control = DoWhileControl(condition=_MORE, language="javascript", inputs={"elements": list(range(count))})
     pick = Step(name="pick", action=Function(lambda ssis: {"result": ssis["System::Iteration"] - 1}))
     return Sequence(name="package", children=(Loop(name="loop", control=control, children=(pick,)),))
 

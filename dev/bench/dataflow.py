@@ -21,7 +21,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Status, Step
 from airflow_ssis_provider.runtime.host import AirflowHost
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from dev.servers import Postgres
 from dev.servers.database import Database
 
@@ -86,7 +86,7 @@ def _speed(database: Database, folder: Path, rows: int, files: int) -> None:
     small = [_write(folder / f"{number:04}.csv", number * 100, 100) for number in range(files)]
     loop = Loop(
         name="files",
-        control=Foreach(enumerator=FileEnumerator(str(folder), "*.csv"), mappings={0: "file"}),
+        control=ForeachControl(enumerator=FileEnumerator(str(folder), "*.csv"), mappings={0: "file"}),
         children=(_flow(Expr("@file")),),
     )
     cases = {

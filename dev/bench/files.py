@@ -16,7 +16,7 @@ from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.enumerators.file import FileEnumerator
 from airflow_ssis_provider.steps.file_system import FileSystem
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.paths import PathMap
 
 LISTED, MOVED = 100_000, 5_000
@@ -40,7 +40,7 @@ def enumerate_files(folder: Path) -> list[str]:
 
 def move_with_loop(source: str, target: str, paths: PathMap | None = None) -> None:
     move = FileSystem(operation="move_file", source=Expr("@file"), destination=target, paths=paths)
-    control = Foreach(enumerator=FileEnumerator(source, paths=paths), mappings={0: "file"})
+    control = ForeachControl(enumerator=FileEnumerator(source, paths=paths), mappings={0: "file"})
     new_run(Loop(name="files", control=control, children=(Step(name="move", action=move),))).execute()
 
 

@@ -7,7 +7,7 @@ from airflow_ssis_provider import DataFlowOperator, DefinitionError, Expr, FileE
 from airflow_ssis_provider.dataflow import DataFlow, FlatFileDestination, FlatFileSource, Lookup, Multicast
 from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
 from airflow_ssis_provider.steps.enumerators.item import ItemEnumerator
-from airflow_ssis_provider.steps.loops.foreach import Foreach as Each
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from tests.dataflow.helpers import rows_of, source
 from tests.engine.resuming import Tries
 from tests.support import package, step
@@ -25,7 +25,7 @@ def files(tmp_path):
 
 
 def loop_over(files, *more, **settings):
-    each = Each(enumerator=ItemEnumerator(files), mappings={0: "file"})
+    each = ForeachControl(enumerator=ItemEnumerator(files), mappings={0: "file"})
     return Loop(name="each", control=each, variables={"file": ""}, children=more, **settings)
 
 

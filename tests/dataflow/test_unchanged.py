@@ -9,7 +9,7 @@ from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow_ssis_provider.dataflow import DatabaseDestination, DatabaseSource, DataFlow, FlatFileDestination, Sort
 from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.dataflow.helpers import failure, source, succeed
 from tests.engine.resuming import Tries
@@ -102,7 +102,7 @@ def copy_by_loop(number):
     save = ExecuteSQL(conn_id="target", sql=f"insert into seen_{number} values (?, ?)", parameters=["id", "value"])
     return Loop(
         name=f"loop_{number}",
-        control=Foreach(enumerator=rows, mappings={0: "id", 1: "value"}),
+        control=ForeachControl(enumerator=rows, mappings={0: "id", 1: "value"}),
         variables={"id": 0, "value": object},
         children=(step("fail", fail_once), step("save", save, ["fail"])),
     )

@@ -4,7 +4,7 @@ import pytest
 
 from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.steps.enumerators.item import ItemEnumerator
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.process import ExecuteProcess
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.resuming import Tries
@@ -14,7 +14,7 @@ INSERT = ExecuteSQL(conn_id="target", sql="insert into seen values (?)", paramet
 
 
 def tolerant(*steps, items=range(1, 7), **settings):
-    each = Foreach(enumerator=ItemEnumerator(list(items)), mappings={0: "id"})
+    each = ForeachControl(enumerator=ItemEnumerator(list(items)), mappings={0: "id"})
     loop = Loop(name="each", control=each, variables={"id": 0}, children=steps, max_error_count=0, **settings)
     return Tries(package(loop, max_error_count=0))
 
@@ -90,7 +90,7 @@ def test_a_mistake_in_the_dag_stops_at_the_first_item(each_database, action):
 
 
 def test_a_fault_passes_through_nested_tolerant_loops():
-    inner = Foreach(enumerator=ItemEnumerator([1, 2]))
+    inner = ForeachControl(enumerator=ItemEnumerator([1, 2]))
     nested = Loop(name="inner", control=inner, children=(step("it", refuse_connection),), max_error_count=0)
     assert "iteration 1 (id=1)" in str(tolerant(nested).next().cause)
 

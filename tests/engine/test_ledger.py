@@ -9,7 +9,7 @@ from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, Sequence, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.resuming import Killed, Tries
 from tests.support import package, step
@@ -20,7 +20,7 @@ def insert(name="insert", conn_id="target", **settings):
 
 
 def loop(*children, **settings):
-    control = ForLoop(init="@i = 0", condition="@i < 4", assign="@i = @i + 1")
+    control = ForLoopControl(init="@i = 0", condition="@i < 4", assign="@i = @i + 1")
     return Loop(name="loop", control=control, variables={"i": 0}, children=children, exactly_once=True, **settings)
 
 

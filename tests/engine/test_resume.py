@@ -12,9 +12,9 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Constraint, Loop, Sequence, Status, Transaction
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.expression import Assign
-from airflow_ssis_provider.steps.loops.do_while import DoWhile
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.resuming import Killed, Tries
 from tests.support import package, step, variables
@@ -98,14 +98,14 @@ class World:
         children = self._children(depth + 1, name, covered or once)
         control = random.choice(
             [
-                ForLoop(init=f"@{name} = 0", condition=f"@{name} < {size}", assign=f"@{name} = @{name} + 1"),
-                Foreach(enumerator=ADOEnumerator(rows=[(n * 7,) for n in range(size)]), mappings={0: name}),
-                DoWhile(condition=f"@{name} < {size}"),
+                ForLoopControl(init=f"@{name} = 0", condition=f"@{name} < {size}", assign=f"@{name} = @{name} + 1"),
+                ForeachControl(enumerator=ADOEnumerator(rows=[(n * 7,) for n in range(size)]), mappings={0: name}),
+                DoWhileControl(condition=f"@{name} < {size}"),
             ]
         )
         children = (
             step("first", Probe(self, None, once)),
-            *([step("count", Assign(expression=f"@{name} = @{name} + 1"))] * isinstance(control, DoWhile)),
+            *([step("count", Assign(expression=f"@{name} = @{name} + 1"))] * isinstance(control, DoWhileControl)),
             *children,
         )
         # After a failure the steps that do not depend on it still run, which would change the order.

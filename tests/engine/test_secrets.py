@@ -5,7 +5,7 @@ import pytest
 from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from tests.engine.resuming import Tries
 from tests.support import package, step
 
@@ -44,7 +44,7 @@ def test_a_step_cannot_store_a_secret(monkeypatch, leak):
 
 
 def test_items_cannot_hold_a_secret(monkeypatch):
-    control = Foreach(enumerator=ADOEnumerator(rows=[(1, "fine"), (2, SECRET)]))
+    control = ForeachControl(enumerator=ADOEnumerator(rows=[(1, "fine"), (2, SECRET)]))
     outcome, stored = attempt(monkeypatch, Loop(name="each", control=control, children=(step("use", lambda: None),)))
     assert "a sensitive value" in outcome.cause.message
     assert "s3cret" not in stored

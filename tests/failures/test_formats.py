@@ -18,8 +18,8 @@ from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.runtime.batches import Plan
 from airflow_ssis_provider.runtime.progress import fingerprint
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from tests.engine.resuming import State, Tries, store_over
 from tests.support import package, step, variables
 
@@ -32,10 +32,10 @@ TYPED = {
 
 def model(see):
     """The records are of a run of this that failed at id 148, j 1."""
-    inner = ForLoop(init="@j = 0", condition="@j < 2", assign="@j = @j + 1")
+    inner = ForLoopControl(init="@j = 0", condition="@j < 2", assign="@j = @j + 1")
     twice = Loop(name="twice", control=inner, variables={"j": 0}, children=(step("see", see),))
     rows = [(number, Decimal(number) / 4) for number in range(150)]
-    each = Foreach(enumerator=ADOEnumerator(rows=rows), mappings={0: "id", 1: "share"})
+    each = ForeachControl(enumerator=ADOEnumerator(rows=rows), mappings={0: "id", 1: "share"})
     loop = Loop(name="each", control=each, variables={"id": 0, "share": object}, children=(twice,), collect="id")
     return package(loop, variables={"typed": object})
 

@@ -15,7 +15,7 @@ from airflow.sdk.log import configure_logging, reset_logging
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.runtime import compat as internals
 from airflow_ssis_provider.runtime import logs
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from tests.support import package, run_package, step
 
 
@@ -50,7 +50,7 @@ def log():
 
 
 def loop(name, count, *children, **settings):
-    control = ForLoop(init=f"@{name} = 0", condition=f"@{name} < {count}", assign=f"@{name} = @{name} + 1")
+    control = ForLoopControl(init=f"@{name} = 0", condition=f"@{name} < {count}", assign=f"@{name} = @{name} + 1")
     children = tuple(step("work", child) if callable(child) else child for child in children)
     return Loop(name=name, control=control, variables={name: 0}, children=children, **settings)
 

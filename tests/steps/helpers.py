@@ -1,7 +1,7 @@
 """Runs one step or one enumerator through the engine."""
 
 from airflow_ssis_provider.model.nodes import Loop, Status
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from tests.support import package, run_package, step
 
 
@@ -18,7 +18,7 @@ def failure(action, **variables):
 
 
 def foreach(enumerator, *children, mappings=None, **variables):
-    loop = Loop(name="each", control=Foreach(enumerator=enumerator, mappings=mappings or {}), children=children)
+    loop = Loop(name="each", control=ForeachControl(enumerator=enumerator, mappings=mappings or {}), children=children)
     return run_package(package(loop, variables=variables))
 
 

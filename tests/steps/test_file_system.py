@@ -12,7 +12,7 @@ from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.file_system import FileSystem, require_below_root, require_disposable
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.paths import PathMap
 from tests.steps.helpers import contents, failure, make_files, memory_store, perform
 from tests.support import package, run_package, step
@@ -213,7 +213,7 @@ def test_a_move_must_opt_out_of_a_transaction_over_many_iterations():
     def build(loops, steps):
         move = step("move", do("move_file", "a", "b"), transaction=steps)
         compile_node(
-            package(Loop(name="each", control=ForLoop(condition="FALSE"), children=(move,), transaction=loops))
+            package(Loop(name="each", control=ForLoopControl(condition="FALSE"), children=(move,), transaction=loops))
         )
 
     build(Transaction.ITERATION, Transaction.JOIN)

@@ -11,7 +11,7 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.steps import mail
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.mail import SendMail
 from tests.steps.helpers import failure, make_files, perform
 from tests.steps.mail_server import PLAIN, Inbox, mail_server
@@ -31,7 +31,7 @@ def inbox(serve):
 
 def test_a_for_loop_sends_four_mails(inbox):
     send = SendMail(to="ann@example.com", subject=Expr('"Pass " + (DT_WSTR, 4) @Counter'))
-    control = ForLoop(init="@Counter = 0", condition="@Counter < 4", assign="@Counter = @Counter + 1")
+    control = ForLoopControl(init="@Counter = 0", condition="@Counter < 4", assign="@Counter = @Counter + 1")
     run_package(package(Loop(name="mails", control=control, children=(step("send", send),)), variables={"Counter": 0}))
     assert [message["Subject"] for message in inbox] == ["Pass 0", "Pass 1", "Pass 2", "Pass 3"]
 

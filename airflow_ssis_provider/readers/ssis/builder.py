@@ -54,8 +54,8 @@ from airflow_ssis_provider.readers.ssis.table import open_to_tables, table_confi
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.ssis.variables import Copy, Declarations, declarations, declare, sift
 from airflow_ssis_provider.readers.xml import redacted, redacted_text
-from airflow_ssis_provider.steps.loops.for_loop import ForLoop
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.paths import PathMap
 
 MAX_DEPTH = 64
@@ -249,7 +249,7 @@ class Builder:
         source = task.source
         if source.kind == Kind.FOR_LOOP:
             init, assign = (tasks.assignment(task.text(f"{part}Expression")).strip() for part in ("Init", "Assign"))
-            control = ForLoop(condition=task.text("EvalExpression"), init=init, assign=assign, lenient=True)
+            control = ForLoopControl(condition=task.text("EvalExpression"), init=init, assign=assign, lenient=True)
             return Loop(**vars(shell), control=control, max_iterations=MAX_ITERATIONS)
         found: Any = Missing(f"{where.place} needs an override")
         with self._reporting(source.enumerator or source, where.place):
@@ -260,7 +260,7 @@ class Builder:
             for index, variable in source.tables.get("mappings", ())
             if not self._is_computed(variable, where)
         )
-        return Loop(**vars(shell), control=Foreach(enumerator=found, mappings=mappings))
+        return Loop(**vars(shell), control=ForeachControl(enumerator=found, mappings=mappings))
 
     def _is_computed(self, name: str, where: Where) -> bool:
         """SSIS lets a loop set a variable that an expression computes, to no effect."""

@@ -23,7 +23,7 @@ UNCOUNTED = "uncounted"  # the key that a SQL step sets beside its output, when 
 
 
 @dataclass(frozen=True, kw_only=True)
-class DoWhile:
+class DoWhileControl:
     """
     Runs the body, and again for as long as ``condition`` holds.
 
@@ -55,7 +55,7 @@ class DoWhile:
 
 
 class _DoWhileDriver(Driver):
-    def __init__(self, loop: DoWhile, ctx: CompileContext, *, remembers: bool) -> None:
+    def __init__(self, loop: DoWhileControl, ctx: CompileContext, *, remembers: bool) -> None:
         super().__init__(ctx)
         self._history = History(ctx.node.name, loop.keep_last)
         self._remembers = remembers
@@ -91,7 +91,7 @@ class _DoWhileDriver(Driver):
 
 
 class _ConditionDriver(_DoWhileDriver):
-    def __init__(self, loop: DoWhile, ctx: CompileContext) -> None:
+    def __init__(self, loop: DoWhileControl, ctx: CompileContext) -> None:
         super().__init__(loop, ctx, remembers=loop.keep_last is not None)
         self._condition = Condition(ctx, loop.condition)
         self.summary = f"do … while {self._condition.text}"
@@ -107,7 +107,7 @@ class _ConditionDriver(_DoWhileDriver):
 
 
 class _ScriptDriver(_DoWhileDriver):
-    def __init__(self, loop: DoWhile, ctx: CompileContext) -> None:
+    def __init__(self, loop: DoWhileControl, ctx: CompileContext) -> None:
         super().__init__(loop, ctx, remembers=True)
         self._text = text = str(loop.condition)
         with ctx.checking("condition"):

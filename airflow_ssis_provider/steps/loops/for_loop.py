@@ -16,7 +16,7 @@ from airflow_ssis_provider.steps.loops.condition import Condition
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForLoop:
+class ForLoopControl:
     """
     Runs ``init`` once, then the body and ``assign`` for as long as ``condition`` holds.
 
@@ -39,7 +39,7 @@ class ForLoop:
 
 
 class _ForLoopDriver(Driver):
-    def __init__(self, loop: ForLoop, ctx: CompileContext) -> None:
+    def __init__(self, loop: ForLoopControl, ctx: CompileContext) -> None:
         super().__init__(ctx)
         self._condition = Condition(ctx, loop.condition)
         self._lenient = loop.lenient

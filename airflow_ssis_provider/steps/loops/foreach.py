@@ -37,7 +37,7 @@ class Unaligned:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Foreach:
+class ForeachControl:
     """
     Runs the body once for each item in a snapshot of what the enumerator gives.
 
@@ -63,7 +63,7 @@ class _ForeachDriver(Driver):
     max_iterations = None
     replays = True
 
-    def __init__(self, loop: Foreach, ctx: CompileContext) -> None:
+    def __init__(self, loop: ForeachControl, ctx: CompileContext) -> None:
         super().__init__(ctx)
         if not hasattr(loop.enumerator, "prepare"):
             raise ctx.refuse(f"enumerator must be one such as FileEnumerator(...), not {loop.enumerator!r}")

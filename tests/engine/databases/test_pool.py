@@ -13,7 +13,7 @@ from airflow_ssis_provider.model.nodes import Constraint, Loop, Sequence, Status
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
-from airflow_ssis_provider.steps.loops.foreach import Foreach
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.support import package, run_package, step
 
@@ -29,7 +29,7 @@ def sql(name, text, after=(), conn_id="target", **settings):
 
 def each(items, *children, **settings):
     enumerator = items if isinstance(items, ADOEnumerator) else ADOEnumerator(rows=items)
-    control = Foreach(enumerator=enumerator, mappings={0: "i"})
+    control = ForeachControl(enumerator=enumerator, mappings={0: "i"})
     loop = Loop(name="each", control=control, children=children, variables={"i": object}, **settings)
     return package(loop, max_error_count=settings.get("max_error_count", 1))
 

@@ -6,7 +6,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.expressions.javascript import script
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.runtime.host import AirflowHost
-from airflow_ssis_provider.steps.loops.do_while import DoWhile
+from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
 from tests.support import package, run_package, step
 
 
@@ -16,7 +16,7 @@ def number(ssis):
 
 def output_of(work, **control):
     model = package(
-        Loop(name="loop", control=DoWhile(**control), children=(step("work", work),)), variables={"seen": []}
+        Loop(name="loop", control=DoWhileControl(**control), children=(step("work", work),)), variables={"seen": []}
     )
     loop = compile_node(model).children[0]
     run = Run(loop, AirflowHost())
@@ -57,6 +57,6 @@ def test_what_a_test_sends_to_the_engine_does_not_grow(monkeypatch):
 
 @pytest.mark.parametrize(("name", "condition"), [("work", "$.work > 0"), ("loop", "$.loop['iteration'] < 2")])
 def test_a_name_that_could_mean_two_things_is_refused(name, condition):
-    control = DoWhile(condition=condition, language="javascript", inputs={name: 1})
+    control = DoWhileControl(condition=condition, language="javascript", inputs={name: 1})
     with pytest.raises(DefinitionError, match="rename one"):
         run_package(package(Loop(name="loop", control=control, children=(step("work", lambda: 0),))))

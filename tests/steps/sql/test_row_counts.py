@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_ssis_provider.model.nodes import Loop
-from airflow_ssis_provider.steps.loops.do_while import DoWhile
+from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.steps.helpers import failure, perform
 from tests.support import package, run_package, step, variables
@@ -52,5 +52,5 @@ def test_statistics_are_not_changes(database):
 
 def test_a_script_cannot_read_it_from_the_steps_output(database):
     move = step("move", ExecuteSQL(conn_id="target", sql="call drain()"))
-    loop = Loop(name="drain", control=DoWhile(condition="$.move > 0", language="javascript"), children=(move,))
+    loop = Loop(name="drain", control=DoWhileControl(condition="$.move > 0", language="javascript"), children=(move,))
     assert "no row count" in run_package(package(loop)).outcome.cause.message
