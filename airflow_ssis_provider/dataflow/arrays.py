@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -16,7 +17,7 @@ from typing import Any
 from uuid import UUID
 
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.schema import TEXTS, Schema
+from airflow_ssis_provider.dataflow.schema import INSTANT, TEXTS, Schema, is_free, real_type
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.dates import as_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, NAIVE_TIMESTAMPS, TIMES, digits
@@ -38,18 +39,25 @@ _ARROW_TYPES = {
     **dict.fromkeys(TIMES, "time64[us]"),
 }
 # These are stored as their str(): Arrow cannot compute on UUIDs, and allows only one offset in a column.
-BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, "DT_DBTIMESTAMPOFFSET": dt.datetime.fromisoformat}
+_BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, "DT_DBTIMESTAMPOFFSET": dt.datetime.fromisoformat}
 
 
 @lru_cache(maxsize=1024)
 def arrow_type(kind: DataType) -> Any:
     if kind.kind in DECIMALS:
-        return pa.decimal128(*digits(kind) or ())
+        return pa.decimal128(*size) if (size := digits(kind)) else pa.string()
     return pa.type_for_alias(_ARROW_TYPES[kind.kind])
 
 
+def is_boxed(kind: DataType) -> bool:
+    """Whether Arrow has no type for it, so that only Python can compute on it."""
+    return kind.kind in _BOXED or is_free(kind)
+
+
 def to_array(values: Sequence[Any], kind: DataType) -> Array:
-    if kind.kind in BOXED or (kind.kind in NAIVE_TIMESTAMPS and any(value and value.tzinfo for value in values)):
+    if is_free(kind):
+        return pa.array([None if value is None else format(Decimal(value), "f") for value in values], pa.string())
+    if kind.kind in _BOXED or (kind.kind in NAIVE_TIMESTAMPS and any(value and value.tzinfo for value in values)):
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     return pa.array(values, arrow_type(kind))
 
@@ -81,12 +89,28 @@ def _clock_time(text: str) -> dt.datetime:
 
 def to_values(array: Array, kind: DataType) -> list[Any]:
     values: list[Any] = array.to_pylist()
-    unbox = BOXED.get(kind.kind)
+    unbox = _BOXED.get(kind.kind)
     if held_as_text(array, kind):
         unbox = Decimal if kind.kind in DECIMALS else _clock_time
     if unbox:
         return [None if value is None else unbox(value) for value in values]
     return values
+
+
+def to_parameters(array: Array, kind: DataType) -> list[Any]:
+    """Do as ``to_values`` does. In a column that has fallen back to text, times with an offset become times again."""
+    values, rest = to_values(array, kind), real_type(kind)
+    if rest is kind or rest.kind not in {*NAIVE_TIMESTAMPS, INSTANT}:
+        return values
+    return [value and restored(value, rest) for value in values]
+
+
+def restored(text: str, kind: DataType) -> dt.datetime | str:
+    """Give back the time with an offset that was written as this text, or else the text."""
+    with suppress(ValueError):
+        if (moment := dt.datetime.fromisoformat(text)).tzinfo and str(moment) == text:
+            return moment if kind.kind == INSTANT else as_clock(moment)
+    return text
 
 
 def repeated(value: Any, kind: DataType, count: int) -> Array:
@@ -139,8 +163,10 @@ class Batch:
     def slice(self, start: int, count: int) -> Batch:
         return self._each(lambda array: array.slice(start, count))
 
-    def tuples(self, names: Iterable[str], schema: Schema) -> list[tuple[Any, ...]]:
-        columns = [to_values(self.columns[name], schema[name]) for name in names]
+    def tuples(
+        self, names: Iterable[str], schema: Schema, read: Callable[..., list[Any]] = to_values
+    ) -> list[tuple[Any, ...]]:
+        columns = [read(self.columns[name], schema[name]) for name in names]
         return list(zip(*columns, strict=True)) if columns else [()] * len(self)
 
     def place(self, index: int) -> str:

@@ -8,10 +8,10 @@ from itertools import chain
 
 from airflow_ssis_provider.dataflow.arrays import (
     BATCH_ROWS,
-    BOXED,
     Array,
     Batch,
     has_offsets,
+    is_boxed,
     joined,
     native,
     numbers,
@@ -73,7 +73,7 @@ def ranks(array: Array, kind: DataType, ignore_case: bool = False, *, ordered: b
     values = encoded.dictionary
     if kind.kind in TEXTS and not ordered:
         distinct = numbers(1, len(values))
-    elif kind.kind in TEXTS or kind.kind in BOXED or instants:
+    elif kind.kind in TEXTS or is_boxed(kind) or instants:
         plain = to_values(values, kind)
         rank = {value: n for n, value in enumerate(_collated(plain) if kind.kind in TEXTS else sorted(plain), 1)}
         distinct = pa.array(list(map(rank.get, plain)))

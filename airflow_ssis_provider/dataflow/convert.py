@@ -7,6 +7,7 @@ which the two agree, and otherwise the evaluator does each distinct value.
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -19,15 +20,24 @@ from airflow_ssis_provider.dataflow.arrays import (
     held_as_text,
     native,
     places,
+    restored,
     to_array,
     to_values,
 )
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast, has_point
-from airflow_ssis_provider.dataflow.schema import TEXTS
+from airflow_ssis_provider.dataflow.schema import INSTANT, TEXTS, is_free, real_type
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions import DataType
-from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, NAIVE_TIMESTAMPS, NUMBERS, digits
+from airflow_ssis_provider.expressions import DataType, dates
+from airflow_ssis_provider.expressions.types import (
+    DECIMALS,
+    INTEGERS,
+    NAIVE_TIMESTAMPS,
+    NUMBERS,
+    TEMPORALS,
+    TIMESTAMP,
+    digits,
+)
 
 # What went wrong, by the row's index in its batch.
 Faults = dict[int, ExpressionError]
@@ -57,6 +67,23 @@ def convert(
     return map_distinct(array, source, target, flow_cast(source, target, locale, cut))
 
 
+def convert_in_zone(
+    array: Array, source: DataType, target: DataType, zone: dt.tzinfo, locale: str | None = None, *options: Any
+) -> tuple[Array, Faults]:
+    """Do as ``convert`` does, but in a type with no offset, show an instant in this zone and not in UTC."""
+    rest = real_type(source)
+    has_instants = rest.kind == INSTANT or (rest is not source and rest.kind in NAIVE_TIMESTAMPS)
+    if not has_instants or target.kind not in TEMPORALS - {INSTANT}:
+        return convert(array, source, target, locale, *options)
+
+    def cast(value: Any) -> Any:
+        if isinstance(value, str) and isinstance(value := restored(value, rest), str):
+            return flow_cast(source, target, locale)(value)
+        return flow_cast(TIMESTAMP, target)(dates.local(value, zone))
+
+    return map_distinct(array, source, target, cast)
+
+
 def map_distinct(
     array: Array, source: DataType, target: DataType, function: Callable[[Any], Any], *, nulls: bool = False
 ) -> tuple[Array, Faults]:
@@ -83,7 +110,12 @@ def map_values(values: list[Any], function: Callable[[Any], Any]) -> tuple[list[
 
 def kernel(array: Array, source: DataType, target: DataType, locale: str | None) -> Array | None:
     """Return None, or raise ArrowInvalid, to leave the column to the evaluator."""
-    if has_offsets(array, source) or (held_as_text(array, source) and target.kind in TEXTS):
+    if (
+        is_free(source)
+        or is_free(target)
+        or has_offsets(array, source)
+        or (held_as_text(array, source) and target.kind in TEXTS)
+    ):
         return None
     array = native(array, source)
     if source.kind in TEXTS:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, product
+from itertools import islice, pairwise, product
 
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.schema import I8, ONLY_NULLS, Schema, match
+from airflow_ssis_provider.dataflow.schema import I8, INSTANT, ONLY_NULLS, FallbackText, Schema, check_comparable, match
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import (
     BOOL,
@@ -37,13 +37,16 @@ class Formula:
     A compiled expression, with what it takes to run it on a batch.
 
     :param columns: the columns that it reads, with the types in which it reads them
+    :param instants: those of them that it sees in the DAG's zone
     :param cut: its casts shorten what is too long
     """
 
     expression: Expression
     columns: Schema
+    instants: Collection[str]
     locale: str
     cut: bool
+    ssis_rules: bool
 
 
 @dataclass(frozen=True)
@@ -77,15 +80,17 @@ def compile_formula(
 ) -> Formula:
     locale = locale or "en-US"  # as in every other expression
     casts = partial(flow_cast, locale=locale, cut=cut)
-    written = [
-        column_name(node.name, schema) for node, _ in nodes.walk(parse(text)[1]) if isinstance(node, nodes.Column)
-    ]
+    tree = parse(text)[1]
+    written = [column_name(node.name, schema) for node, _ in nodes.walk(tree) if isinstance(node, nodes.Column)]
     read = [name for name in dict.fromkeys(written) if name]
     # A column of nothing but NULLs has no type of its own, so it takes any with which the expression makes sense.
     untyped = [name for name in read if schema[name] == ONLY_NULLS]
+    # An instant is read as a variable's would be, as a timestamp with a zone, unless the column is only copied.
+    as_stored = variables.ssis_rules or (isinstance(tree, nodes.Column) and cast_to is None)
+    instants = [name for name in read if schema[name].kind == INSTANT and not as_stored]
     errors: list[ExpressionError] = []
     for guess in islice(product(_GUESSES, repeat=len(untyped)), _MAX_TRIES):
-        typed = schema | dict(zip(untyped, guess, strict=True))
+        typed = schema | dict.fromkeys(instants, TIMESTAMP) | dict(zip(untyped, guess, strict=True))
         try:
             expression = compile_expression(
                 text, variables, columns=_ColumnSymbols(typed), expect=expect, cast_to=cast_to, casts=casts
@@ -93,5 +98,22 @@ def compile_formula(
         except ExpressionError as error:
             errors.append(error)
         else:
-            return Formula(expression, {name: typed[name] for name in read}, locale, cut)
-    raise errors[0]
+            _check_operators(expression)
+            return Formula(
+                expression, {name: typed[name] for name in read}, instants, locale, cut, variables.ssis_rules
+            )
+    notes = "".join(f"; column {name!r} is {schema[name]}" for name in read if isinstance(schema[name], FallbackText))
+    raise ExpressionError(errors[0].message + notes, errors[0].text, errors[0].position, errors[0].where)
+
+
+def _check_operators(expression: Expression) -> None:
+    """Refuse what would compare or add the text of values that are not text. ``day == "infinity"`` is sound."""
+    for node, _ in nodes.walk(expression.tree):
+        if not isinstance(node, nodes.Chain):
+            continue
+        for symbol, pair in zip(node.operators, pairwise(node.operands), strict=True):
+            kinds = [expression.parts[each].type for each in pair]
+            if symbol[0] in "<>" or all(isinstance(kind, FallbackText) for kind in kinds):
+                for each, kind in zip(pair, kinds, strict=True):
+                    name = each.name if isinstance(each, nodes.Column) else expression.text
+                    check_comparable(name, kind, ordered=symbol not in ("==", "!="))

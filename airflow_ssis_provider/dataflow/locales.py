@@ -19,6 +19,7 @@ from airflow_ssis_provider.expressions.types import (
     NAIVE_TIMESTAMPS,
     NUMBERS,
     STRINGS,
+    WIDE_DECIMAL,
     encoding,
 )
 
@@ -103,7 +104,7 @@ def flow_cast(source: DataType, target: DataType, locale: str | None = None, cut
 
 def exact_cast(source: DataType, target: DataType, locale: str | None) -> Cast:
     """Do as ``flow_cast`` does to a number, but refuse to drop a decimal place."""
-    cast, whole = flow_cast(source, target, locale), flow_cast(source, DataType("DT_NUMERIC"), locale)
+    cast, whole = flow_cast(source, target, locale), flow_cast(source, WIDE_DECIMAL, locale)
 
     def run(value: Any) -> Any:
         if (result := cast(value)) != (given := whole(value)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import io
 import logging
 import mmap
 import os
@@ -18,17 +19,15 @@ from airflow_ssis_provider.steps.storage import UNFINISHED, Location, is_file, i
 
 log = logging.getLogger(__name__)
 
-_TAIL = 256  # bytes enough to hold any row delimiter
-
 
 class OutputFile:
     """
-    :param lead: given the file's last bytes, returns what to write before the rows: a header, or a missing line break
+    :param lead: given the file as it is, returns what to write before the rows: a header, or a missing line break
     :param revocable: a transaction around the flow may roll back, so keep what it takes to undo the change
     """
 
     def __init__(
-        self, target: Location, resources: ExitStack, lead: Callable[[bytes], bytes], *, adds: bool, revocable: bool
+        self, target: Location, resources: ExitStack, lead: Callable[[IO[bytes]], bytes], *, adds: bool, revocable: bool
     ) -> None:
         self._target, self._resources, self._lead = target, resources, lead
         self._adds, self._revocable = adds, revocable
@@ -43,7 +42,7 @@ class OutputFile:
         resources.callback(remove_file, Path(self.draft.name))
         if target.exists():
             shutil.copymode(target, self.draft.name)
-        self.draft.write(lead(b""))
+        self.draft.write(lead(io.BytesIO()))
 
     def settle(self) -> None:
         """Do every write that can fail. They are undone unless ``publish`` follows."""
@@ -113,14 +112,15 @@ class OutputFile:
         size = file.seek(0, os.SEEK_END)
         self._resources.enter_context(self._unless_published).callback(file.truncate, size)
         with open(file.fileno(), "ab", closefd=False) as writer:
-            writer.write(self._lead(os.pread(file.fileno(), _TAIL, max(size - _TAIL, 0))))
+            writer.write(self._lead(file))
             shutil.copyfileobj(self.draft, writer)
 
     def _upload(self) -> None:
         before = self._target.read_bytes() if self._adds and is_file(self._target) else b""
+        lead = self._lead(io.BytesIO(before))
         self._resources.enter_context(self._unless_published).callback(self._put_back, before)
         with self._target.open("wb") as file:
-            file.write(before + self._lead(before))
+            file.write(before + lead)
             shutil.copyfileobj(self.draft, file)
 
     def _put_back(self, before: bytes) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -22,6 +23,8 @@ from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.options import is_computed
 
 Q = TypeVar("Q", bound="Sql")
+# Where a driver also gives other types as str: the codes of those that really are text.
+_TEXT_TYPES = {"PostgreSQL": (18, 19, 25, 705, 1042, 1043)}
 
 
 class PreparedDatabase(NamedTuple):
@@ -119,13 +122,21 @@ class SqlStage(Stage[Q]):
         for statement in statements:
             self.session.execute(statement, [values[slot] for slot in statement.slots], read, **how)
 
+    def as_instants(self, values: list[Any], code: object) -> list[Any]:
+        """A clock time may be sent as it shows, which in a column with this type code would be another instant."""
+        if code not in self.session.dialect.instant_types:
+            return values
+        return [each.astimezone(dt.UTC) if isinstance(each, dt.datetime) and each.tzinfo else each for each in values]
+
     def spooled(self, statements: Sequence[Statement], values: Sequence[Any] = ()) -> Spool:
         """Read the first result that the statements give."""
         results: list[Spool] = []
 
         def read(rows: Rows) -> None:
             if not results:
-                results.append(Spool(rows.columns, f"the result of {self.settings.name}", self.resources))
+                texts = _TEXT_TYPES.get(self.session.dialect.name)
+                opaque = [place for place, column in enumerate(rows.description) if texts and column[1] not in texts]
+                results.append(Spool(rows.columns, f"the result of {self.settings.name}", self, opaque))
                 for batch in rows.batches():
                     results[0].add(batch)
 

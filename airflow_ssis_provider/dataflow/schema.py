@@ -11,12 +11,14 @@ from uuid import UUID
 
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import WSTR, DataType, data_type
-from airflow_ssis_provider.expressions.errors import did_you_mean
+from airflow_ssis_provider.expressions.errors import did_you_mean, show
 from airflow_ssis_provider.expressions.types import (
+    DATES,
     DECIMALS,
     INTEGERS,
     KINDS,
     STRINGS,
+    TEMPORALS,
     TIMESTAMP,
     common_type,
     digits,
@@ -33,6 +35,7 @@ Schema = dict[str, DataType]
 I8 = DataType("DT_I8")
 # The type of a column that was not declared, and in which no value has turned up.
 ONLY_NULLS = DataType("DT_NULL")
+INSTANT = "DT_DBTIMESTAMPOFFSET"
 TEXTS = STRINGS | {"DT_TEXT", "DT_NTEXT"}
 
 # As for a variable, except that an int has 64 bits and a datetime is written year first.
@@ -71,6 +74,35 @@ class Column:
     on_truncation: Disposition | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class FallbackText(DataType):
+    """
+    The type of an undeclared column that is held as text, because no other type fits all its values.
+
+    :param example: a value that does not fit
+    :param rest: the type of those that do
+    """
+
+    example: str = ""
+    rest: DataType = ONLY_NULLS
+
+    def __str__(self) -> str:
+        return f"text, since no other type holds its value {show(self.example)}"
+
+
+def real_type(kind: DataType) -> DataType:
+    return kind.rest if isinstance(kind, FallbackText) else kind
+
+
+def check_comparable(name: str, kind: DataType, *, ordered: bool) -> None:
+    """As text, 10 comes before 9, and 1.5 differs from 1.50."""
+    if isinstance(kind, FallbackText) and (ordered or kind.rest.kind in DECIMALS | TEMPORALS):
+        raise DefinitionError(
+            f"column {name!r} is {kind}, and would be treated wrongly as text; cast it or leave out such values in "
+            "the query, or if text is meant, declare it as str in the source's columns="
+        )
+
+
 def parse_type(given: Any) -> DataType:
     if isinstance(given, DataType):
         return given
@@ -86,12 +118,8 @@ def parse_type(given: Any) -> DataType:
     raise DefinitionError(f'{given!r} is not a column type; write one like "DT_NUMERIC,10,2", or one of {classes}')
 
 
-def storable(kind: DataType) -> DataType:
-    """A column has one scale, which the result of arithmetic on a Decimal variable lacks."""
-    return numeric(38, 18) if is_free(kind) else kind
-
-
 def is_free(kind: DataType) -> bool:
+    """Whether it is a decimal type in which each value has its own scale."""
     return kind.kind in DECIMALS and digits(kind) is None
 
 
@@ -99,15 +127,20 @@ def unlimited(kind: DataType) -> DataType:
     return WSTR if kind.kind in TEXTS else dataclasses.replace(kind, length=None)
 
 
-def meet(left: DataType, right: DataType) -> DataType | None:
+def meet(left: DataType, right: DataType, ssis_rules: bool = False) -> DataType | None:
     """The type that holds the values of both columns, if there is one."""
     if left == right or ONLY_NULLS in (left, right):
         return right if left == ONLY_NULLS else left
     sizes = [size for kind in (left, right) if kind.kind in DECIMALS | INTEGERS and (size := digits(kind))]
-    if len(sizes) == 2 and (scale := max(places for _, places in sizes)):
+    if ssis_rules and len(sizes) == 2 and (scale := max(places for _, places in sizes)):
         # Unlike in an expression, no place is given up: a value that then does not fit is an error.
         return numeric(min(max(precision - places for precision, places in sizes) + scale, 38), scale)
-    return WSTR if {left.kind, right.kind} <= TEXTS else common_type(left, right)
+    kinds = {left.kind, right.kind}
+    if not ssis_rules and INSTANT in kinds and len(kinds & DATES) == 2:
+        return TIMESTAMP  # an offset type would take a wall time for UTC
+    if kinds <= TEXTS:
+        return next((kind for kind in (left, right) if isinstance(kind, FallbackText)), WSTR)
+    return common_type(left, right, exact=not ssis_rules)
 
 
 def listed(names: Iterable[str]) -> str:
@@ -188,7 +221,7 @@ def renamed(schema: Schema, renames: Mapping[str, str], owner: str) -> dict[str,
     return old_names
 
 
-def common_column_type(left: DataType, right: DataType, name: str) -> DataType:
-    if common := meet(left, right):
+def common_column_type(left: DataType, right: DataType, name: str, ssis_rules: bool) -> DataType:
+    if common := meet(left, right, ssis_rules):
         return common
     raise DefinitionError(f"column {name!r} is {left} in one input and {right} in another; convert one of them first")

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import datetime as dt
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
 from typing import IO, Any
 
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, to_array, to_values
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, arrow_type, numbers, to_array, to_values
 from airflow_ssis_provider.dataflow.lazy import pa
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, Schema, meet
+from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, TEXTS, FallbackText, Schema, meet, real_type
 from airflow_ssis_provider.dataflow.stage import C, Stage
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
-from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, numeric
+from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, WIDE_DECIMAL, numeric
 from airflow_ssis_provider.expressions.variable_types import variable_type
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
 from airflow_ssis_provider.sql.dialects.mysql import time_text
@@ -32,14 +32,28 @@ _DAY = dt.timedelta(days=1)
 
 def typed(values: Sequence[Any]) -> tuple[Array, DataType]:
     """Make a column, in the type that its values have in common. Failing one, they become text."""
-    classes = set(map(type, values)) - {type(None)}
-    if not classes <= {*CLASSES, Decimal}:
+    classes = given = _classes(values)
+    if not given <= {*CLASSES, Decimal}:
         values = list(map(_plain, values))
-        classes = set(map(type, values)) - {type(None)}
+        classes = _classes(values)
     with suppress(pa.ArrowException, OverflowError, ValueError):
-        if column := _alike(values, classes):
+        if (classes != {str} or given == {str}) and (column := _alike(values, classes)):
             return column
-    return _as_text(values), WSTR
+    odd = [value for value in values if _is_odd(value)] or [value for value in values if value is not None]
+    others = [value for value in values if not _is_odd(value)]
+    if any(issubclass(kind, dt.timedelta) for kind in given):
+        rest = CLASSES[dt.time]
+    else:
+        rest = typed(others)[1] if len(others) < len(values) else ONLY_NULLS
+    return _as_text(values), FallbackText("DT_WSTR", example=_text(odd[0]), rest=real_type(rest))
+
+
+def _classes(values: Sequence[Any]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
+
+
+def _is_odd(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, Decimal) and not value.is_finite())
 
 
 def _alike(values: Sequence[Any], classes: set[type]) -> tuple[Array, DataType] | None:
@@ -60,11 +74,13 @@ def _decimals(values: list[Decimal | None]) -> tuple[Array, DataType] | None:
     given = [value for value in values if value is not None]
     if not all(map(Decimal.is_finite, given)):
         return None
-    array = pa.array(values)
-    scale = max(array.type.scale, 0)
-    kind = numeric(min(max(array.type.precision - array.type.scale, _WHOLE_DIGITS) + scale, MAX_PRECISION), scale)
-    array = array.cast(pa.decimal128(kind.precision, scale))
-    return array if all(map(given[0].same_quantum, given)) else _as_text(values), kind
+    with suppress(pa.ArrowException):
+        array = pa.array(values)
+        whole, scale = array.type.precision - array.type.scale, max(array.type.scale, 0)
+        if max(whole, 0) + scale <= MAX_PRECISION:
+            kind = numeric(min(max(whole, _WHOLE_DIGITS) + scale, MAX_PRECISION), scale)
+            return array.cast(arrow_type(kind)) if all(map(given[0].same_quantum, given)) else _as_text(values), kind
+    return _as_text(values), WIDE_DECIMAL
 
 
 def _as_text(values: Sequence[Any]) -> Array:
@@ -74,8 +90,8 @@ def _as_text(values: Sequence[Any]) -> Array:
 def widened(array: Array, own: DataType, common: DataType) -> tuple[Array, DataType]:
     """Keep a batch's values as they are, though the other batches have given their column a wider type."""
     more_places = {own.kind, common.kind} <= DECIMALS and own.scale != common.scale
-    if more_places or (common == WSTR and own not in (WSTR, ONLY_NULLS)):
-        return _as_text(to_values(array, own)), common
+    if more_places or (common.kind in TEXTS and own != ONLY_NULLS):
+        return array if own.kind in TEXTS else _as_text(to_values(array, own)), common
     return array, own
 
 
@@ -113,13 +129,18 @@ class Spool:
     Holds every row of a result: the first batch in memory, and the rest in a temporary file.
 
     So the whole result decides the type of a column, and nothing that the flow writes can change what it reads.
+
+    :param opaque: the places of columns that the driver gives as text, though the database has another type for them
     """
 
-    def __init__(self, names: Sequence[str], origin: str, resources: ExitStack) -> None:
+    def __init__(self, names: Sequence[str], origin: str, stage: Stage[Any], opaque: Collection[int] = ()) -> None:
         # A second column of one name cannot be asked for, and must not hide the first.
         self._names = [name if name not in names[:n] else f"{name} ({n + 1})" for n, name in enumerate(names)]
         self._origin = origin
-        self._resources = resources
+        self._resources, self._ssis_rules = stage.resources, stage.ctx.ssis_rules
+        self._schema = dict.fromkeys(self._names, ONLY_NULLS)
+        self._opaque = {self._names[place] for place in opaque}
+        self._examples: dict[str, str] = {}  # the first text in each column
         self._file: IO[bytes] | None = None
         self._chunks: list[tuple[Schema, list[Array] | int]] = []
         self._count = 0
@@ -130,6 +151,8 @@ class Spool:
         self._count += len(rows)
         arrays = [places, *(array for array, _ in columns)]
         types = {name: kind for name, (_, kind) in zip(self._names, columns, strict=True)}
+        for name, (array, kind) in zip(self._names, columns, strict=True):
+            self._widen(name, array, kind)
         if not self._chunks:
             self._chunks.append((types, arrays))
             return
@@ -140,7 +163,21 @@ class Spool:
         self._chunks.append((types, self._file.write(sink.getvalue())))
 
     def schema(self) -> Schema:
-        return {name: reduce(_wider, (types[name] for types, _ in self._chunks), ONLY_NULLS) for name in self._names}
+        return self._schema
+
+    def _widen(self, name: str, array: Array, kind: DataType) -> None:
+        """Make the column's type hold one more batch."""
+        before = self._schema[name]
+        if kind.kind in TEXTS and name not in self._examples:
+            self._examples[name] = kind.example if isinstance(kind, FallbackText) else array.drop_null()[0].as_py()
+        common = meet(before, kind)
+        if common is None or isinstance(common, FallbackText) or (common == WSTR and name in self._opaque):
+            rests = [each for each in map(real_type, (before, kind)) if each.kind not in TEXTS]
+            rest = reduce(lambda left, right: meet(left, right) or left, rests, ONLY_NULLS)
+            if name not in self._examples:
+                self._examples[name] = _text(to_values(array.drop_null(), kind)[0])
+            common = WSTR if self._ssis_rules else FallbackText("DT_WSTR", example=self._examples[name], rest=rest)
+        self._schema[name] = common
 
     def __iter__(self) -> Iterator[tuple[Batch, Schema]]:
         """Yield each batch with its own types."""
@@ -151,10 +188,6 @@ class Spool:
                 assert self._file
                 arrays = pa.ipc.open_stream(self._file.read(arrays)).read_next_batch().columns
             yield Batch(dict(zip(self._names, arrays[1:], strict=True)), self._origin, arrays[0]), types
-
-
-def _wider(left: DataType, right: DataType) -> DataType:
-    return meet(left, right) or WSTR
 
 
 class SpooledSource(Stage[C]):

@@ -9,13 +9,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, native, numbers
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Component, Given, Shape
-from airflow_ssis_provider.dataflow.convert import Faults, convert
+from airflow_ssis_provider.dataflow.convert import Faults, convert, convert_in_zone
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import Column, Schema
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import DataType, TruncationError
+from airflow_ssis_provider.expressions.dates import time_zone
 from airflow_ssis_provider.sql.session import Session
 
 C = TypeVar("C", bound=Component)
@@ -170,10 +171,16 @@ class Stage(Generic[C]):
         rules, as_ssis = self.settings.rules(column), self.ctx.ssis_rules
         cut = rules.on_truncation == "ignore"
         try:
-            array, faults = convert(array, source, column.type, rules.locale, cut, rules.exact and not (cut or as_ssis))
+            exact = rules.exact and not (cut or as_ssis)
+            array, faults = self.cast(array, source, column.type, rules.locale, cut, exact)
         except ExpressionError as error:
             raise self.failure(f"column {name!r}: {error}") from None
         return native(array, column.type) if as_ssis and has_offsets(array, column.type) else array, faults
+
+    def cast(self, array: Array, source: DataType, target: DataType, *options: Any) -> tuple[Array, Faults]:
+        if self.ctx.ssis_rules:
+            return convert(array, source, target, *options)
+        return convert_in_zone(array, source, target, time_zone(self.run.values), *options)
 
     def judge(self, batch: Batch, faults: Faults, name: str = "") -> None:
         """Mark each row with a fault to fail or be redirected, which ``sift`` then does. ``name`` is the column."""

@@ -14,12 +14,12 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from airflow_ssis_provider.dataflow.arrays import (
-    BOXED,
     Array,
     Batch,
     arrow_type,
     every,
     has_offsets,
+    is_boxed,
     native,
     repeated,
     to_array,
@@ -82,9 +82,12 @@ class _Evaluation:
 
     def by_evaluator(self, run: Callable[[Any], Any], kind: DataType, names: list[str]) -> tuple[Array, Faults]:
         values, keys, count = self.values, [column_key(name) for name in names], len(self.batch)
+        instants = list(map(column_key, self.formula.instants))
 
         def on_row(row: tuple[Any, ...]) -> Any:
             values.update(zip(keys, row, strict=True))
+            for key in instants:
+                values[key] = values[key] and dates.moved(values[key], values[TIME_ZONE])
             return run(values)
 
         if len(names) == 1:
@@ -97,6 +100,8 @@ class _Evaluation:
         return repeated(results[0], kind, count), dict.fromkeys(range(count), faults[0]) if faults else {}
 
     def by_kernels(self) -> Array | None:
+        if self.formula.instants:
+            return None
         tree = self.formula.expression.tree
         for node, depth in nodes.walk(tree):
             kind = self.parts[node].type
@@ -145,7 +150,7 @@ class _Evaluation:
             return self._value(first).array.is_null()
         if name == "REPLACENULL":
             return pc.coalesce(*(self._as(self._value(each), kind) for each in node.operands))
-        if name in _DATE_PARTS and source not in STRINGS and source not in BOXED:
+        if name in _DATE_PARTS and source not in STRINGS and not is_boxed(self.parts[first].type):
             return pc.call_function(name.lower(), [native(*self._value(first))]).cast(arrow_type(kind))
         if name in _ON_ASCII and source in STRINGS and not any(map(self._columns, rest)):
             text, arguments = self._value(first).array, [self.parts[each].run(self.values) for each in rest]
@@ -162,7 +167,9 @@ class _Evaluation:
         left = self._value(node.operands[0])
         for symbol, operand in zip(node.operators, node.operands[1:], strict=True):
             right = self._value(operand)
-            kind = operators.binary(symbol, left.type, right.type).type
+            kind = operators.binary(symbol, left.type, right.type, not self.formula.ssis_rules).type
+            if is_free(kind):
+                return None
             array = (
                 self._compare(symbol, left, right)
                 if symbol in _COMPARISONS
@@ -175,7 +182,7 @@ class _Evaluation:
 
     def _compare(self, symbol: str, left: _Value, right: _Value) -> Array | None:
         common = common_type(left.type, right.type)
-        if common is None or common.kind in BOXED or (common.kind in STRINGS and symbol not in ("==", "!=")):
+        if common is None or is_boxed(common) or (common.kind in STRINGS and symbol not in ("==", "!=")):
             return None
         if has_offsets(*left) != has_offsets(*right):  # such as a column and GETDATE(), which meet as wall times
             left, right = (_Value(native(*side), side.type) for side in (left, right))
@@ -203,8 +210,8 @@ def _operand(array: Array, kind: DataType) -> Array:
 
 
 def _in_flow(value: Any, zone: dt.tzinfo) -> Any:
-    """A column's timestamps are shown as they are, so an instant enters it as a clock time."""
-    return dates.as_clock(dates.local(value, zone)) if isinstance(value, dt.datetime) and value.tzinfo else value
+    """A column shows a timestamp with the offset that it is stored with, so give an instant the DAG's."""
+    return dates.local(value, zone) if isinstance(value, dt.datetime) and value.tzinfo else value
 
 
 def _faultless(array: Array, faults: Faults) -> Array:

@@ -20,6 +20,8 @@ from airflow_ssis_provider.expressions.types import (
     BLOBS,
     BOOL,
     DATES,
+    DECIMALS,
+    INTEGERS,
     NAIVE_TIMESTAMPS,
     STRINGS,
     TIMES,
@@ -99,6 +101,8 @@ class _Compiler:
         self._text = text
         self._symbols = symbols
         self._columns = columns
+        # The precision of an undeclared column is a guess, which must not cost a result its decimal places.
+        self._exact = columns is not None and not symbols.ssis_rules
         self._reads: set[str] = set()
         self._volatile = False
         self._cost = 0
@@ -251,7 +255,7 @@ class _Compiler:
         for symbol, position, operand in zip(node.operators, node.positions, operands[1:], strict=True):
             location = self._location(position)
             try:
-                operation = operators.binary(symbol, result, operand.type)
+                operation = operators.binary(symbol, result, operand.type, self._exact)
             except ExpressionError as error:
                 raise location.place(error) from None
             result = operation.type
@@ -270,7 +274,7 @@ class _Compiler:
             self._require_boolean("the test before ?", child, test)
         common = results[-1].type
         for child, result in zip(node.operands[-2::-2], results[-2::-1], strict=True):
-            wider = common_type(result.type, common)
+            wider = common_type(result.type, common, self._exact)
             if wider is None:
                 found = f"{result.type.kind} and {common.kind}{operators.advice(result.type, common)}"
                 raise self._location(child.position).error(f"the results of ? : must be of one kind, found {found}")
@@ -316,6 +320,9 @@ class _Compiler:
         if BLOBS & {value.type.kind, fallback.type.kind}:
             raise ExpressionError("REPLACENULL does not take DT_TEXT, DT_NTEXT or DT_IMAGE")
         result = WSTR if value.type.kind in STRINGS else value.type
+        if self._exact and fallback.type.kind in DECIMALS and result.kind in DECIMALS | INTEGERS:
+            result = common_type(result, fallback.type, exact=True) or result
+            value = self.cast(value, result, node.position)
         fallback = self.cast(fallback, result, node.operands[1].position)
         return self._folded(result, closures.coalesce(value.run, fallback.run), [value, fallback])
 

@@ -10,7 +10,7 @@ from decimal import MAX_EMAX, MIN_EMIN, ROUND_DOWN, ROUND_HALF_EVEN, Context, De
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import show
-from airflow_ssis_provider.expressions.types import MAX_PRECISION, R4, R8, RANGES, DataType, digits
+from airflow_ssis_provider.expressions.types import MAX_PRECISION, R4, R8, RANGES, WIDE_DECIMAL, DataType, digits
 
 # Ours, because the thread's context belongs to user code. Wide enough for any result of two 38-digit numbers.
 EXACT = Context(prec=120, rounding=ROUND_DOWN, Emin=MIN_EMIN, Emax=MAX_EMAX)
@@ -66,6 +66,8 @@ def float_fitter(target: DataType) -> Callable[[float | Decimal], float]:
 
 def decimal_fitter(target: DataType, rounding: str = ROUND_DOWN) -> Callable[[Decimal | int], Decimal]:
     """Give a number the target's scale and check its size. Currency always rounds half to even."""
+    if target == WIDE_DECIMAL:
+        return _fit_wide
     precision, scale = digits(target) or (MAX_PRECISION, None)
     unit = None if scale is None else Decimal((0, (1,), -scale))
     high = Decimal(10 ** (precision - (scale or 0)))
@@ -86,6 +88,13 @@ def decimal_fitter(target: DataType, rounding: str = ROUND_DOWN) -> Callable[[De
         raise overflow(value, target)
 
     return fit
+
+
+def _fit_wide(value: Decimal | int) -> Decimal:
+    result = Decimal(value)
+    if not result.is_finite() or len(format(result, "f").lstrip("-").replace(".", "")) > (WIDE_DECIMAL.precision or 0):
+        raise overflow(value, f"{WIDE_DECIMAL.precision} digits")
+    return result or result.copy_abs()
 
 
 def float_text(value: float, kind: str) -> str:

@@ -25,6 +25,7 @@ from airflow_ssis_provider.expressions.types import (
     STRINGS,
     TEMPORALS,
     UNSIGNED,
+    WIDE_DECIMAL,
     WSTR,
     DataType,
     common_type,
@@ -95,9 +96,15 @@ _NEEDS = {
 
 
 @lru_cache(maxsize=1024)
-def binary(symbol: str, left: DataType, right: DataType) -> Operation:
-    """Bind any binary operator except ``&&`` and ``||``, which have their own rules for NULL."""
-    common = common_type(left, right)
+def binary(symbol: str, left: DataType, right: DataType, exact: bool = False) -> Operation:
+    """
+    Bind any binary operator except ``&&`` and ``||``, which have their own rules for NULL.
+
+    :param exact: give WIDE_DECIMAL where T-SQL would drop decimal places to stay within 38 digits
+    """
+    common = common_type(left, right, exact)
+    if exact and common and common.kind in DECIMALS - {"DT_CY"} and _loses_places(symbol, left, right):
+        common = WIDE_DECIMAL
     bind = _comparison if symbol in _EQUALITY or symbol in _ORDER else _arithmetic
     if common and (operation := bind(symbol, left, right, common)):
         return operation
@@ -144,7 +151,9 @@ def _arithmetic(symbol: str, left: DataType, right: DataType, common: DataType) 
     if common.kind in FLOATS and symbol in _ON_FLOATS:
         return _fitted(common, _converting(_ON_FLOATS[symbol], left, right, common), float_fitter(common))
     if common.kind in DECIMALS and symbol in _ON_DECIMALS:
-        result = common if common.kind == "DT_CY" else _decimal_result(symbol, left, right)
+        result = common if common.kind == "DT_CY" or common == WIDE_DECIMAL else _decimal_result(symbol, left, right)
+        if symbol == "/" and result == WIDE_DECIMAL:
+            return _fitted(result, wide_quotient, decimal_fitter(result))
         if symbol == "/" and digits(result) is None:
             return _fitted(result, lambda a, b: _FREE_QUOTIENT.divide(a, _nonzero(b)), decimal_fitter(result))
         rounding = ROUND_DOWN if symbol == "/" else ROUND_HALF_UP
@@ -156,7 +165,18 @@ def _fitted(result: DataType, apply: _Binary, fit: Callable[[Any], Any]) -> Oper
     return Operation(result, lambda a, b: fit(apply(a, b)))
 
 
-def _decimal_result(symbol: str, left: DataType, right: DataType) -> DataType:
+def wide_quotient(left: Decimal | int, right: Decimal | int) -> Decimal:
+    """As Python divides, but with no fewer digits than the two numbers have."""
+    count = sum(len(Decimal(each).as_tuple().digits) for each in (left, right))
+    return Context(prec=max(count, _FREE_QUOTIENT.prec)).divide(left, _nonzero(Decimal(right)))
+
+
+def _loses_places(symbol: str, left: DataType, right: DataType) -> bool:
+    cut, whole = (_decimal_result(symbol, left, right, limit) for limit in (MAX_PRECISION, 1000))
+    return symbol in "*/" and cut.scale != whole.scale
+
+
+def _decimal_result(symbol: str, left: DataType, right: DataType, limit: int = MAX_PRECISION) -> DataType:
     """The precision and scale that T-SQL gives. Past 38 digits, the fraction gives way to the whole part."""
     first, second = digits(left), digits(right)
     if first is None or second is None:
@@ -167,8 +187,8 @@ def _decimal_result(symbol: str, left: DataType, right: DataType) -> DataType:
         scale = min(max(s1, s2), MAX_PRECISION - whole)
         return numeric(min(whole + scale + 1, MAX_PRECISION), scale)
     whole, scale = (p1 - s1 + p2 - s2 + 1, s1 + s2) if symbol == "*" else (p1 - s1 + s2, max(6, s1 + p2 + 1))
-    scale = min(scale, max(6, MAX_PRECISION - whole))
-    return numeric(min(whole + scale, MAX_PRECISION), scale)
+    scale = min(scale, max(6, limit - whole))
+    return numeric(min(whole + scale, limit), scale)
 
 
 def unary(symbol: str, operand: DataType) -> Operation:

@@ -89,6 +89,8 @@ R4 = DataType("DT_R4")
 R8 = DataType("DT_R8")
 DATE = DataType("DT_DATE")
 TIMESTAMP = DataType("DT_DBTIMESTAMP")
+# For a data flow's numbers that 38 digits with one scale cannot hold. Each value has its own scale, and is never cut.
+WIDE_DECIMAL = DataType("DT_NUMERIC", precision=100)
 
 
 def data_type(name: str, *arguments: int) -> DataType:
@@ -135,11 +137,15 @@ def numeric(precision: int, scale: int) -> DataType:
     return DataType("DT_NUMERIC", precision=precision, scale=scale)
 
 
-def common_type(left: DataType, right: DataType) -> DataType | None:
-    """The type that holds values of both, or None if SSIS does not convert between them implicitly."""
+def common_type(left: DataType, right: DataType, exact: bool = False) -> DataType | None:
+    """
+    The type that holds values of both, or None if SSIS does not convert between them implicitly.
+
+    :param exact: give WIDE_DECIMAL where SSIS would drop decimal places
+    """
     kinds = {left.kind, right.kind}
     if kinds <= NUMBERS:
-        return _common_number(left, right)
+        return _common_number(left, right, exact or WIDE_DECIMAL in (left, right))
     if kinds <= STRINGS:
         return WSTR
     if left == right:
@@ -149,7 +155,7 @@ def common_type(left: DataType, right: DataType) -> DataType | None:
     return DataType("DT_BYTES") if kinds == {"DT_BYTES"} else None
 
 
-def _common_number(left: DataType, right: DataType) -> DataType | None:
+def _common_number(left: DataType, right: DataType, exact: bool) -> DataType | None:
     kinds = {left.kind, right.kind}
     if kinds & FLOATS:
         return R8 if "DT_R8" in kinds else R4
@@ -161,10 +167,10 @@ def _common_number(left: DataType, right: DataType) -> DataType | None:
         return left
     first, second = digits(left), digits(right)
     if first is None or second is None:
-        return DataType("DT_NUMERIC")
+        return WIDE_DECIMAL if exact else DataType("DT_NUMERIC")
     whole = max(first[0] - first[1], second[0] - second[1])
     scale = min(max(first[1], second[1]), MAX_PRECISION - whole)
-    return numeric(whole + scale, scale)
+    return WIDE_DECIMAL if exact and scale < max(first[1], second[1]) else numeric(whole + scale, scale)
 
 
 def _common_temporal(left: DataType, right: DataType) -> DataType:

@@ -237,10 +237,10 @@ def test_a_failed_flow_leaves_the_file_as_it_was(tmp_path, monkeypatch, overwrit
 
 def test_added_rows_are_taken_back_if_the_flow_fails_after_all(tmp_path):
     out = tmp_path / "out.txt"
-    out.write_text("before\n")
+    out.write_text("id,name\n")
     ends = [FlatFileDestination(input="in", path=str(path), overwrite=False) for path in (out, tmp_path / "no" / "out")]
     assert "cannot be written" in failure(source(tmp_path, PLAIN), *ends)
-    assert out.read_text() == "before\n"
+    assert out.read_text() == "id,name\n"
     assert "writes" in failure(source(tmp_path, PLAIN), ends[0], ends[0])
 
 

@@ -9,16 +9,18 @@ from itertools import product
 import pyarrow as pa
 import pytest
 
+from airflow_ssis_provider.dataflow import convert as conversions
 from airflow_ssis_provider.dataflow import vector
 from airflow_ssis_provider.dataflow.arrays import Batch, numbers, to_array, to_values
 from airflow_ssis_provider.dataflow.blocking import ranks
 from airflow_ssis_provider.dataflow.convert import convert, kernel
 from airflow_ssis_provider.dataflow.formulas import column_key, compile_formula
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.schema import is_free, parse_type
+from airflow_ssis_provider.dataflow.schema import parse_type
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import TIME_ZONE, WSTR
 from airflow_ssis_provider.expressions.strings import sort_key
+from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS
 from airflow_ssis_provider.model.variables import Scope
 
 TYPES = [
@@ -67,6 +69,15 @@ TEXTS = [
 ]
 
 
+# The casts that Arrow must do at least sometimes, or there would be nothing to compare.
+KERNELS = [
+    ({"DT_WSTR"}, {"DT_STR", "DT_I4", "DT_R8", "DT_NUMERIC", "DT_DBDATE", "DT_DBTIMESTAMP"}),
+    (INTEGERS, {"DT_WSTR", "DT_R8", "DT_NUMERIC", "DT_CY"}),
+    (DECIMALS, {"DT_R8", "DT_NUMERIC"}),
+    ({"DT_DBDATE", "DT_DBTIMESTAMP"}, {"DT_WSTR", "DT_DATE"}),
+]
+
+
 def outcome(function, value):
     try:
         return None if value is None else function(value)
@@ -87,7 +98,7 @@ def values_of(kind):
 
 @pytest.mark.parametrize("source", TYPES, ids=str)
 def test_casts(source):
-    values = values_of(source)
+    values, by_kernels = values_of(source), set()
     for target, locale in product(TYPES, (None, "de-DE")):
         try:
             cast = flow_cast(source, target, locale)
@@ -102,6 +113,10 @@ def test_casts(source):
             except pa.ArrowInvalid:
                 continue
             assert result is None or to_values(result, target) == [wanted, None], (value, target, locale)
+            by_kernels |= set() if result is None else {target.kind}
+    assert by_kernels >= next(
+        (targets for sources, targets in KERNELS if source.kind in sources and not source.length), set()
+    )
 
 
 COLUMNS = {
@@ -173,9 +188,18 @@ def random_expression(rng, kind, depth):
     return hole.sub(lambda found: random_expression(rng, found[0], rng.randrange(depth)), form)
 
 
+@pytest.fixture
+def by_row(monkeypatch):
+    """Lists each time that the evaluator is given a column's values."""
+    calls, tuples = [], Batch.tuples
+    monkeypatch.setattr(conversions, "to_values", lambda *given: calls.append(given) or to_values(*given))
+    monkeypatch.setattr(Batch, "tuples", lambda *given: calls.append(given) or tuples(*given))
+    return calls
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_expressions(seed):
-    rng, scope = random.Random(seed), Scope({"n": 3, "text": " x"})
+def test_expressions(seed, by_row):
+    rng, scope = random.Random(seed), Scope({"n": 3, "text": " x"}, ssis_rules=seed % 2 == 1)
     schema = {name: parse_type(kind) for name, (kind, _) in COLUMNS.items()}
     variables = {"User::n": 3, "User::text": " x", TIME_ZONE: dt.UTC}
     by_kernels = 0
@@ -185,16 +209,42 @@ def test_expressions(seed):
             formula = compile_formula(text, scope, schema, cut=rng.random() < 0.2)
         except ExpressionError:
             continue
-        if is_free(kind := formula.expression.type):
-            continue
+        kind = formula.expression.type
         count = rng.choice([1, 2, 6])
         data = {name: rng.choices([*COLUMNS[name][1], None], k=count) for name in formula.columns}
         batch = Batch({name: to_array(data[name], schema[name]) for name in data}, "", numbers(1, count))
         rows = [variables | {column_key(name): data[name][row] for name in data} for row in range(count)]
         expected = [outcome(formula.expression.run, row) for row in rows]
+        by_row.clear()
         assert outcomes(*vector.evaluate(formula, batch, variables), kind) == expected, (text, data)
-        by_kernels += not any(isinstance(each, type) for each in expected)
-    assert by_kernels > 300
+        by_kernels += bool(data) and not by_row
+    assert by_kernels > 120
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            "i + k * 2",
+            "d * d - 1.5",
+            "f / 2",
+            "i < d",
+            "day <= at",
+            "b && !b",
+            "b ? i : u",
+            "ISNULL(s)",
+            "REPLACENULL(i, 0)",
+        ),
+        *('UPPER(TRIM(t)) + "!"', "LEN(LEFT(t, 1))", 't == "7"', "YEAR(at)", "(DT_I4)t", "(DT_WSTR,30)d"),
+    ],
+)
+def test_common_expressions_are_left_to_arrow(text, by_row):
+    schema = {name: parse_type(kind) for name, (kind, _) in COLUMNS.items()}
+    batch = Batch({name: to_array(COLUMNS[name][1][:1], schema[name]) for name in schema}, "", numbers(1, 1))
+    formula = compile_formula(text, Scope({}), schema)
+    row = {column_key(name): values[0] for name, (_, values) in COLUMNS.items()}
+    result = vector.evaluate(formula, batch, {TIME_ZONE: dt.UTC})
+    assert (outcomes(*result, formula.expression.type), by_row) == ([formula.expression.run(row)], [])
 
 
 @pytest.mark.parametrize("alphabet", ["aAbBzZ09 ", "aAbBéÉ-_' 1", "sSßæae\u0301.@アあ"])

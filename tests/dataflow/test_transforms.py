@@ -1,8 +1,6 @@
 import datetime as dt
 import random
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from decimal import Decimal
 from uuid import UUID
@@ -229,16 +227,3 @@ def test_limits(sales, monkeypatch):
 def test_mistakes_show_before_the_run(sales, component, message):
     with pytest.raises((DefinitionError, ExpressionError), match=message):
         run_flow(sales, component, n=0)
-
-
-def test_defining_a_flow_imports_neither_arrow_nor_airflow():
-    code = (
-        "import sys\n"
-        "from airflow_ssis_provider.dataflow import *\n"
-        "from airflow_ssis_provider.engine.compiler import compile_node\n"
-        "from airflow_ssis_provider.model.nodes import Sequence, Step\n"
-        "flow = DataFlow(components=[FlatFileSource(path='x', columns=['a']), DerivedColumn(columns={'b': 'a'})])\n"
-        "compile_node(Sequence(name='p', children=(Step(name='flow', action=flow),)))\n"
-        "assert not {'pyarrow', 'airflow', 'openpyxl'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

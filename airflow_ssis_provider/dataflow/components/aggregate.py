@@ -6,26 +6,41 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import (
-    BOXED,
     Array,
     Batch,
     arrow_type,
     has_offsets,
+    is_boxed,
     native,
     numbers,
     to_array,
+    to_values,
 )
 from airflow_ssis_provider.dataflow.base import OUTPUT, Given, Receiver, Shape, StageFactory
 from airflow_ssis_provider.dataflow.blocking import BlockingStage, numbered, ranks
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.schema import I8, ONLY_NULLS, TEXTS, Column, find, long_form, types_of, with_sources
+from airflow_ssis_provider.dataflow.schema import (
+    I8,
+    INSTANT,
+    ONLY_NULLS,
+    TEXTS,
+    Column,
+    check_comparable,
+    find,
+    is_free,
+    long_form,
+    types_of,
+    with_sources,
+)
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.numbers import EXACT, decimal_fitter
+from airflow_ssis_provider.expressions.operators import wide_quotient
 from airflow_ssis_provider.expressions.types import DECIMALS, FLOATS, INTEGERS, NUMBERS, R8, digits, numeric
 
 
@@ -47,6 +62,9 @@ class Aggregate(Receiver):
             source = None if column.function == "count" and not column.source else find(column.source or name, schema)
             kind = _total_type(column.function or "", schema[source] if source else I8, name)
             columns[name] = dataclasses.replace(column, source=source, type=column.type or kind)
+        for column in columns.values():
+            if column.source and column.function in (None, "count_distinct"):
+                check_comparable(column.source, schema[column.source], ordered=False)
         return Shape({OUTPUT: types_of(columns)}, columns)
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
@@ -91,6 +109,21 @@ class AggregateStage(BlockingStage[Aggregate]):
             return pa.nulls(len(self._reduce(array, "count"))), kind
         if function in ("min", "max"):
             return self._extreme(function, array, kind), kind
+        return self._added(function, array, kind, result)
+
+    def _added(self, function: str, array: Array, kind: DataType, result: DataType) -> tuple[Array, DataType]:
+        if is_free(kind):
+            groups: dict[tuple[Any, ...], list[Decimal]] = {} if self._keys else {(): []}
+            for value, *key in zip(to_values(array, kind), *(k.to_pylist() for k in self._keys.values()), strict=True):
+                groups.setdefault(tuple(key), []).extend([] if value is None else [value])
+            totals = [(reduce(EXACT.add, values, Decimal()), len(values)) for values in groups.values()]
+            return to_array(
+                [
+                    (total if function == "sum" else wide_quotient(total, count)) if count else None
+                    for total, count in totals
+                ],
+                kind,
+            ), kind
         if kind.kind not in INTEGERS | DECIMALS:
             return self._reduce(array.cast(pa.float64()), "sum" if function == "sum" else "mean"), R8
         # Arrow's sums of integers wrap around, and its means of decimals keep too few places.
@@ -105,7 +138,7 @@ class AggregateStage(BlockingStage[Aggregate]):
         ), result
 
     def _extreme(self, function: str, array: Array, kind: DataType) -> Array:
-        if kind.kind not in BOXED and not has_offsets(array, kind):
+        if not is_boxed(kind) and not has_offsets(array, kind):
             return self._reduce(array, function)
         order = pc.if_else(array.is_null(), None, ranks(array, kind))
         return array.take(pc.index_in(self._reduce(order, function), order))
@@ -122,7 +155,7 @@ def _total_type(function: str, kind: DataType, name: str) -> DataType:
     adds = function in ("sum", "average")
     if kind.kind in TEXTS or (adds and kind.kind not in NUMBERS and kind != ONLY_NULLS):
         raise DefinitionError(f"column {name!r}: {function} does not take {kind}; convert the column first")
-    if not adds or kind == ONLY_NULLS:
+    if not adds or kind == ONLY_NULLS or is_free(kind):
         return kind
     if kind.kind in DECIMALS:
         scale = (digits(kind) or (0, 0))[1]
@@ -131,7 +164,7 @@ def _total_type(function: str, kind: DataType, name: str) -> DataType:
 
 
 def _codes(array: Array, kind: DataType) -> Array:
-    """Number the values, equal ones alike. One instant can be written with many offsets."""
-    if kind.kind == "DT_DBTIMESTAMPOFFSET" or has_offsets(array, kind):
+    """Number the values, equal ones alike. One instant or decimal can be written in many ways."""
+    if kind.kind == INSTANT or is_free(kind) or has_offsets(array, kind):
         return ranks(array, kind)
     return native(array, kind).dictionary_encode("encode").indices

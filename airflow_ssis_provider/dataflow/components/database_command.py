@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from airflow_ssis_provider.dataflow.arrays import Batch
+from airflow_ssis_provider.dataflow.arrays import Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Fallible, Given, Receiver, Shape, StageFactory
 from airflow_ssis_provider.dataflow.load import WritingStage
 from airflow_ssis_provider.dataflow.query import Sql, check_markers
@@ -51,7 +51,7 @@ class DatabaseCommandStage(WritingStage[DatabaseCommand]):
         self.emit(self.sift(batch))
 
     def _execute(self, batch: Batch) -> None:
-        rows, first = batch.tuples(self.shape.keys[0], self.inputs[0]), self._statements[0]
+        rows, first = batch.tuples(self.shape.keys[0], self.inputs[0], to_parameters), self._statements[0]
         together = self.session.dialect.batches_rows and first.verb in ("INSERT", "UPDATE", "DELETE")
         if together and len(self._statements) == 1 and first.slots:
             self.session.execute_many(first, ([row[slot] for slot in first.slots] for row in rows))

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import UTC
 from functools import partial
 from itertools import groupby
 from typing import Any
 
 from airflow_ssis_provider.dataflow import tables
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, to_values
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
 from airflow_ssis_provider.dataflow.load import WritingStage
 from airflow_ssis_provider.dataflow.query import Sql
-from airflow_ssis_provider.dataflow.schema import Schema
+from airflow_ssis_provider.dataflow.schema import INSTANT, Schema, real_type
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
 
@@ -59,7 +58,7 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         self._names = [name for name in self._types if self.settings.keep_identity or name not in self._identity]
         self._defaults: set[str] | None = None
         # COPY would drop the offset, where INSERT moves the time to the session's zone.
-        instants = (name for name in self._names if self._types[name].kind == "DT_DBTIMESTAMPOFFSET")
+        instants = (name for name in self._names if real_type(self._types[name]).kind == INSTANT)
         drops_offset = any(self._codes[name] in self.session.dialect.wall_time_types for name in instants)
         self._copies = self._table.takes_copy and not drops_offset
         self.session.report(self.session.statement(self.session.dialect.insert_sql(self._table, self._names)))
@@ -89,11 +88,8 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
                 dialect.insert(session, self._table, names, list(zip(*columns, strict=True)))
 
     def _values(self, batch: Batch, name: str) -> list[Any]:
-        array, kind, dialect = batch.columns[name], self._types[name], self.session.dialect
-        values = _for_insert(array, kind, dialect.typed_columns)
-        if self._codes[name] in dialect.instant_types and has_offsets(array, kind):
-            return [value.astimezone(UTC) if value and value.tzinfo else value for value in values]  # not as wall times
-        return values
+        values = _for_insert(batch.columns[name], self._types[name], self.session.dialect.typed_columns)
+        return self.as_instants(values, self._codes[name])
 
     def _by_defaults(self, batch: Batch) -> Iterator[tuple[list[str], Batch]]:
         """Yield sets of rows with the columns to send. A column gets its default by being left out."""
@@ -126,7 +122,7 @@ def _for_insert(array: Array, kind: DataType, typed: bool) -> list[Any]:
         array = array.cast(pa.string()).cast(pa.float64())
     elif not typed and (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
         array, kind = pc.replace_substring(array.cast(pa.string()), ".000000", ""), WSTR
-    return to_values(array, kind)
+    return to_parameters(array, kind)
 
 
 def _for_copy(array: Array) -> Array:

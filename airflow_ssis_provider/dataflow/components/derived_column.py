@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airflow_ssis_provider.dataflow.arrays import Batch
 from airflow_ssis_provider.dataflow.base import OUTPUT, Evaluating, Given, Receiver, Shape, StageFactory
-from airflow_ssis_provider.dataflow.schema import Column, long_form, storable
+from airflow_ssis_provider.dataflow.schema import Column, is_free, long_form, types_of
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.dataflow.vector import evaluate
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.expressions.types import DECIMALS, NUMBERS, WIDE_DECIMAL, numeric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,13 +24,18 @@ class DerivedColumn(Receiver, Evaluating):
         return long_form(self.columns, "expression", required=True)
 
     def shape(self, given: Given) -> Shape:
-        columns = self.declared()
-        formulas = {name: self.formula(name, column, given, cast_to=column.type) for name, column in columns.items()}
-        for name, formula in formulas.items():
-            if (kind := storable(formula.expression.type)) != formula.expression.type:
-                formulas[name] = self.formula(name, columns[name], given, cast_to=kind)
-        types = {name: formula.expression.type for name, formula in formulas.items()}
-        return Shape({OUTPUT: given.inputs[0] | types}, columns, formulas)
+        columns, formulas, ssis_rules = self.declared(), {}, given.variables.ssis_rules
+        for name, column in columns.items():
+            # A cast would cut decimal places, so the stage converts to a declared decimal type, and can refuse.
+            later = not ssis_rules and column.type and column.type.kind in DECIMALS
+            formula = self.formula(name, column, given, cast_to=None if later else column.type)
+            kind = formula.expression.type
+            if later and kind.kind not in NUMBERS:
+                formula = self.formula(name, column, given, cast_to=column.type)
+            elif is_free(kind) and kind != WIDE_DECIMAL:
+                formula = self.formula(name, column, given, cast_to=numeric(38, 18) if ssis_rules else WIDE_DECIMAL)
+            formulas[name], columns[name] = formula, replace(column, type=column.type or formula.expression.type)
+        return Shape({OUTPUT: given.inputs[0] | types_of(columns)}, columns, formulas)
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
         return DerivedColumnStage
@@ -39,6 +45,7 @@ class DerivedColumnStage(Stage[DerivedColumn]):
     def receive(self, port: int, batch: Batch) -> None:
         made = {}
         for name, formula in self.shape.formulas.items():
-            made[name], faults = evaluate(formula, batch, self.run.values)
+            array, faults = evaluate(formula, batch, self.run.values)
             self.judge(batch, faults, name)
+            made[name] = self.convert(batch, name, array, formula.expression.type)
         self.emit(self.sift(batch.plus(made), lambda: batch))

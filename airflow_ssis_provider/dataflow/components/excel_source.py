@@ -95,7 +95,7 @@ class ExcelSourceStage(SpooledSource[ExcelSource]):
         titles = _fitted(first.pop(0)[1][start:] if self.settings.header and first else (), stop - start)
         names = [self._name(place, title, [*wanted, *self.settings.not_null]) for place, title in enumerate(titles, 1)]
         self._check_header(names, wanted, first)
-        self.spool = Spool(names or wanted, str(self._path), self.resources)
+        self.spool = Spool(names or wanted, str(self._path), self)
         needed = [names.index(find(name, names, f"the file {self._path}")) for name in self.settings.not_null if names]
         fitted = ((number, _fitted(row[start:], stop - start)) for number, row in chain(first, rows))
         kept = (row for row in fitted if all(row[1][place] is not None for place in needed))

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import codecs
+import io
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import IO, Literal
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, places, repeated
 from airflow_ssis_provider.dataflow.base import ColumnRules, Destination, Given, Shape, StageFactory, check_choice
 from airflow_ssis_provider.dataflow.convert import convert
-from airflow_ssis_provider.dataflow.flat_text import FlatFile, codec_name
+from airflow_ssis_provider.dataflow.flat_text import LINE_BREAKS, FlatFile, LayoutError, Scanner, codec_name
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.locales import find_locale
 from airflow_ssis_provider.dataflow.output_file import OutputFile
-from airflow_ssis_provider.dataflow.schema import Column
+from airflow_ssis_provider.dataflow.schema import Column, fold, listed
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.built_path import PATH
 from airflow_ssis_provider.engine.context import CompileContext
@@ -27,6 +29,7 @@ from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.storage import is_file, is_local
 
+_TAIL = 256  # bytes enough to hold any row delimiter
 # The codecs that start a file with a mark, and the ones in which the text then goes on.
 _MARKED = {"utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
 
@@ -171,12 +174,39 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         except OSError as error:
             raise self.failure(f"{self._path} cannot be written: {error.strerror or error}") from error
 
-    def _after(self, tail: bytes) -> bytes:
-        """Give what must come between a file that ends in this way and the new rows."""
-        if not tail:
+    def _after(self, file: IO[bytes]) -> bytes:
+        """Give what must come between the file as it is and the new rows."""
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, 0))
+        if not (tail := file.read()):
             return self._start()
+        if self.settings.header and not self.ctx.ssis_rules:
+            self._check_header(file)
         ending = self._ending.encode(self._codec)
         return b"" if tail.endswith((ending, "\n".encode(self._codec))) else ending
+
+    def _check_header(self, file: IO[bytes]) -> None:
+        """Rows are added by position, so under another header their values would be taken for other columns."""
+        start = self._start()
+        file.seek(0)
+        if file.read(len(start)) == start:
+            return
+        file.seek(0)
+        try:
+            ours, theirs = (self._header_of(stream) for stream in (io.BytesIO(start), file))
+        except LayoutError as error:
+            raise self.failure(f"{self._path} cannot be added to: {error}") from None
+        if list(map(fold, ours)) != list(map(fold, theirs)):
+            raise self.failure(
+                f"{self._path} has the header {listed(theirs)}, but the rows to add have {listed(ours)}; "
+                "list the file's columns, in its order, in columns=, or write another file"
+            )
+
+    def _header_of(self, stream: IO[bytes]) -> list[str]:
+        scanner, preamble = Scanner(stream, self.settings), self.settings.preamble
+        by_lines = self.settings.row_delimiter in (*LINE_BREAKS, "")
+        lines = preamble.splitlines() if by_lines else preamble.removesuffix(self._ending).split(self._ending)
+        scanner.skip(len(lines) if preamble else 0, lines=True)
+        return [name for row in scanner.peek(1) for name in row.fields]
 
     def _start(self) -> bytes:
         settings = self.settings

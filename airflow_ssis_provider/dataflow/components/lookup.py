@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, joined, native, places, to_array, to_values
+from airflow_ssis_provider.dataflow.arrays import (
+    Array,
+    Batch,
+    has_offsets,
+    joined,
+    native,
+    places,
+    to_array,
+    to_parameters,
+    to_values,
+)
 from airflow_ssis_provider.dataflow.base import (
     ERROR,
     NO_MATCH,
@@ -27,10 +37,14 @@ from airflow_ssis_provider.dataflow.lazy import pa
 from airflow_ssis_provider.dataflow.query import Query, SqlStage
 from airflow_ssis_provider.dataflow.schema import (
     I8,
+    INSTANT,
     ONLY_NULLS,
+    TEXTS,
     Column,
     Columns,
+    FallbackText,
     Schema,
+    check_comparable,
     external_columns,
     find,
     long_form,
@@ -46,6 +60,7 @@ from airflow_ssis_provider.dataflow.tables import column_types
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.errors import show
+from airflow_ssis_provider.expressions.types import DECIMALS, NAIVE_TIMESTAMPS, TIMESTAMP, WIDE_DECIMAL
 from airflow_ssis_provider.sql.session import Rows
 
 MAX_CACHED_ROWS = 20_000_000
@@ -101,6 +116,10 @@ class Lookup(Receiver, Query, Fallible):
         theirs = (
             [find(name, given.found, "the reference") for name in keys.values()] if given.found and self.cache else []
         )
+        for a, b in zip(own, theirs, strict=False):
+            if given.found and {schema[a].kind, given.found[b].kind} <= TEXTS:
+                check_comparable(a, schema[a], ordered=False)
+                check_comparable(b, given.found[b], ordered=False)
         return Shape({OUTPUT: schema | types_of(columns), NO_MATCH: schema}, columns, keys=[own, theirs])
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
@@ -119,6 +138,9 @@ class LookupStage(SqlStage[Lookup]):
         return self._found
 
     def begin(self) -> None:
+        self._codes: list[object] = [None] * len(
+            self.shape.keys[0]
+        )  # the driver's, for the types of the reference's keys
         if self.settings.cache:
             self._fill_cache()
         elif not self.settings.parameters:
@@ -126,6 +148,7 @@ class LookupStage(SqlStage[Lookup]):
             inner = f"({last.plain}\n) reference"
             names = column_types(self.session, inner)
             keys = [match(name, names) or name for name in pairs(self.settings.keys).values()]
+            self._codes = list(map(names.get, keys))
             tests = " AND ".join(f"reference.{self.session.quote(key)} = ?" for key in keys)
             self._statements = [*before, self.session.statement(f"SELECT * FROM {inner} WHERE {tests}")]
 
@@ -153,15 +176,17 @@ class LookupStage(SqlStage[Lookup]):
 
     def _fill_cache(self) -> None:
         ours, theirs = self.shape.keys
-        self._key_types = [_key_type(self.inputs[0][a], self._found[b]) for a, b in zip(ours, theirs, strict=True)]
+        pairs_of_types = ((self.inputs[0][a], self._found[b]) for a, b in zip(ours, theirs, strict=True))
+        self._key_types = [_key_type(*each, self.ctx.ssis_rules) for each in pairs_of_types]
         wanted = {column.source or name for name, column in self.shape.columns.items()}
         held = {name: [to_array([], self._found[name])] for name in wanted}
-        self._index: dict[tuple[Any, ...], int] = {}
+        self._instants = [False] * len(theirs)  # for each key, whether the reference has times with an offset
+        self._indexes: dict[tuple[bool, ...], dict[Any, int]] = {}
         count = size = 0
         for batch, types in self._spool:
-            for row, key in enumerate(self._keys(batch, theirs, types), count):
-                if key and self._index.setdefault(key, row) != row and self.settings.unique:
-                    raise self.failure(f"its reference has more than one row for {self._told(key)}")
+            for place, (name, kind) in enumerate(zip(theirs, self._key_types, strict=True)):
+                if kind.kind in NAIVE_TIMESTAMPS and not self.ctx.ssis_rules:
+                    self._instants[place] |= has_offsets(self.cast(batch.columns[name], types[name], kind)[0], kind)
             for name, arrays in held.items():
                 array, faults = convert(
                     *widened(batch.columns[name], types[name], self._found[name]), self._found[name]
@@ -173,28 +198,59 @@ class LookupStage(SqlStage[Lookup]):
             if (count := count + len(batch)) > MAX_CACHED_ROWS or size > MAX_BYTES:
                 raise self.failure(f"its reference is past the limit of {MAX_CACHED_ROWS:,} rows or 2 GiB; {_NO_CACHE}")
         self._reference = {name: (joined(arrays), self._found[name]) for name, arrays in held.items()}
+        self._index(tuple(self._instants))
 
-    def _keys(self, batch: Batch, names: Sequence[str], schema: Schema) -> list[Any]:
+    def _index(self, instants: tuple[bool, ...]) -> dict[Any, int]:
+        """Give the first reference row of each key, in which the marked times are instants and the rest wall times."""
+        if instants not in self._indexes:
+            index = self._indexes[instants] = {}
+            keys = (
+                key for batch, types in self._spool for key in self._keys(batch, self.shape.keys[1], types, instants)
+            )
+            for row, key in enumerate(keys):
+                if key and index.setdefault(key, row) != row and self.settings.unique:
+                    raise self.failure(f"its reference has more than one row for {self._told(key)}")
+        return self._indexes[instants]
+
+    def _keys(self, batch: Batch, names: Sequence[str], schema: Schema, instants: Sequence[bool]) -> list[Any]:
         """Give each row's key, or None if it has a value that nothing on the other side could equal."""
         columns, unfit = [], set[int]()
-        for name, kind in zip(names, self._key_types, strict=True):
-            array, faults = convert(batch.columns[name], schema[name], kind)
-            columns.append(to_values(native(array, kind), kind))
+        for name, kind, instant in zip(names, self._key_types, instants, strict=True):
+            array, faults = self.cast(batch.columns[name], schema[name], kind)
+            columns.append(to_values(array if instant else native(array, kind), kind))
             unfit.update(faults)
         keys = list(zip(*columns, strict=True))
         return [None if row in unfit else key for row, key in enumerate(keys)] if unfit else keys
 
     def _cached(self, batch: Batch) -> Array:
-        names, find_row = self.shape.keys[0], self._index.get
-        if len(names) == 1:
-            array, faults = convert(batch.columns[names[0]], self.inputs[0][names[0]], self._key_types[0])
+        names = self.shape.keys[0]
+        find_row: Callable[[Any], int | None] = self._index(tuple(self._instants)).get
+        if any(self._instants):
+            find_row = self._find_by_times
+        elif len(names) == 1:
+            array, faults = self.cast(batch.columns[names[0]], self.inputs[0][names[0]], self._key_types[0])
             if not faults:
                 array = native(array, self._key_types[0])
                 return map_distinct(array, self._key_types[0], I8, lambda value: find_row((value,)), nulls=True)[0]
-        return pa.array(list(map(find_row, self._keys(batch, names, self.inputs[0]))), pa.int64())
+        return pa.array(list(map(find_row, self._keys(batch, names, self.inputs[0], self._instants))), pa.int64())
+
+    def _find_by_times(self, key: Any) -> int | None:
+        """Two instants compare as instants. Beside a wall time, an instant counts as the time that it shows."""
+        if key is None:
+            return None
+        both = (
+            instant and not (value and not value.tzinfo) for instant, value in zip(self._instants, key, strict=True)
+        )
+        return self._index(tuple(both)).get(key)
 
     def _asked(self, batch: Batch) -> tuple[Reference, Array]:
-        keys = batch.tuples(self.shape.keys[0], self.inputs[0])
+        given = (to_parameters(batch.columns[name], self.inputs[0][name]) for name in self.shape.keys[0])
+        keys = list(
+            zip(
+                *(self.as_instants(values, code) for values, code in zip(given, self._codes, strict=True)),
+                strict=True,
+            )
+        )
         wanted = [column.source or name for name, column in self.shape.columns.items()]
         found: list[list[Any]] = []
         index: dict[tuple[Any, ...], int] = {}
@@ -210,8 +266,13 @@ class LookupStage(SqlStage[Lookup]):
         return reference, pa.array(list(map(index.get, keys)), pa.int64())
 
 
-def _key_type(ours: DataType, theirs: DataType) -> DataType:
+def _key_type(ours: DataType, theirs: DataType, ssis_rules: bool) -> DataType:
     """The type in which keys are compared. SQLite gives dates as text, and has no Booleans or short floats."""
     if ours.kind == "DT_R4" and theirs != ONLY_NULLS:
         return ours
-    return unlimited(meet(ours, theirs) or ours)
+    if common := meet(ours, theirs, ssis_rules):
+        return unlimited(common)
+    kind = theirs if isinstance(ours, FallbackText) else ours
+    if kind.kind in DECIMALS and not ssis_rules:
+        return WIDE_DECIMAL  # read with a fixed scale, the other side's text could be cut until it matched
+    return unlimited(kind) if ssis_rules or kind.kind != INSTANT else TIMESTAMP

@@ -18,9 +18,16 @@ from airflow_ssis_provider.dataflow.base import (
     require,
 )
 from airflow_ssis_provider.dataflow.blocking import BlockingStage, numbered, ranks
-from airflow_ssis_provider.dataflow.convert import convert
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, common_column_type, find, meet, pairs, renamed
+from airflow_ssis_provider.dataflow.schema import (
+    ONLY_NULLS,
+    check_comparable,
+    common_column_type,
+    find,
+    meet,
+    pairs,
+    renamed,
+)
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import DefinitionError
 
@@ -62,7 +69,9 @@ class MergeJoin(Component):
         left, right = given.inputs
         keys = {find(a, left, "its left input"): find(b, right, "its right input") for a, b in pairs(self.keys).items()}
         for a, b in keys.items():
-            common_column_type(left[a], right[b], a)
+            check_comparable(a, left[a], ordered=False)
+            check_comparable(b, right[b], ordered=False)
+            common_column_type(left[a], right[b], a, given.variables.ssis_rules)
         ours, theirs = (
             renamed(left, self.left_rename, "its left input"),
             renamed(right, self.right_rename, "its right input"),
@@ -115,9 +124,9 @@ class MergeJoinStage(BlockingStage[MergeJoin]):
 
     def _ranks(self, sides: Sequence[Mapping[str, Array]], names: Sequence[str]) -> Array:
         types = [schema[name] for schema, name in zip(self.inputs, names, strict=True)]
-        common, arrays = meet(*types) or ONLY_NULLS, []
+        common, arrays = meet(types[0], types[1], self.ctx.ssis_rules) or ONLY_NULLS, []
         for columns, name, kind in zip(sides, names, types, strict=True):
-            array, faults = convert(columns[name], kind, common)
+            array, faults = self.cast(columns[name], kind, common)
             for error in faults.values():
                 raise self.failure(f"key {name!r}: {error}")
             arrays.append(array)

@@ -9,7 +9,7 @@ from airflow_ssis_provider.dataflow.arrays import numbers
 from airflow_ssis_provider.dataflow.base import OUTPUT, Given, Receiver, Shape, StageFactory, require
 from airflow_ssis_provider.dataflow.blocking import BlockingStage, numbered, ranks
 from airflow_ssis_provider.dataflow.lazy import pa
-from airflow_ssis_provider.dataflow.schema import find
+from airflow_ssis_provider.dataflow.schema import check_comparable, find
 from airflow_ssis_provider.engine.context import CompileContext
 
 
@@ -32,7 +32,11 @@ class Sort(Receiver):
         require(set(self.descending) <= set(self.by), "descending names a column that is not in by")
 
     def shape(self, given: Given) -> Shape:
-        return Shape({OUTPUT: given.inputs[0]}, keys=[[find(name, given.inputs[0]) for name in self.by]])
+        schema = given.inputs[0]
+        keys = [find(name, schema) for name in self.by]
+        for name in keys:
+            check_comparable(name, schema[name], ordered=True)
+        return Shape({OUTPUT: schema}, keys=[keys])
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
         return SortStage

@@ -8,7 +8,6 @@ from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Batch, arrow_type
 from airflow_ssis_provider.dataflow.base import OUTPUT, Component, Given, Input, Shape, StageFactory, require
-from airflow_ssis_provider.dataflow.convert import convert
 from airflow_ssis_provider.dataflow.lazy import pa
 from airflow_ssis_provider.dataflow.locales import check_cast
 from airflow_ssis_provider.dataflow.schema import (
@@ -60,7 +59,9 @@ class UnionAll(Component):
                 if self.columns:
                     check_cast(schema[source], output[find(name, output, "its output")], name)
                 else:
-                    output[name] = common_column_type(output.get(name, ONLY_NULLS), schema[source], name)
+                    output[name] = common_column_type(
+                        output.get(name, ONLY_NULLS), schema[source], name, given.variables.ssis_rules
+                    )
             picks.append(pick)
         return Shape({OUTPUT: output}, picks=picks)
 
@@ -75,6 +76,6 @@ class UnionAllStage(Stage[UnionAll]):
             if (source := self.shape.picks[port].get(name)) is None:
                 columns[name] = pa.nulls(len(batch), arrow_type(kind))
             else:
-                columns[name], faults = convert(batch.columns[source], self.inputs[port][source], kind)
+                columns[name], faults = self.cast(batch.columns[source], self.inputs[port][source], kind)
                 self.judge(batch, faults, name)
         self.emit(self.sift(batch.only(columns)))

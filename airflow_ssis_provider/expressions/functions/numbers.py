@@ -20,7 +20,7 @@ _DOUBLE = Parameter("a number", NUMBERS, cast_to=R8)
 
 def _keeping_type(number: DataType, body: Callable[..., Any]) -> Operation:
     """Rounding up can need one more digit, so 9.5 becomes 10.0 and does not overflow."""
-    if number.kind == "DT_NUMERIC" and number.precision:
+    if number.kind == "DT_NUMERIC" and number.precision and number.scale is not None:
         number = DataType(number.kind, precision=min(number.precision + 1, MAX_PRECISION), scale=number.scale)
     fit = fitter(number)
 

@@ -1,0 +1,255 @@
+"""What a flow computes on decimals, on instants, and on columns that have had to become text."""
+
+import datetime as dt
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from airflow_ssis_provider.dataflow import (
+    Aggregate,
+    Column,
+    ConditionalSplit,
+    DatabaseCommand,
+    DatabaseDestination,
+    DatabaseSource,
+    DataConversion,
+    DataFlow,
+    DerivedColumn,
+    FlatFileDestination,
+    Lookup,
+    MergeJoin,
+    RecordsetDestination,
+    Sort,
+    UnionAll,
+)
+from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.runtime.host import AirflowHost
+from airflow_ssis_provider.sql import session
+from tests.dataflow.helpers import failure, rows_of, source, succeed
+from tests.support import package, run_package, step, variables
+
+BERLIN = ZoneInfo("Europe/Berlin")
+WIDE = "1234567890123456789012345678901234567890"
+
+
+@pytest.fixture
+def pg(make_database):
+    return make_database("postgres")
+
+
+@pytest.fixture
+def maria(make_database):
+    database = make_database("mariadb")
+    database.query("set global time_zone = '+02:00'")
+    yield database
+    database.query("set global time_zone = default")
+
+
+@pytest.fixture
+def berlin(monkeypatch):
+    monkeypatch.setattr("tests.support.AirflowHost", lambda: AirflowHost(BERLIN))
+
+
+@pytest.fixture(params=["one batch", "a batch for each row"])
+def batches(request, monkeypatch):
+    if request.param != "one batch":
+        monkeypatch.setattr(session, "_FIRST_FETCH", 1)
+        monkeypatch.setattr(session, "FETCH_ROWS", 1)
+
+
+def query(sql, **settings):
+    return DatabaseSource(conn_id="target", sql=sql, **settings)
+
+
+def values(rows, **settings):
+    return query(f"select * from (values {rows}) v(n)", **settings)
+
+
+def imported_rows(*components):
+    flow = DataFlow(components=(*components, RecordsetDestination(variable="rows")))
+    run = run_package(package(step("flow", flow), variables={"rows": object}, ssis_rules=True))
+    assert run.outcome.status is Status.SUCCESS, run.outcome.cause.message
+    return list(variables(run)["rows"])
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("a * r * q", "151.8435"),
+        ("a * r * r * r * r", "0.0000000000000002825605583145"),
+        ("a * r * q / 8", "18.9804375"),
+        ("a * r / 7", "0.00002169192857142857142857142857"),
+        ("big * q + tiny", "100000000000000000000000000.000000000000000000000001"),
+        ("q > 0 ? tiny : big", "1e-24"),
+        ("-(big + tiny)", "-100000000000000000000.000000000000000000000001"),
+        ("ROUND(a * r * q, 3)", "151.844"),
+        ("r * @rate", "1.23e-19"),
+        ("REPLACENULL(q > 0 ? NULL(DT_I4) : q, 0.005)", "0.005"),
+    ],
+)
+def test_arithmetic_drops_no_digit(pg, expression, expected):
+    read = query("select 1.2345 a, 0.000123 r, 1000000 q, 1e20 big, 1e-24 tiny")
+    ((*_, result),) = rows_of(read, DerivedColumn(columns={"x": expression}), rate=Decimal("1e-15"))
+    assert result == Decimal(expected)
+
+
+def test_an_imported_flow_cuts_as_t_sql_does(tmp_path):
+    read = source(tmp_path, "a,b\n0.0012345,0.1\n", dict.fromkeys("ab", "DT_NUMERIC,38,10"))
+    product = DerivedColumn(columns={"x": "a * b"})
+    assert imported_rows(read, product)[0][2] == Decimal("0.000123")
+    assert rows_of(read, product)[0][2] == Decimal("0.00012345")
+
+
+def test_a_derived_columns_type_drops_no_place_unasked(tmp_path):
+    read, column = source(tmp_path, "a\n1.25\n", {"a": "DT_NUMERIC,5,2"}), Column("DT_NUMERIC,5,2", expression="a * a")
+    assert "1.5625 has more decimal places" in failure(read, DerivedColumn(columns={"a": column}))
+    assert rows_of(read, DerivedColumn(columns={"a": column}, on_truncation="ignore")) == [(Decimal("1.56"),)]
+
+
+def test_numbers_past_38_digits_are_still_numbers(pg, batches):
+    rows = f"(10.5), (9.5), ({WIDE}), (1e-30), (9.50), (null)"
+    read = values(rows)
+    assert rows_of(read, Sort(by=["n"], distinct=True)) == pg.query(
+        f"select distinct * from (values {rows}) v order by 1 nulls first"
+    )
+    totals = {name: (name, "n") for name in ("sum", "min", "max", "count_distinct")}
+    wanted = pg.query(f"select sum(n), min(n), max(n), count(distinct n) from (values {rows}) v(n)")
+    assert rows_of(read, Aggregate(columns=totals)) == wanted
+    assert rows_of(read, Aggregate(group_by=["n"], columns={"mean": ("average", "n")}))[1] == (9.5, 9.5)
+    assert rows_of(read, ConditionalSplit(cases={"small": "ISNULL(n) || n < 11"})) == [(Decimal(WIDE),)]
+    join = MergeJoin(left="DatabaseSource", right="other", keys=["n"])
+    assert rows_of(read, values("(9.500)", name="other"), join) == [(9.5,), (9.5,)]
+
+
+ODD = {
+    "NaN": "(9.5), (10.5), ('NaN')",
+    "9 days": "(interval '9 days'), ('10 days')",
+    "infinity": "(date '2024-01-01'), ('infinity')",
+}
+
+
+@pytest.mark.parametrize(("example", "rows"), [*ODD.items(), ("$9.00", "(9::money), (10::money)")])
+@pytest.mark.parametrize(
+    "component",
+    [
+        Sort(by=["n"]),
+        Aggregate(columns={"most": ("max", "n")}),
+        ConditionalSplit(cases={"late": "n > GETDATE()"}),
+        ConditionalSplit(cases={"late": 'n > "9"'}),
+        DerivedColumn(columns={"twice": "n + n"}),
+    ],
+)
+def test_fallback_text_is_not_ordered(pg, batches, example, rows, component):
+    assert f'no other type holds its value "{example}"' in failure(values(rows), component)
+
+
+@pytest.mark.parametrize(("example", "rows"), ODD.items())
+def test_fallback_text_is_no_key(pg, example, rows):
+    join = MergeJoin(left="DatabaseSource", right="other", keys=["n"])
+    for components in (
+        [values(rows, name="other"), join],
+        [Aggregate(group_by=["n"])],
+        [Lookup(conn_id="target", sql=values(rows).sql, keys=["n"])],
+    ):
+        assert f'"{example}", and would be treated wrongly as text' in failure(values(rows), *components)
+
+
+def test_fallback_text_can_be_filtered_declared_and_looked_up(pg):
+    assert rows_of(values(ODD["infinity"]), ConditionalSplit(cases={"open": 'n == "infinity"'})) == [("2024-01-01",)]
+    assert rows_of(values(ODD["NaN"], columns={"n": str}), Sort(by=["n"])) == [("10.5",), ("9.5",), ("NaN",)]
+    found = Lookup(conn_id="target", sql="select 9.50 n, 1 id", keys=["n"], columns=["id"], on_error="ignore")
+    assert [row[1] for row in rows_of(values(ODD["NaN"]), found)] == [1, None, None]
+
+
+def test_an_enum_is_equal_as_text(pg):
+    pg.query("create type level as enum ('low', 'high')")
+    read = values("('low'::level), ('high'), ('low')")
+    assert rows_of(read, Aggregate(group_by=["n"], columns={"rows": "count"})) == [("low", 2), ("high", 1)]
+    assert "declare it as str" in failure(read, Sort(by=["n"]))
+
+
+NEW_YEAR = "(timestamptz '2024-12-31 23:30Z')"
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("YEAR(n)", 2025),
+        ('DATEPART("hour", n)', 0),
+        ("(DT_DBDATE)n", dt.date(2025, 1, 1)),
+        ("(DT_WSTR, 40)n", "2025-01-01 00:30:00"),
+        ("n >= @cut", True),
+        ('DATEADD("month", 6, n)', dt.datetime(2025, 7, 1, 0, 30, tzinfo=BERLIN)),
+        ('DATEADD("month", 6, @instant)', dt.datetime(2025, 7, 1, 0, 30, tzinfo=BERLIN)),
+        ("n == @instant", True),
+        (Column(dt.date, expression="n"), dt.date(2025, 1, 1)),
+    ],
+)
+def test_expressions_see_an_instant_in_the_dags_zone(pg, berlin, expression, expected):
+    declared = {"cut": dt.datetime(2025, 1, 1), "instant": dt.datetime(2024, 12, 31, 23, 30, tzinfo=dt.UTC)}
+    assert rows_of(values(NEW_YEAR), DerivedColumn(columns={"n": expression}), **declared) == [(expected,)]
+
+
+def test_other_components_see_an_instant_in_the_dags_zone(pg, berlin):
+    read, wall = values(NEW_YEAR), values("(timestamp '2025-01-01 00:30')", name="wall")
+    assert rows_of(read, DataConversion(columns={"n": dt.date})) == [(dt.date(2025, 1, 1),)]
+    assert len(rows_of(read, wall, MergeJoin(left="DatabaseSource", right="wall", keys=["n"]))) == 1
+    assert len(rows_of(wall, Lookup(conn_id="target", sql=read.sql, keys=["n"]))) == 1
+    both = rows_of(read, wall, UnionAll(inputs=["DatabaseSource", "wall"]))
+    assert {str(row[0]) for row in both} == {"2025-01-01 00:30:00+01:00", "2025-01-01 00:30:00"}
+
+
+def test_an_imported_flow_sees_an_offset_type_in_utc(pg, berlin):
+    assert imported_rows(values(NEW_YEAR), DerivedColumn(columns={"n": "YEAR(n)"})) == [(2024,)]
+
+
+@pytest.mark.parametrize("cache", [True, False])
+@pytest.mark.parametrize(("kind", "expected"), [("timestamp null", [1, 1, 2]), ("datetime", [2, 2, 2])])
+def test_a_files_times_are_looked_up_in_mariadb(maria, tmp_path, cache, kind, expected):
+    maria.query(f"create table t (id int, at {kind})")
+    maria.query("insert into t values (1, '2024-06-01 12:00'), (2, '2024-06-01 10:00')")
+    read = source(tmp_path, "at\n2024-06-01T12:00+02:00\n2024-06-01T10:00Z\n2024-06-01 10:00\n", {"at": dt.datetime})
+    lookup = Lookup(conn_id="target", table="t", keys=["at"], columns=["id"], cache=cache)
+    assert [row[1] for row in rows_of(read, lookup)] == expected
+
+
+@pytest.mark.parametrize("kind", ["timestamp null", "datetime"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        DatabaseDestination(conn_id="target", table="seen", on_error="ignore"),
+        DatabaseCommand(conn_id="target", sql="insert into seen values (?)", parameters=["at"]),
+    ],
+)
+def test_a_zero_timestamp_does_not_spoil_the_other_rows(maria, batches, kind, write):
+    maria.query("create table given (at timestamp null)")
+    maria.query(f"create table seen (at {kind})")
+    maria.query("insert into given values ('2024-01-01 10:00'), (0), (null)")
+    succeed(query("select * from given"), write)
+    assert maria.query("select concat(at) from seen") == [("2024-01-01 10:00:00",), ("0000-00-00 00:00:00",), (None,)]
+    declared = query("select * from given", columns={"at": dt.datetime}, on_error="ignore")
+    assert [str(row[0]) for row in rows_of(declared)] == ["2024-01-01 10:00:00+02:00", "None", "None"]
+
+
+@pytest.mark.parametrize("header", ["price,qty", "qty", "qty,price,tax", "qty;price", "1,9.99"])
+def test_rows_are_not_added_under_another_header(tmp_path, header):
+    (out := tmp_path / "out.csv").write_text(f"{header}\n")
+    message = failure(source(tmp_path, "qty,price\n2,5.5\n"), FlatFileDestination(path=str(out), overwrite=False))
+    assert "but the rows to add have 'qty', 'price'" in message
+    assert out.read_text() == f"{header}\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "settings", "added"),
+    [
+        ("\ufeffQty,Price\r\n", {}, '"2","5.5"\n'),
+        ("price,qty\n", {"columns": ["price", "qty"]}, '"5.5","2"\n'),
+        ("Monday\nqty,price\n", {"preamble": "Tuesday"}, '"2","5.5"\n'),
+        ("QTY PRIC\n", {"fields": ["qty", "price"], "widths": [4, 4]}, "2   5.5 \n"),
+    ],
+)
+def test_rows_are_added_under_the_same_header_however_spelt(tmp_path, before, settings, added):
+    (out := tmp_path / "out.csv").write_bytes(before.encode())
+    succeed(source(tmp_path, "qty,price\n2,5.5\n"), FlatFileDestination(path=str(out), overwrite=False, **settings))
+    assert out.read_bytes().decode() == before + added
