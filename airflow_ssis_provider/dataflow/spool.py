@@ -21,8 +21,7 @@ from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, WIDE_DECIMAL, numeric
 from airflow_ssis_provider.expressions.variable_types import variable_type
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
-from airflow_ssis_provider.sql.dialects.mysql import time_text
-from airflow_ssis_provider.sql.dialects.postgres.values import array_text
+from airflow_ssis_provider.sql.literals import array_text, time_text
 
 # Room for the whole part of a decimal of unknown type: as much as money has, so that results seldom depend on the data.
 _WHOLE_DIGITS = 15

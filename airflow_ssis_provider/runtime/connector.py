@@ -12,7 +12,7 @@ from typing import Any
 from airflow.sdk import Connection
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.sql.dialects import DIALECTS, GENERIC
+from airflow_ssis_provider.sql import dialects
 
 MAX_REPORTED = 100  # SQL that is built by an expression may differ on every pass
 
@@ -31,7 +31,7 @@ class HookConnector:
         self._connection, self._database, self._reported = connection, database, reported
         if database and re.search(r"[;{}\0]", database):  # ODBC's hook puts it in a connection string as it is
             raise StepError(f"{database!r} is not the name of a database", permanent=True)
-        self._expected = next((each for each in DIALECTS if connection.conn_type in each.conn_types), GENERIC)
+        self._expected = dialects.find(lambda dialect: connection.conn_type in dialect.conn_types)
         self._open_file = self._expected.file_opener(connection.host or "", database) if database else None
         self._hook = self._make_hook()
 
@@ -68,7 +68,7 @@ class HookConnector:
 
         connection, options = self._connection, {}
         elsewhere = self._database and not self._open_file
-        if elsewhere and self._expected is not GENERIC:
+        if elsewhere and self._expected.conn_types:
             connection = options["connection"] = copy.copy(connection)
             connection.schema = self._database
             extras = connection.extra_dejson.items()

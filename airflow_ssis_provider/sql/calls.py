@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.markers import Signature
@@ -18,19 +17,12 @@ _NAME = re.compile(rf"{_PART}(?:\.\.?{_PART})*")
 SPACE = SqlToken(TokenKind.BLANK, " ")
 
 CallPart = tuple[list[SqlToken], tuple[int, ...]]  # a statement, and the slots that the columns of its last result fill
-Outputs = dict[int, SqlToken]  # for the slot of each output, what it starts from: a marker, or NULL
 
 
-@dataclass
-class ProcedureCall:
-    """
-    :param arguments: each with its name, if it is passed by name
-    :param result: the marker for the return value
-    """
-
+class ProcedureCall(NamedTuple):
     name: list[SqlToken]
-    arguments: list[tuple[str, list[SqlToken]]]
-    result: SqlToken | None
+    arguments: list[tuple[str, list[SqlToken]]]  # each with its name, if it is passed by name
+    result: SqlToken | None  # the marker for the return value
 
     def listed(self, naming: str) -> list[SqlToken]:
         """Write the arguments with commas between them. ``naming`` is the format for a name."""
@@ -39,6 +31,26 @@ class ProcedureCall:
             tokens += lex(", " if tokens else "") + lex(naming.format(name) if name else "")
             tokens += [each for token in value for each in (SPACE, token)][1:]
         return tokens
+
+
+class Outputs(NamedTuple):
+    """A statement that has output markers."""
+
+    statement: list[SqlToken]
+    initial: dict[int, SqlToken]  # by slot, what each output starts from: a marker, or NULL
+    result: SqlToken | None  # the marker for the return value
+    signature: Signature
+
+    def as_result(self) -> list[CallPart]:
+        """For a call that itself answers with a row of its outputs, or of its return value."""
+        if self.result and len(self.initial) > 1:
+            raise StepError("in this database a routine has either a return value or outputs", permanent=True)
+        return [([self.initial.get(t.slot, t) for t in self.statement if t is not self.result], tuple(self.initial))]
+
+    def as_variables(self) -> tuple[list[SqlToken], list[SqlToken]]:
+        """Give the statement with a variable ``@ssis_<slot>`` for each output, and a query that reads them."""
+        held = [lex(f"@ssis_{token.slot}")[0] if token.slot in self.initial else token for token in self.statement]
+        return held, lex(f"SELECT {', '.join(f'@ssis_{slot} AS ssis_{slot}' for slot in self.initial)}")
 
 
 def procedure_sql(name: str, signature: Signature, order: tuple[str, ...] = ()) -> str:
@@ -70,22 +82,7 @@ def call_parts(
     }
     if not outputs:
         return [(statement, ())]
-    return dialect.read_outputs(statement, outputs, call.result if call else None, signature)
-
-
-def outputs_as_result(statement: list[SqlToken], outputs: Outputs, result: SqlToken | None) -> list[CallPart]:
-    """For a call that itself answers with a row of its outputs, or of its return value."""
-    if result and len(outputs) > 1:
-        raise StepError("in this database a routine has either a return value or outputs", permanent=True)
-    return [([outputs.get(token.slot, token) for token in statement if token is not result], tuple(outputs))]
-
-
-def outputs_as_variables(statement: list[SqlToken], outputs: Outputs) -> tuple[list[SqlToken], list[SqlToken]]:
-    """Give the statement with a variable ``@ssis_<slot>`` for each output, and a query that reads them."""
-    held = [
-        SqlToken(TokenKind.VARIABLE, f"@ssis_{token.slot}") if token.slot in outputs else token for token in statement
-    ]
-    return held, lex(f"SELECT {', '.join(f'@ssis_{slot} AS ssis_{slot}' for slot in outputs)}")
+    return dialect.read_outputs(Outputs(statement, outputs, call.result if call else None, signature))
 
 
 def _read_call(tokens: list[SqlToken], exec_words: tuple[str, ...]) -> ProcedureCall | None:
@@ -102,13 +99,10 @@ def _read_call(tokens: list[SqlToken], exec_words: tuple[str, ...]) -> Procedure
     while end < len(rest) and "." in (rest[end].text, rest[end - 1].text):
         end += 1
     name, rest = rest[:end], rest[end:]
+    named = name and name[0].kind in (TokenKind.WORD, TokenKind.QUOTED)
     if escape:
         rest = rest[1:-1]
-    elif (
-        not name
-        or name[0].kind not in (TokenKind.WORD, TokenKind.QUOTED)
-        or (rest and rest[0].text in ("(", "using", "USING"))
-    ):
+    elif not named or (rest and rest[0].text in ("(", "using", "USING")):
         return None
     arguments = [_argument(part) for part in _split(rest)]
     simple = all(len(value) <= 1 + (value[0].text in "+-") for _, value in arguments if value)

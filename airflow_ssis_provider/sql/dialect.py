@@ -11,7 +11,6 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
-from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.statement import PATTERNS, Trait
 from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, tokenize
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 POSITIONS = "ssis_positions"
 INSERT_POSITION = f"INSERT INTO {POSITIONS} (holder, id, record) VALUES (?, ?, '')"
-WRONG_STATES = ("42601", "42P01", "42703", "42883", "3F000", "42S02", "42S22")
+_WRONG_STATES = ("42601", "42P01", "42703", "42883", "3F000", "42S02", "42S22")
 _OUTAGE_STATE = re.compile(r"08...|28...|53[13]00|57P0.|58...|25006")
 
 TableName = list[tuple[str, bool]]  # its parts, and whether each was quoted
@@ -51,7 +50,7 @@ class TranslationTarget(NamedTuple):
     columns: str  # selects the names and types of a table's columns, given its name and its schema or NULL
     truncated: str  # a number without its fraction
     days: str  # the midnights from :y to :x
-    casts: Mapping[str, str] = {}  # in place of a CAST to "time", "datetime", "text" or "decimal"
+    casts: Mapping[str, str] = {}  # in place of a CAST to "time", "datetime", "text" or "decimal" of size ({0}, {1})
     strict_types: bool = False  # a date plus a number is a date, and adding text is an error
     lower_case: bool = False  # a name without quotes means its lower case
     has_truncate: bool = True
@@ -91,6 +90,9 @@ class Dialect:
         """Say whether a connection from this package is to this kind of database."""
         return module in self.drivers
 
+    def driver(self, connector: Connector, connection: Any, module: str) -> DatabaseDriver:
+        return self.drivers.get(module, DatabaseDriver)(connector, connection, module)
+
     def file_opener(self, host: str, database: str) -> Callable[[], Any] | None:
         """If a database is a file, give a function that connects to the one of this name beside ``host``."""
         return None
@@ -118,10 +120,8 @@ class Dialect:
         head = [*lex("SELECT "), call.result] if call.result else lex("CALL ")
         return [*head, *call.name, *lex("("), *call.listed("{} => "), *lex(")")]
 
-    def read_outputs(
-        self, call: list[SqlToken], outputs: Outputs, result: SqlToken | None, of: Signature
-    ) -> list[CallPart]:
-        """Give the statements that make a call and get its outputs back. ``result`` marks its return value."""
+    def read_outputs(self, outputs: Outputs) -> list[CallPart]:
+        """Give the statements that make a call and get its outputs back."""
         raise StepError("this database has no output parameters; use result_set='single_row'", permanent=True)
 
     def error_code(self, error: BaseException) -> object:
@@ -134,7 +134,7 @@ class Dialect:
         return bool(_OUTAGE_STATE.fullmatch(code)) if isinstance(code, str) else code in self.outage_codes
 
     def is_wrong_sql(self, error: BaseException) -> bool:
-        return self.error_code(error) in (*WRONG_STATES, *self.wrong_sql_codes)
+        return self.error_code(error) in (*_WRONG_STATES, *self.wrong_sql_codes)
 
     def refuses_row(self, error: BaseException) -> bool:
         by_class = {"DataError", "IntegrityError", "OverflowError"} & {kind.__name__ for kind in type(error).__mro__}

@@ -70,8 +70,9 @@ class DatabaseDriver:
         if self._commits and not in_transaction:
             self.connection.commit()
 
-    def abandon(self, cursor: Any) -> None:
-        """Give up a streamed result before its end."""
+    def abandon(self, cursor: Any, stream: bool) -> None:
+        """Give up a statement after an error, and commit nothing."""
+        self.finish(cursor, True)
 
     def adapt(self, values: Sequence[Any]) -> list[Any]:
         """Turn values into ones that the driver binds without loss."""
@@ -90,15 +91,14 @@ class DatabaseDriver:
             return {f"ssis_{number}": value for number, value in enumerate(adapted, 1)}
         return adapted
 
-    def check_values(self, text: str, values: Sequence[Any]) -> None:
-        """Raise if the statement would misread one of its values."""
-
     def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
         if values:
-            self.check_values(text, values)
             cursor.execute(text, self.parameters(values))
         else:
             cursor.execute(text)
+
+    def send_many(self, cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> None:
+        cursor.executemany(text, [self.parameters(row) for row in rows])
 
     def write(self, text: str, values: Sequence[Any]) -> int:
         """Each text keeps a cursor, as psycopg's forgets how to send the values whenever its text changes."""

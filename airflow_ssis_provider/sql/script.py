@@ -11,7 +11,7 @@ from typing import NamedTuple
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import call_parts, procedure_sql
 from airflow_ssis_provider.sql.dialect import Dialect
-from airflow_ssis_provider.sql.dialects import DIALECTS, TSQL
+from airflow_ssis_provider.sql.dialects import DIALECTS, TSQL, load
 from airflow_ssis_provider.sql.markers import Signature, mark
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Style, Trait
@@ -73,7 +73,7 @@ def compile_script(
         from airflow_ssis_provider.sql.translate import Translator
 
         split = Translator(translate_for, signature.types).statements
-    written_in = TSQL if translate_for or procedure else dialect
+    written_in = load(TSQL) if translate_for or procedure else dialect
     text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
     tokens, seeds = mark(list(written_in.tokenize(text)), signature, written_in.question_operator)
     compiled = []
@@ -107,7 +107,7 @@ def check_script(text: str, signature: Signature, procedure: bool) -> None:
     if not (procedure or signature.outputs or signature.returns) and _plainly_fits(text, signature):
         return
     errors = []
-    for dialect in DIALECTS:
+    for dialect in map(load, DIALECTS):
         try:
             compile_script(text, signature, dialect, Style.QMARK, procedure)
         except StepError as error:

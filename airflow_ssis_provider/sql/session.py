@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Protocol
 
 from airflow_ssis_provider.exceptions import SsisError, StepError
@@ -13,7 +13,7 @@ from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.dialect import Dialect
 from airflow_ssis_provider.sql.dialects import open_driver
 from airflow_ssis_provider.sql.driver import DatabaseDriver
-from airflow_ssis_provider.sql.statement import Statement, Trait, parse
+from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
 
 FETCH_ROWS = 5_000
 _FIRST_FETCH = 16  # until it is known how wide the rows are
@@ -137,12 +137,12 @@ class Session:
                 if not (self.driver.several_results and cursor.nextset()):  # a later result may hold an error
                     break
         traits = statement.traits
+        if WRITES.isdisjoint(traits):
+            return (sum(changed) or sum(returned)) if changed or returned else None
         if Trait.HIDES in traits or (Trait.CALLS in traits and not self.driver.counts_calls):
             return None
-        if Trait.CHANGES in traits or Trait.CALLS in traits:
-            counts = changed + returned if Trait.RETURNS in traits else changed
-            return sum(counts) if counts else None
-        return (sum(changed) or sum(returned)) if changed or returned else None
+        counts = changed + returned if returned and Trait.RETURNS in traits else changed
+        return sum(counts) if counts else None
 
     def write(self, statement: Statement, values: Sequence[Any]) -> int | None:
         """Do as ``execute`` does, with less overhead, for one of a few plain writes that return nothing."""
@@ -172,10 +172,7 @@ class Session:
         with self.guard(statement):
             cursor = self._cursor = self.driver.cursor(statement)
             try:
-                listed = list(rows)
-                for row in listed[:1]:
-                    self.driver.check_values(statement.text, row)
-                cursor.executemany(statement.text, [self.driver.parameters(row) for row in listed])
+                self.driver.send_many(cursor, statement.text, list(rows))
             finally:
                 self.driver.finish(cursor, bool(self.depth))
 
@@ -307,7 +304,7 @@ class Session:
         named = False
         if stream and driver.declares_cursors:
             named = stream = Trait.QUERY in traits
-        with self._for_cursor() if named else _NOTHING, self.guard(statement, values):
+        with self.atomic() if named and not driver.in_transaction() else _NOTHING, self.guard(statement, values):
             cursor = self._cursor = driver.cursor(statement, stream)
             try:
                 if driver.can_cancel:
@@ -316,7 +313,8 @@ class Session:
                     self._call(driver.send, cursor, statement.text, values)
                 yield cursor, named
             except BaseException:
-                self._abandon(cursor, stream)
+                with suppress(Exception):
+                    driver.abandon(cursor, stream)
                 raise
             driver.finish(cursor, bool(self.depth))
             if Trait.STATEFUL in traits:
@@ -326,16 +324,6 @@ class Session:
             if self.depth and Trait.CONTROLS in traits and driver.in_transaction() is False:
                 self.failure = f"the SQL has itself ended the transaction on {self.name!r}"
                 raise StepError(self.failure, detail=self.detail(statement, values), permanent=True)
-
-    def _for_cursor(self) -> AbstractContextManager[None]:
-        return _NOTHING if self.driver.in_transaction() else self.atomic()
-
-    def _abandon(self, cursor: Any, stream: bool) -> None:
-        if stream:
-            with suppress(Exception):
-                self.driver.abandon(cursor)
-        with suppress(Exception):
-            self.driver.finish(cursor, True)
 
     def _savepoint(self, verb: int, level: int) -> None:
         if self.driver.savepoint and (text := self.driver.savepoint[verb]):

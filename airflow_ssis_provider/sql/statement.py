@@ -42,6 +42,8 @@ class Trait(IntEnum):
     FILLS = auto()  # creates a table with rows in it, and gives no count of them
 
 
+WRITES = frozenset({Trait.CHANGES, Trait.CALLS, Trait.HIDES})  # a statement with any of these may change rows
+
 # These match a statement's words: in upper case, each between single spaces, with ' for any string.
 WRITE = r"(?:INSERT|(?<!FOR )(?<!KEY )UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE)"
 CHANGE = r"(?:INSERT|UPDATE|DELETE|MERGE|REPLACE) (?!\(|AS |JOIN )"  # not a function, a name or a hint

@@ -27,7 +27,7 @@ _STATE, _OPEN = "session state (a temporary table, SET or USE)", "an open transa
 
 @dataclass
 class _Transaction:
-    """:param notes: what the retained sessions held when it began"""
+    """:param notes: the session state that was recorded when it began, to be restored if it rolls back"""
 
     owner: CompileContext
     notes: dict[str, dict[str, str]]
@@ -36,14 +36,14 @@ class _Transaction:
     followers: list[Callable[[bool], None]] = field(default_factory=list)
 
     def concerns(self, target: Target) -> bool:
-        """Say whether this is the database that its steps work on."""
+        """Say whether the transaction is, or will be, on this database."""
         used = {(d.conn_id, d.database) for d, owner in self.owner.databases if owner is self.owner and not d.changes}
         return target == self.target if self.target else target in used
 
 
 @dataclass
 class _Retention:
-    """:param key: of the note that says, for each session, which step left what in it"""
+    """A container with ``retain_connection``. Under ``key``, the run's notes record each session's state."""
 
     ctx: CompileContext
     key: str
@@ -56,7 +56,7 @@ class Databases:
         self._sessions: dict[tuple[Target, int], Session] = {}
         self._transactions: dict[CompileContext, _Transaction] = {}
         self._retention: _Retention | None = None
-        self._stale: set[Session] = set()  # these hold state that must not outlive their transaction
+        self._stale: set[Session] = set()  # to be closed when their transaction ends, as a step left state in them
         self._labels: dict[Session, str] = {}
 
     def session(self, database: Database, ctx: CompileContext) -> Session:
@@ -65,7 +65,7 @@ class Databases:
 
     def open(self, target: Target, ctx: CompileContext, *, join: bool = True) -> Session:
         transaction = self._transactions.get(ctx.transaction) if ctx.transaction else None
-        # A step that stays outside some transactions needs a connection that none of them uses.
+        # The number keeps a step with transaction=False off the connections of the transactions around it.
         key = (target, len(self._transactions) - bool(transaction))
         if transaction and not join and not transaction.concerns(target):
             transaction = None

@@ -12,7 +12,7 @@ _UPDATE = f"UPDATE {POSITIONS} SET record = ? WHERE id = ? AND holder = ?"
 
 
 class Records:
-    """Records by key, each with one holder who may change it. Only ``update`` belongs in a transaction."""
+    """Records by key. Only the last holder to claim one may change it, and only ``update`` belongs in a transaction."""
 
     def __init__(self, session: Session) -> None:
         if not session.dialect.positions:

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.dates import as_clock, is_clock, without_zone
-from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall, outputs_as_result, outputs_as_variables
+from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.dialect import (
     INSERT_POSITION,
@@ -25,7 +25,7 @@ from airflow_ssis_provider.sql.dialect import (
     TranslationTarget,
 )
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
-from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.literals import time_text
 from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import BACKTICKS, SqlToken, TokenKind, lex, quoted
 
@@ -100,12 +100,6 @@ def _keep_zero_dates(connection: Any) -> None:
             readers[code] = lambda text, read=readers[code]: read(text) or text
 
 
-def time_text(span: dt.timedelta) -> str:
-    """Write a TIME, which can be negative or longer than a day. The drivers get the one or its fraction wrong."""
-    hours, rest = divmod(abs(span), dt.timedelta(hours=1))
-    return f"{'-' * (span < dt.timedelta())}{hours:02}:{str(rest)[2:]}"
-
-
 @lru_cache
 def _warn_of_float(name: str) -> None:
     log.warning("The server sends only six digits of the FLOAT column %r; select CAST(%s AS DOUBLE)", name, name)
@@ -150,9 +144,11 @@ class MySQLdb(AutocommitDriver):
         cursors = sys.modules[f"{self.module}.cursors"]
         return self.connection.cursor(cursors.SSCursor if stream else cursors.Cursor)
 
-    def abandon(self, cursor: Any) -> None:
-        if cursor.description:
-            self.cancel(cursor)  # or closing it would read every row that remains
+    def abandon(self, cursor: Any, stream: bool) -> None:
+        if stream and cursor.description:
+            with suppress(Exception):
+                self.cancel(cursor)  # or closing it would read every row that remains
+        cursor.close()
 
     def in_transaction(self) -> bool:
         # MySQL has no @@in_transaction, but a savepoint outlives its statement only in a transaction.
@@ -256,14 +252,12 @@ class MySQL(Dialect):
             raise StepError(message, permanent=True)
         return super().write_call(call, first_output)
 
-    def read_outputs(
-        self, call: list[SqlToken], outputs: Outputs, result: SqlToken | None, of: Signature
-    ) -> list[CallPart]:
-        if result:
-            return outputs_as_result(call, outputs, result)
-        held, read = outputs_as_variables(call, outputs)
-        setting = [([*lex(f"SET @ssis_{slot} = "), first], ()) for slot, first in outputs.items()]
-        return [*setting, (held, ()), (read, tuple(outputs))]
+    def read_outputs(self, outputs: Outputs) -> list[CallPart]:
+        if outputs.result:
+            return outputs.as_result()
+        held, read = outputs.as_variables()
+        setting = [([*lex(f"SET @ssis_{slot} = "), first], ()) for slot, first in outputs.initial.items()]
+        return [*setting, (held, ()), (read, tuple(outputs.initial))]
 
     def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
         return {row[0] for row in session.query(f"SHOW COLUMNS FROM {table.sql}") if row[4] is not None}

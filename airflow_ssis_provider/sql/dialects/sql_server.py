@@ -6,15 +6,13 @@ import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from airflow_ssis_provider.sql.calls import SPACE, CallPart, Outputs, ProcedureCall, outputs_as_variables
+from airflow_ssis_provider.sql.calls import SPACE, CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
-from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.statement import CHANGE, PATTERNS, WRITE, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import BRACKETS, SqlToken, TokenKind, lex
 
@@ -172,17 +170,15 @@ class SqlServer(Dialect):
             for name, value in call.arguments
         ]
         result = [call.result, *lex(" = ")] if call.result else []
-        return [*lex("EXEC "), *result, *call.name, SPACE, *replace(call, arguments=arguments).listed("@{} = ")]
+        return [*lex("EXEC "), *result, *call.name, SPACE, *call._replace(arguments=arguments).listed("@{} = ")]
 
-    def read_outputs(
-        self, call: list[SqlToken], outputs: Outputs, result: SqlToken | None, of: Signature
-    ) -> list[CallPart]:
-        held, read = outputs_as_variables(call, outputs)
+    def read_outputs(self, outputs: Outputs) -> list[CallPart]:
+        held, read = outputs.as_variables()
         declared = []
-        for slot, first in outputs.items():
-            kind = _TYPES.get(of.output_type(slot), "sql_variant")
+        for slot, first in outputs.initial.items():
+            kind = _TYPES.get(outputs.signature.output_type(slot), "sql_variant")
             declared += [*lex(f"DECLARE @ssis_{slot} {kind} = "), first, *lex("; ")]
-        return [([*declared, *held, *lex("\n;"), *read], tuple(outputs))]
+        return [([*declared, *held, *lex("\n;"), *read], tuple(outputs.initial))]
 
     def find_table(self, session: Session, parts: TableName) -> Table:
         names = [name for name, _ in parts]

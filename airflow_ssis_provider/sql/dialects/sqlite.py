@@ -26,6 +26,7 @@ LOCK_WAIT = 30
 
 _MAIN = "'main' AS TABLE_CATALOG, 'main' AS TABLE_SCHEMA, m.name AS TABLE_NAME"
 _USERS = "m.type IN ('table', 'view') AND substr(m.name, 1, 7) <> 'sqlite_'"
+_CASTS = {"time": "TIME(:x)", "datetime": "DATETIME(:x)", "text": "SUBSTR(:x, 1, {0})", "decimal": "ROUND(:x, {1})"}
 _OUTAGE = "database is locked|disk is full|unable to open database|readonly database|disk I/O error"
 _WRONG_SQL = "no such (?:table|column|function)|syntax error|has no column|values were supplied"
 _READ = 20  # SQLITE_READ
@@ -71,9 +72,17 @@ class Sqlite3(AutocommitDriver):
     def set_up(self) -> None:
         self.connection.isolation_level = None
         self.command(f"PRAGMA busy_timeout = {LOCK_WAIT * 1000}")
-        self._unchecked = lru_cache(maxsize=256)(_comparisons)
+        self._unchecked = lru_cache(maxsize=256)(_comparisons)  # each is removed once its column has been checked
 
-    def check_values(self, text: str, values: Sequence[Any]) -> None:
+    def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
+        self._check_times(text, values)
+        cursor.execute(text, self.adapt(values))
+
+    def send_many(self, cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._check_times(text, rows[0] if rows else ())
+        super().send_many(cursor, text, rows)
+
+    def _check_times(self, text: str, values: Sequence[Any]) -> None:
         """SQLite compares times as text, so refuse a column that spells them otherwise than a parameter does."""
         for place, value in enumerate(values):
             if not isinstance(value, dt.datetime) or place not in (comparisons := self._unchecked(text)):
@@ -165,12 +174,7 @@ class Sqlite(Dialect):
         columns="SELECT name, type FROM pragma_table_xinfo(?, ?)",
         truncated="CAST(:x AS INTEGER)",
         days="CAST(JULIANDAY(DATE(:x)) - JULIANDAY(DATE(:y)) AS INTEGER)",
-        casts={
-            "time": "TIME(:x)",
-            "datetime": "DATETIME(:x)",
-            "text": "SUBSTR(:x, 1, {0})",
-            "decimal": "ROUND(:x, {1})",
-        },
+        casts=_CASTS,
         has_truncate=False,
         has_decimals=False,
     )

@@ -65,7 +65,7 @@ class SqlCommand:
                 raise ctx.refuse(str(error)) from None
 
     def repeat_write(self, run: Run) -> int | None:
-        """Take a short cut if the last pass sent a plain write that cannot have changed. Return its row count."""
+        """Send the last iteration's statement again, if it was a fixed, plain write. Return its row count, or None."""
         if self._last and self._session(run) is (session := self._last[0]):
             statement = self._last[1]
             inputs = self._inputs

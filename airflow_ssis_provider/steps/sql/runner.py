@@ -17,11 +17,9 @@ from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.sql.script import SqlScript, Unit
 from airflow_ssis_provider.sql.session import Rows, Session
-from airflow_ssis_provider.sql.statement import Statement, Trait
+from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 
 log = logging.getLogger(__name__)
-
-_WRITES = frozenset({Trait.CHANGES, Trait.CALLS, Trait.HIDES})
 
 
 @Codec.register("SqlResult")
@@ -169,7 +167,7 @@ class Execution:
                 count = self._with_outputs(statement, bound, outputs, wanted)
             else:
                 count = session.execute(statement, bound, self._read if wanted else None, stream=self.keep is None)
-            if not _WRITES.isdisjoint(statement.traits):
+            if not WRITES.isdisjoint(statement.traits):
                 result.uncounted |= count is None
                 result.changed = (result.changed or 0) + (count or 0)
             elif Trait.QUERY in statement.traits or count == 0:

@@ -5,7 +5,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
-from airflow_ssis_provider.sql.dialects.postgres.libpq import PreparedWrites
+from airflow_ssis_provider.sql.dialects.postgres import PreparedWrites
 
 INSERT = "insert into t values (%s, '100%%')"
 

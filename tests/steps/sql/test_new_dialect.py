@@ -48,7 +48,7 @@ class Toy(Dialect):
 def toy(database, monkeypatch):
     connection = type("Connection", (sqlite3.Connection,), {"__module__": "toydb"})
     monkeypatch.setattr(HookConnector, "connect", lambda _: sqlite3.connect(*database.connect.args, factory=connection))
-    monkeypatch.setattr(dialects, "DIALECTS", [*dialects.DIALECTS, Toy()])
+    monkeypatch.setattr(dialects, "DIALECTS", [*dialects.DIALECTS, f"{__name__}:Toy"])
     database.query("create table t (`why?` text unique)")
     return database
 
@@ -100,5 +100,5 @@ check_script("exec p ? output", Signature(outputs=((0, "Int32"),)), False)
 print(*sys.modules)
 """
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
-    assert "airflow_ssis_provider.sql.dialects.postgres" in loaded
+    assert "airflow_ssis_provider.sql.dialects.sql_server" in loaded
     assert not {"sqlglot", "sqlite3", "psycopg", "psycopg2", "MySQLdb", "mysql", "pymssql", "pyodbc"} & set(loaded)

@@ -16,7 +16,7 @@ from airflow_ssis_provider.sql.statement import Style, Trait, parse
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.support import package, run_package, step, variables
 
-DIALECTS = {dialect.name: dialect for dialect in (*dialects.DIALECTS, dialects.GENERIC)}
+DIALECTS = {dialect.name: dialect for dialect in map(dialects.load, (*dialects.DIALECTS, dialects.GENERIC))}
 
 
 def sent(sql, dialect, *names):
@@ -68,7 +68,7 @@ def test_delimiter():
     ],
 )
 def test_session_state_in_sql_server(sql, stateful):
-    assert (Trait.STATEFUL in parse(sql, dialects.TSQL, Style.QMARK).traits) is stateful
+    assert (Trait.STATEFUL in parse(sql, DIALECTS["SQL Server"], Style.QMARK).traits) is stateful
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -1,0 +1,417 @@
+"""PostgreSQL. Both its drivers are taught to read each value so that it can be sent back unchanged."""
+
+from __future__ import annotations
+
+import datetime as dt
+import io
+import os
+import re
+import socket
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from decimal import Decimal
+from itertools import accumulate, count
+from typing import TYPE_CHECKING, Any, ClassVar
+from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
+
+from airflow_ssis_provider.expressions.dates import is_clock
+from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
+from airflow_ssis_provider.sql.calls import CallPart, Outputs
+from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
+from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TableName, TranslationTarget
+from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
+from airflow_ssis_provider.sql.literals import array_text, is_subarray
+from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Trait
+from airflow_ssis_provider.sql.tokens import TokenKind, quoted
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.sql.session import Session
+
+_IDLE, _IN_ERROR, _COMMAND_OK = 0, 3, 1  # libpq's codes for the state of a transaction, and for a result
+_MOST_PREPARED = 64
+_VISIBLE = "{0}_SCHEMA <> 'information_schema' AND {0}_SCHEMA !~ '^pg_'"
+_RULE = (
+    "CASE c.conf{}type WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' "
+    "WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END"
+)
+_ESCAPED = (quoted("E'", "'", escapes=True), TokenKind.TEXT)
+_OPERATORS = (r"\?\?|\?\|(?!\|)|\?&|@\?|<@|\?(?=\s*')", TokenKind.SIGN)
+
+Parse = Callable[[], Any]  # the driver's own reading of a text
+Reader = Callable[[str, Parse], Any]
+
+# A timedelta cannot tell a month from 30 days, or a day from 24 hours.
+_PLAIN_INTERVAL = re.compile(r"(?:[01]\d|2[0-3]):\d\d:[\d.]+")
+_BEYOND_PYTHON = re.compile(r"-?infinity|24:|\d{5}|.* BC$")
+
+
+def _interval(text: str, parse: Parse) -> Any:
+    with suppress(Exception):  # too long, or in a style that the driver does not know
+        return parse() if _PLAIN_INTERVAL.fullmatch(text) else verbatim(parse(), text)
+    return verbatim(text, text)
+
+
+def _moment(text: str, parse: Parse) -> Any:
+    return verbatim(text, text) if _BEYOND_PYTHON.match(text) else parse()
+
+
+def _array(text: str, parse: Parse) -> Any:
+    return parse() if text.startswith("{") else verbatim(text, text)  # a list would forget where its indices start
+
+
+def _as_text(text: str, parse: Parse) -> str:
+    return text
+
+
+# Types by name, with their OIDs and those of their arrays. All others stay text.
+_MOMENTS = {"date": (1082, 1182), "time": (1083, 1183), "timetz": (1266, 1270)}
+_MOMENTS |= {"timestamp": (1114, 1115), "timestamptz": (1184, 1185)}
+_DOCUMENTS = {"json": (114, 199), "jsonb": (3802, 3807)}
+_INTERVAL = (1186, 1187)
+_USUAL = {"bool": (16, 1000), "bytea": (17, 1001), "int2": (21, 1005), "int4": (23, 1007), "int8": (20, 1016)}
+_USUAL |= {"float4": (700, 1021), "float8": (701, 1022), "numeric": (1700, 1231), "oid": (26, 1028)}
+_USUAL |= {"text": (25, 1009), "varchar": (1043, 1015), "bpchar": (1042, 1014), "name": (19, 1003)}
+_USUAL |= {"uuid": (2950, 2951)}
+_KNOWN = (*_USUAL.values(), *_MOMENTS.values(), *_DOCUMENTS.values(), _INTERVAL)
+_READERS: dict[int, Reader | None] = {
+    **{oid: None for oid, _ in _USUAL.values()},
+    **{oid: _moment for oid, _ in _MOMENTS.values()},
+    **{oid: lambda text, parse: read_json(text) for oid, _ in _DOCUMENTS.values()},
+    _INTERVAL[0]: _interval,
+    **{oid: _array for _, oid in _KNOWN},
+}
+
+
+def _teach_psycopg(connection: Any) -> None:
+    from psycopg.adapt import Loader
+    from psycopg.pq import Format
+
+    def loader(own: Any, read: Reader) -> type[Loader]:
+        class Reading(Loader):
+            def __init__(self, oid: int, context: Any = None) -> None:
+                super().__init__(oid, context)
+                self._parse, self._encoding = own(oid, context).load, connection.info.encoding
+
+            def load(self, data: Any) -> Any:
+                return read(str(data, self._encoding), lambda: self._parse(data))
+
+        return Reading
+
+    adapters = connection.adapters
+    for oid in [oid for kind in adapters.types for oid in (kind.oid, kind.array_oid) if oid]:
+        if (read := _READERS.get(oid, _as_text)) and (own := adapters.get_loader(oid, Format.TEXT)):
+            adapters.register_loader(oid, loader(own, read))
+
+
+def _teach_psycopg2(connection: Any) -> None:
+    extensions = sys.modules["psycopg2.extensions"]
+    own = dict(extensions.string_types)
+    binary = own[_USUAL["bytea"][0]]
+    own[_USUAL["uuid"][0]] = lambda text, cursor: text and UUID(text)
+    own[_USUAL["bytea"][0]] = lambda text, cursor: text and bytes(binary(text, cursor))
+
+    def register(oid: int, parse: Any, read: Reader | None) -> Any:
+        def cast(text: str | None, cursor: Any) -> Any:
+            if text is None or read is None:
+                return parse(text, cursor)
+            return read(text, lambda: parse(text, cursor))
+
+        caster = extensions.new_type((oid,), f"SSIS_{oid}", cast)
+        extensions.register_type(caster, connection)
+        return caster
+
+    for oid in own.keys() - _READERS.keys():
+        register(oid, lambda text, cursor: text, None)
+    for oid, array in _KNOWN:
+        element = register(oid, own[oid], _READERS[oid]) if _READERS[oid] or oid in (17, 2950) else own[oid]
+        register(array, extensions.new_array_type((array,), f"SSIS_{array}", element), _array)
+
+
+def _bound_moment(value: dt.datetime, session_zone: Callable[[], str]) -> dt.datetime | str:
+    """
+    Bind a clock time as text, unless its offset is the session's own.
+
+    From text, a column with no zone gets the wall time as written. From a datetime it would get the session's.
+    """
+    if value.tzinfo and is_clock(value):
+        with suppress(LookupError, ValueError):
+            if value.astimezone(ZoneInfo(session_zone())).utcoffset() == value.utcoffset():
+                return value
+        return value.isoformat(" ")
+    return plain_datetime(value)
+
+
+def _bound_list(items: list[Any]) -> list[Any] | str:
+    """Leave to the driver only what it can tell the type of."""
+    kinds = set(map(type, _elements(items))) - {type(None)}
+    plain = len(kinds) == 1 and kinds <= {int, float, Decimal, str, bool, dt.date, dt.datetime}
+    return list(items) if plain else array_text(items)
+
+
+def _elements(items: list[Any]) -> Iterator[Any]:
+    for item in items:
+        yield from _elements(item) if is_subarray(item) else [item]
+
+
+class PreparedWrites:
+    """
+    Repeats a write through psycopg's libpq layer, as its cursor takes about as long as the server does.
+
+    Only outside transactions: there, a statement that the server has forgotten can simply be sent again.
+    """
+
+    def __init__(self, connection: Any) -> None:
+        from psycopg import adapt, errors
+
+        self._errors, self._auto = errors, [adapt.PyFormat.AUTO]
+        self._connection, self._libpq = connection, connection.pgconn
+        self._transformer = adapt.Transformer(connection)
+        self._names: dict[tuple[Any, ...], bytes | None] = {}
+
+    def send(self, text: str, values: Sequence[Any]) -> int | None:
+        """Return the row count, or None if nothing has run and the write is left to a cursor."""
+        if self._libpq.transaction_status != _IDLE:
+            return None
+        transformer = self._transformer
+        parameters = transformer.dump_sequence(values, self._auto * len(values))
+        key = (text, transformer.types)
+        if key not in self._names and len(self._names) < _MOST_PREPARED:
+            self._names[key] = self._prepare(text, len(values))
+        if (name := self._names.get(key)) is None:
+            return None
+        result = self._libpq.exec_prepared(name, parameters, transformer.formats)
+        if result.status == _COMMAND_OK:
+            return result.command_tuples or 0
+        error = self._errors.error_from_result(result, self._connection.info.encoding)
+        if not isinstance(error, self._errors.InvalidSqlStatementName):
+            raise error
+        self._names[key] = None  # lost to a DEALLOCATE ALL, or to a pooler
+        return None
+
+    def _prepare(self, text: str, count: int) -> bytes | None:
+        if self._connection.prepare_threshold is None:  # how one tells psycopg of a pooler
+            return None
+        name = f"ssis_{uuid4().hex}".encode()
+        numbered = text % tuple(f"${number}" for number in range(1, count + 1)) if count else text
+        result = self._libpq.prepare(name, numbered.encode(self._connection.info.encoding), self._transformer.types)
+        return name if result.status == _COMMAND_OK else None
+
+
+def _keep_alive(connection: Any) -> None:
+    """Notice a server that has vanished within a minute or so, rather than after the system's two hours."""
+    with suppress(AttributeError, OSError), socket.socket(fileno=os.dup(connection.fileno())) as link:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in ((socket.TCP_KEEPIDLE, 30), (socket.TCP_KEEPINTVL, 10), (socket.TCP_KEEPCNT, 4)):
+            link.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
+class PostgresDriver(AutocommitDriver):
+    declares_cursors = True
+    _cursor_numbers = count()
+    adapters: ClassVar[Adapters] = {**AutocommitDriver.adapters, list: _bound_list}
+
+    def set_up(self) -> None:
+        super().set_up()
+        _keep_alive(self.connection)
+        status = self.connection.info.parameter_status
+        self._by_base[dt.datetime] = lambda value: _bound_moment(value, lambda: status("TimeZone"))
+
+    def in_transaction(self) -> bool:
+        return bool(self.connection.info.transaction_status != _IDLE)
+
+    def aborted(self) -> bool:
+        return self.connection.info.transaction_status in (_IDLE, _IN_ERROR)
+
+    def alive(self, in_transaction: bool) -> bool:
+        return not self.connection.closed
+
+    def cancel(self, cursor: Any) -> None:
+        self.connection.cancel()
+
+    def copy(self, sql: str, data: memoryview) -> None:
+        with closing(self.cursor()) as cursor, cursor.copy(sql) as copy:
+            copy.write(data)
+
+
+class Psycopg(PostgresDriver):
+    def set_up(self) -> None:
+        import psycopg
+        from psycopg.rows import tuple_row
+        from psycopg.types.numeric import Int4
+
+        super().set_up()
+        self.connection.row_factory = tuple_row
+        _teach_psycopg(self.connection)
+        # psycopg would send a small number as a smallint, so that ? * ? could overflow.
+        self._adapters[int] = lambda value: int.__new__(Int4, value) if -32768 <= value < 32768 else value
+        self._kept = psycopg.Cursor(self.connection)  # it remembers how to send and read each type
+        self._free = True
+        self._prepared = PreparedWrites(self.connection)
+
+    def write(self, text: str, values: Sequence[Any]) -> int:
+        changed = self._prepared.send(text, self.adapt(values))
+        return super().write(text, values) if changed is None else changed
+
+    def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
+        if statement and statement.slots and Trait.UNTYPED in statement.traits:
+            import psycopg
+
+            client = psycopg.ClientCursor(self.connection)
+            return _Inlining(self.cursor(None, True), client) if stream else client
+        if stream:
+            return self.connection.cursor(f"ssis_{next(self._cursor_numbers)}")
+        if statement and self._free:
+            self._free = False
+            return self._kept
+        return self.connection.cursor()
+
+    def finish(self, cursor: Any, in_transaction: bool) -> None:
+        if cursor is self._kept:
+            self._free = True
+        else:
+            cursor.close()
+
+    def cancel(self, cursor: Any) -> None:
+        self.connection.cancel_safe(timeout=5)
+
+
+class _Inlining:
+    """A server-side cursor whose values psycopg quotes itself."""
+
+    def __init__(self, cursor: Any, client: Any) -> None:
+        self._cursor, self._client = cursor, client
+
+    def execute(self, text: str, values: Sequence[Any]) -> None:
+        self._cursor.execute(self._client.mogrify(text, values))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cursor, name)
+
+
+class Psycopg2(PostgresDriver):
+    adapters: ClassVar[Adapters] = {
+        **PostgresDriver.adapters,
+        UUID: str,
+        Decimal: lambda value: value if value.is_finite() else str(value),  # it would send an infinity as NaN
+        float: lambda value: "-0" if repr(value) == "-0.0" else value,  # as a literal it would lose its sign
+    }
+
+    def set_up(self) -> None:
+        super().set_up()
+        self.connection.cursor_factory = sys.modules["psycopg2.extensions"].cursor
+        _teach_psycopg2(self.connection)
+
+    def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
+        # In autocommit psycopg2 insists on WITH HOLD, which costs nothing, as the cursor is closed before the commit.
+        name = f"ssis_{next(self._cursor_numbers)}" if stream else None
+        return self.connection.cursor(name, withhold=stream)
+
+    def copy(self, sql: str, data: memoryview) -> None:
+        with closing(self.cursor()) as cursor:
+            cursor.copy_expert(sql, io.BytesIO(data), size=1 << 17)
+
+
+class Postgres(Dialect):
+    name = "PostgreSQL"
+    drivers: ClassVar = {"psycopg": Psycopg, "psycopg2": Psycopg2}
+    conn_types = ("postgres",)
+    token_rules = (_ESCAPED, *Dialect.token_rules, _OPERATORS)
+    nested_comments = question_operator = True
+    patterns = PATTERNS | {
+        Trait.ALONE: (
+            rf"{CONTROL}|^ (?:VACUUM|REINDEX|CLUSTER|DISCARD|CALL|DO|ALTER TYPE|\w+ (?:DATABASE|TABLESPACE|SYSTEM"
+            r"|SUBSCRIPTION)) | CONCURRENTLY "
+        ),
+        Trait.STATEFUL: rf"{SETTING}|{TEMPORARY}|^ PREPARE | (?:SET_CONFIG|PG_(?:TRY_)?ADVISORY_LOCK) \(",
+        Trait.HIDES: rf"^ (?:WITH|CREATE (?:\w+ )?TABLE|COPY) .*[()] {CHANGE}|^ EXPLAIN .*ANALY[SZ]E .*\b{CHANGE}",
+        Trait.UNTYPED: (
+            r"^(?! (?:\( )*(?:SELECT|WITH|VALUES|INSERT|UPDATE|DELETE|MERGE|CALL) )| \? IS "
+            r"| (?:CONCAT|CONCAT_WS|FORMAT|TO_JSONB?|JSONB?_BUILD_\w+|INTERVAL \?) "
+        ),
+    }
+    row_codes = ("P0001", "44000")  # RAISE, and a view's CHECK OPTION
+    wall_time_types = tuple(_MOMENTS[name][0] for name in ("date", "time", "timestamp"))
+    catalog = information_schema("{0}_CATALOG", _VISIBLE) | {
+        "catalogs": "SELECT datname AS CATALOG_NAME FROM pg_database WHERE datallowconn AND NOT datistemplate",
+        "schemata": (
+            "SELECT CATALOG_NAME, SCHEMA_NAME, SCHEMA_OWNER FROM INFORMATION_SCHEMA.SCHEMATA "
+            "WHERE SCHEMA_NAME <> 'information_schema' AND SCHEMA_NAME !~ '^pg_'"
+        ),
+        # INFORMATION_SCHEMA joins constraints by name, and here two tables may use the same one.
+        "foreign_keys": foreign_keys(
+            *("current_database()", "pn.nspname", "p.relname", "pa.attname", "fn.nspname", "f.relname", "fa.attname"),
+            *("k.place", _RULE.format("upd"), _RULE.format("del"), "c.conname"),
+        )
+        + " FROM pg_constraint c, unnest(c.confkey, c.conkey) WITH ORDINALITY k(pk, fk, place), pg_class p, "
+        "pg_class f, pg_namespace pn, pg_namespace fn, pg_attribute pa, pg_attribute fa WHERE c.contype = 'f' "
+        "AND p.oid = c.confrelid AND f.oid = c.conrelid AND pn.oid = p.relnamespace AND fn.oid = f.relnamespace "
+        "AND (pa.attrelid, pa.attnum) = (p.oid, k.pk) AND (fa.attrelid, fa.attnum) = (f.oid, k.fk)",
+    }
+    positions = PositionsSql(f"SELECT to_regclass('{POSITIONS}')::text")
+    translation = TranslationTarget(
+        "postgres",
+        columns="SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attnum > 0 AND attrelid = (SELECT "
+        "to_regclass(concat_ws('.', quote_ident(s), quote_ident(t))) FROM (VALUES (?::text, ?::text)) v (t, s))",
+        truncated="CAST(TRUNC(CAST(:x AS NUMERIC)) AS BIGINT)",
+        days="(CAST(:x AS DATE) - CAST(:y AS DATE))",
+        strict_types=True,
+        lower_case=True,
+    )
+
+    def traits(self, words: str) -> frozenset[Trait]:
+        if Trait.HIDES not in (traits := super().traits(words)):
+            return traits
+        # WITH moved AS (DELETE ...) INSERT ... does have a count: that of its INSERT.
+        depths = accumulate((word == "(") - (word == ")") for word in words.split())
+        outer = "".join(f" {word}" for word, depth in zip(words.split(), depths, strict=True) if not depth)
+        return traits - {Trait.HIDES} if re.search(PATTERNS[Trait.CHANGES], f"{outer} ") else traits
+
+    def read_outputs(self, outputs: Outputs) -> list[CallPart]:
+        return outputs.as_result()
+
+    def error_code(self, error: BaseException) -> object:
+        return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+
+    def is_outage(self, error: BaseException) -> bool:
+        if self.error_code(error) is None:  # no server has answered
+            return any(kind.__name__ == "OperationalError" for kind in type(error).__mro__)
+        return super().is_outage(error)
+
+    def is_wrong_sql(self, error: BaseException) -> bool:
+        """An error with a context, or with no position, was met in a routine's own SQL or in a value."""
+        code, report = self.error_code(error), getattr(error, "diag", None)
+        if report is None or report.context:
+            return False
+        denied = code == "42501" and "permission denied" in str(error)
+        return denied or (super().is_wrong_sql(error) and bool(report.statement_position))
+
+    def explain_row(self, message: str) -> str:
+        """An error in a COPY names a line, which is no row of the user's, and a column, which is of use."""
+        head, _, context = message.partition("\nCONTEXT:  COPY ")
+        column = context.partition(", column ")[2].partition(":")[0]
+        return f"column {column!r}: {head}" if column else head
+
+    def find_table(self, session: Session, parts: TableName) -> Table:
+        """Try the name as PostgreSQL would read it, then as it is written, then in lower case."""
+        names = [name for name, _ in parts]
+        spellings = [[name if was else name.lower() for name, was in parts], names, [name.lower() for name in names]]
+        skips = (0, len(names) - len(super().find_table(session, parts).names))  # with dbo, then without it
+        candidates = list(dict.fromkeys(self.quote(*each[skip:]) for skip in skips for each in spellings))
+        found = session.query(
+            "SELECT oid::regclass::text, relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules "
+            f"FROM pg_class WHERE oid = coalesce({', '.join(['to_regclass(?)'] * len(candidates))})",
+            candidates,
+        )
+        return Table(found[0][0], takes_copy=found[0][1]) if found else Table(candidates[0])
+
+    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
+        sql = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?) AND atthasdef"
+        return {name for (name,) in session.query(sql, [table.sql])}
+
+    def copy(self, session: Session, table: Table, names: Sequence[str], csv: memoryview) -> None:
+        assert isinstance(session.driver, PostgresDriver)
+        sql = f"COPY {table.sql} ({', '.join(map(self.quote, names))}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+        with session.guard(session.statement(sql)):
+            session.driver.copy(sql, csv)
