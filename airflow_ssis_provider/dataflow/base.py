@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform, get_args
 
 from airflow_ssis_provider.dataflow.formulas import Formula, compile_formula
 from airflow_ssis_provider.dataflow.locales import check_cast, find_locale
@@ -117,10 +117,11 @@ def _check_column(column: Column) -> None:
     check_choice("on_truncation", column.on_truncation or "fail", get_args(Disposition))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Component:
     """
-    A component's settings. A subclass says what is wrong with them, which columns result, and which Stage runs it.
+    A component's settings. A subclass becomes a frozen dataclass, and overrides ``check``, ``shape`` and ``prepare``.
 
     :param name: for ``input=``, the row counts and messages; by default the class's name
     """
@@ -130,6 +131,16 @@ class Component:
     reads_file: ClassVar[bool] = False
 
     name: str = ""
+
+    def __init_subclass__(cls) -> None:
+        # Generating __eq__ and __repr__ for each class would slow the parsing of every DAG that has a flow.
+        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     def check(self) -> None:
         """Raise DefinitionError for a mistake that shows without knowing the input."""
@@ -176,7 +187,6 @@ class Component:
         return ctx.settings(self)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Receiver(Component):
     """:param input: where its rows come from; by default the component before it"""
 
@@ -188,7 +198,6 @@ class Receiver(Component):
         raise DefinitionError("it comes first, so it has no input; start with a source")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Fallible(Component):
     """
     :param on_error: what becomes of a row with a value that cannot be converted, computed or stored
@@ -240,7 +249,6 @@ class Evaluating(Fallible):
             raise
 
 
-@dataclass(frozen=True, kw_only=True)
 class File(Component):
     """
     :param path: a local path, or a URL in object storage
@@ -259,7 +267,6 @@ class File(Component):
         return super().evaluated(ctx)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Destination(Receiver):
     """
     :param columns: the input column for each of the destination's; by default all, under their own names

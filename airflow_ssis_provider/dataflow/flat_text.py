@@ -25,7 +25,6 @@ LINE_BREAKS = (None, "\r\n", "\n", "\r")
 _BLANK = " \r\n\x1a"  # the last ends files that come from DOS tools
 
 
-@dataclass(frozen=True, kw_only=True)
 class FlatFile(File):
     """
     :param encoding: a Python codec, or a Windows code page's number

@@ -1,22 +1,24 @@
-"""The Data Flow step: joins components into a graph, and checks it."""
+"""The Data Flow step: joins components into a graph, checks it, and runs it."""
 
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Component, Input
-from airflow_ssis_provider.dataflow.pipeline import execute
 from airflow_ssis_provider.dataflow.schema import Schema, listed
-from airflow_ssis_provider.dataflow.stage import Port, PreparedComponent
+from airflow_ssis_provider.dataflow.stage import FlowRun, Port, PreparedComponent, Stage
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 
+log = logging.getLogger(__name__)
 MAX_COMPONENTS = 250  # a batch passes down a chain of them by nested calls
 
 
@@ -31,7 +33,7 @@ class DataFlow:
             prepared = _prepared(_named(self.components), ctx)
         except DefinitionError as error:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
-        return partial(execute, prepared)
+        return partial(_execute, prepared)
 
 
 def _named(components: Sequence[Component]) -> dict[str, Component]:
@@ -109,3 +111,59 @@ def _check_redirects(component: Component, read: set[Port]) -> None:
                 f"it redirects rows to {output!r}, which nothing reads, so they would vanish; send them to a "
                 f'destination with input="{component.name}.{output}", or to a Multicast if they are to be dropped'
             )
+
+
+def _execute(graph: Sequence[PreparedComponent], run: Run) -> dict[str, int]:
+    """Run the components, so that the flow either does everything or leaves nothing behind."""
+    with ExitStack() as resources:
+        with ExitStack() as transactions:
+            stages = _open(graph, FlowRun(run, resources, transactions))
+            for stage in stages:
+                with _failing(stage.prepared, graph):
+                    stage.begin()
+            for stage in stages:
+                stage.finish()
+            for stage in stages:
+                stage.settle()
+        for stage in stages:
+            stage.publish()
+    return _report(stages, run)
+
+
+def _open(graph: Sequence[PreparedComponent], flow: FlowRun) -> list[Stage[Any]]:
+    stages: dict[str, Stage[Any]] = {}
+    for prepared in graph:
+        name = prepared.component.name
+        inputs = [stages[source].shape.outputs[output] for source, output in prepared.inputs]
+        stages[name] = prepared.new_stage()
+        with _failing(prepared, graph):
+            stages[name].start(prepared, inputs, flow)
+        for port, (source, output) in enumerate(prepared.inputs):
+            stages[source].receivers[output].append(partial(stages[name].receive, port))
+    return list(stages.values())
+
+
+@contextmanager
+def _failing(prepared: PreparedComponent, graph: Sequence[PreparedComponent]) -> Iterator[None]:
+    name = prepared.component.name
+    try:
+        yield
+    except (DefinitionError, ExpressionError) as error:
+        # With fixed SQL and no file, every iteration of a loop would find the same wrong columns, so the loop stops.
+        reads_file = any(each.component.reads_file for each in graph)
+        fatal = isinstance(error, DefinitionError) and bool(prepared.ctx.fixed_sql) and not reads_file
+        raise StepError(f"{name}: {error}", fatal=fatal) from None
+    except StepError as error:
+        error.args = (f"{name}: {str(error).removeprefix(f'{name}: ')}",)
+        raise
+
+
+def _report(stages: Sequence[Stage[Any]], run: Run) -> dict[str, int]:
+    counts = {}
+    for stage in stages:
+        name = stage.settings.name
+        counts.update({name if output == OUTPUT else f"{name}.{output}": n for output, n in stage.counts.items()})
+        for what, (count, example) in stage.warnings.items():
+            log.warning("%s: %s %s; the first: %s", name, f"{count:,}", what, run.values.secrets.mask(example))
+    log.info("Rows: %s", ", ".join(f"{name} {count:,}" for name, count in counts.items()))
+    return counts

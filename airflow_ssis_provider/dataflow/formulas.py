@@ -81,12 +81,12 @@ def compile_formula(
     locale = locale or "en-US"  # as in every other expression
     casts = partial(flow_cast, locale=locale, cut=cut)
     tree = parse(text)[1]
-    written = [column_name(node.name, schema) for node, _ in nodes.walk(tree) if isinstance(node, nodes.Column)]
+    written = [column_name(node.name, schema) for node, _ in nodes.walk(tree) if isinstance(node, nodes.ColumnName)]
     read = [name for name in dict.fromkeys(written) if name]
     # A column of nothing but NULLs has no type of its own, so it takes any with which the expression makes sense.
     untyped = [name for name in read if schema[name] == ONLY_NULLS]
     # An instant is read as a variable's would be, as a timestamp with a zone, unless the column is only copied.
-    as_stored = variables.ssis_rules or (isinstance(tree, nodes.Column) and cast_to is None)
+    as_stored = variables.ssis_rules or (isinstance(tree, nodes.ColumnName) and cast_to is None)
     instants = [name for name in read if schema[name].kind == INSTANT and not as_stored]
     errors: list[ExpressionError] = []
     for guess in islice(product(_GUESSES, repeat=len(untyped)), _MAX_TRIES):
@@ -115,5 +115,5 @@ def _check_operators(expression: Expression) -> None:
             kinds = [expression.parts[each].type for each in pair]
             if symbol[0] in "<>" or all(isinstance(kind, FallbackText) for kind in kinds):
                 for each, kind in zip(pair, kinds, strict=True):
-                    name = each.name if isinstance(each, nodes.Column) else expression.text
+                    name = each.name if isinstance(each, nodes.ColumnName) else expression.text
                     check_comparable(name, kind, ordered=symbol not in ("==", "!="))

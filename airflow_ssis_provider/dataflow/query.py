@@ -1,27 +1,32 @@
-"""The settings of components that send SQL, and how they send it."""
+"""What the components that use a database share: their settings, and how they read and write."""
 
 from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
+from airflow_ssis_provider.dataflow.arrays import Batch
 from airflow_ssis_provider.dataflow.base import Component, require
+from airflow_ssis_provider.dataflow.convert import Faults
+from airflow_ssis_provider.dataflow.schema import Column
 from airflow_ssis_provider.dataflow.spool import Spool
-from airflow_ssis_provider.dataflow.stage import Stage
-from airflow_ssis_provider.dataflow.tables import find_table
+from airflow_ssis_provider.dataflow.stage import RefusedError, Stage
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
+from airflow_ssis_provider.sql.dialect import Table, TableName
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import check_script, compile_script
 from airflow_ssis_provider.sql.session import Rows, Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.options import is_computed
 
+_PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
+_NAME = re.compile(rf"\s*({_PART})\s*(\.|\Z)")
 Q = TypeVar("Q", bound="Sql")
 # Where a driver also gives other types as str: the codes of those that really are text.
 _TEXT_TYPES = {"PostgreSQL": (18, 19, 25, 705, 1042, 1043)}
@@ -32,7 +37,6 @@ class PreparedDatabase(NamedTuple):
     session: Callable[[Run], Session]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sql(Component):
     """
     :param conn_id: the Airflow connection
@@ -56,7 +60,6 @@ class Sql(Component):
         return ctx.settings(dataclasses.replace(self, conn_id="", database=None))  # the Database evaluates those two
 
 
-@dataclass(frozen=True, kw_only=True)
 class Query(Sql):
     """Reads either a ``table`` or the result of ``sql``."""
 
@@ -144,3 +147,60 @@ class SqlStage(Stage[Q]):
         if not results:
             raise StepError("the SQL returned no result set", detail=self.session.detail(statements[-1], values))
         return results[0]
+
+
+class WritingStage(SqlStage[Q]):
+    def store(self, batch: Batch, send: Callable[[Batch], None]) -> Faults:
+        """Send the rows together. If the database refuses, find the rows at fault by halving."""
+        faults: Faults = {}
+        session, stop_at_first = self.session, self.settings.rules(Column()).on_error == "fail"
+        halves = bool(session.driver.savepoint)
+        pending = [(0, len(batch))] if halves or stop_at_first else [(row, 1) for row in reversed(range(len(batch)))]
+        while pending and len(batch) and not (faults and stop_at_first):
+            start, count = pending.pop()
+            try:
+                with session.atomic():
+                    send(batch.slice(start, count))
+            except StepError as error:
+                if (
+                    session.failure
+                    or not session.dialect.refuses_row(error.__cause__ or error)
+                    or not (halves or count == 1)
+                ):
+                    raise self.failure(f"{batch.place(start)} or a later one: {error}", error.detail) from error
+                if count == 1:
+                    faults[start] = RefusedError(session.dialect.explain_row(str(error)))
+                else:
+                    pending += [(start + count // 2, count - count // 2), (start, count // 2)]
+        self.judge(batch, faults)
+        return faults
+
+
+def find_table(session: Session, written: object) -> Table:
+    """Take a name in any dialect's quotes."""
+    return session.dialect.find_table(session, _name_parts(str(written or "")))
+
+
+def _name_parts(written: str) -> TableName:
+    """Split a name at its dots, and say of each part whether it was quoted."""
+    parts, place = [], 0
+    while found := _NAME.match(written, place):
+        part, place = found[1].strip(), found.end()
+        quoted = part.startswith(("[", '"', "`"))
+        parts.append((part[1:-1].replace(part[-1] * 2, part[-1]) if quoted else part, quoted))
+        if not found[2] and part:
+            return parts
+        if not found[2]:
+            break
+    raise DefinitionError(f"{written!r} is not the name of a table")
+
+
+def column_types(session: Session, source: str) -> dict[str, object]:
+    """Give the driver's code for the type of each column."""
+    found: dict[str, object] = {}
+
+    def read(rows: Rows) -> None:
+        found.update((name, column[1]) for name, column in zip(rows.columns, rows.description, strict=True))
+
+    session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), read)
+    return found

@@ -111,7 +111,7 @@ class _Evaluation:
         return self._as(self._value(tree), self.formula.expression.type)
 
     def _columns(self, root: nodes.Node) -> list[str]:
-        written = (node.name for node, _ in nodes.walk(root) if isinstance(node, nodes.Column))
+        written = (node.name for node, _ in nodes.walk(root) if isinstance(node, nodes.ColumnName))
         return list(dict.fromkeys(column_name(name, self.formula.columns) or "" for name in written))
 
     def _value(self, node: nodes.Node) -> _Value:
@@ -127,7 +127,7 @@ class _Evaluation:
             raise pa.ArrowInvalid("offsets are left to the evaluator")
         return array
 
-    def _column(self, node: nodes.Column) -> Array:
+    def _column(self, node: nodes.ColumnName) -> Array:
         return self.batch.columns[self._columns(node)[0]]
 
     def _cast(self, node: nodes.Cast) -> Array:
@@ -227,7 +227,7 @@ def _substring(text: Array, start: int, count: int) -> Array | None:
 
 
 _KERNELS: dict[type, Callable[[_Evaluation, Any], Array | None]] = {
-    nodes.Column: _Evaluation._column,
+    nodes.ColumnName: _Evaluation._column,
     nodes.Cast: _Evaluation._cast,
     nodes.Unary: _Evaluation._unary,
     nodes.Conditional: _Evaluation._conditional,

@@ -59,7 +59,7 @@ def compile_expression(
 
     :param expect: the kind of type that the result must have
     :param cast_to: the type to convert the result to; NULL stays NULL
-    :param columns: a data flow's columns, looked up as :class:`~.nodes.Column` names them
+    :param columns: a data flow's columns, looked up as :class:`~.nodes.ColumnName` names them
     :param casts: gives the function for each cast, as a data flow's locale and dispositions have it
     """
     _, tree = parse(_checked(text))
@@ -211,7 +211,7 @@ class _Compiler:
     def _variable(self, node: nodes.Variable, operands: Sequence[Code]) -> Code:
         return self._read(self.variable(node), node.position)
 
-    def _column(self, node: nodes.Column, operands: Sequence[Code]) -> Code:
+    def _column(self, node: nodes.ColumnName, operands: Sequence[Code]) -> Code:
         if self._columns is None:
             raise ExpressionError(
                 f"{node.name} would be a data flow column; a variable is written @[{node.name}], and a string "
@@ -342,7 +342,7 @@ _Rule = Callable[[_Compiler, Any, Sequence[Code]], Code]
 _RULES: dict[type[nodes.Node], _Rule] = {
     nodes.Literal: _Compiler._literal,
     nodes.Variable: _Compiler._variable,
-    nodes.Column: _Compiler._column,
+    nodes.ColumnName: _Compiler._column,
     nodes.Unary: _Compiler._unary,
     nodes.Cast: _Compiler._cast,
     nodes.Chain: _Compiler._chain,

@@ -34,7 +34,7 @@ class Variable(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Column(Node):
+class ColumnName(Node):
     """Named ``Name``, ``Source.Name``, ``#123`` or ``#{path}``: without brackets, but with the ``#`` and braces."""
 
     name: str

@@ -201,4 +201,4 @@ class _Parser:
             return nodes.Literal(position, (), BOOL, text.upper() == "TRUE")
         if text.upper() == "NULL":
             raise ExpressionError("NULL needs a type, as in NULL(DT_I4); ISNULL(x) tests for it", self._text, position)
-        return nodes.Column(position, (), value)
+        return nodes.ColumnName(position, (), value)

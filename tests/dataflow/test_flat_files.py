@@ -72,6 +72,8 @@ def test_rows_of_fixed_length_keep_their_spaces(tmp_path):
         (PLAIN.encode("cp1252"), {}, "row 2 has the byte 0xEB, which is not utf-8"),
         (PLAIN, {"encoding": 1252}, "its text is UTF-8, not cp1252"),
         (PLAIN.encode("utf-16-le"), {}, "looks like UTF-16"),
+        (PLAIN.encode("utf-16-be"), {"encoding": 1252}, "looks like UTF-16"),
+        (PLAIN, {"encoding": "utf-16"}, "is not UTF-16"),
         ("Sales\n\n" + PLAIN, {}, "the header is in row 3, not 1; set the rows to skip to 2"),
         ("Sales,\n" + PLAIN, {"fields": ["id", "name"]}, "the header is in row 2"),
         ("name,id\nZoë,1\n", {"fields": ["id", "name"]}, "has 'id' as column 2, not 1"),
@@ -175,6 +177,15 @@ def test_random_files_read_as_the_csv_module_wrote_them(tmp_path, monkeypatch, s
     assert rows_of(source(tmp_path, text.getvalue().encode(encoding), retain_nulls=False)) == rows
     line = text.getvalue().count("\n") + 1
     assert f"row {line}, column 'b'" in failure(source(tmp_path, text.getvalue() + ",x,", {"b": int}))
+
+
+@pytest.mark.parametrize(
+    ("content", "layout"),
+    [('a,b\n1,x\n2,"y,""z"""\n', {}), ('a b\n1 x\n2 y,"z"\n', {"fields": ["a", "b"], "widths": [2, 0]})],
+)
+def test_plain_rows_are_split_by_arrow(tmp_path, monkeypatch, content, layout):
+    monkeypatch.setattr(flat_text.Scanner, "_fitted", lambda *_: pytest.fail("a row was split in Python"))
+    assert rows_of(source(tmp_path, content, {"a": int, "b": str}, **layout)) == [(1, "x"), (2, 'y,"z"')]
 
 
 def test_an_endless_row_is_refused(tmp_path, monkeypatch):

@@ -1,11 +1,13 @@
 """A component is one module, and only a running flow needs the extra."""
 
+import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
+from airflow_ssis_provider import dataflow
 from airflow_ssis_provider.dataflow import Sort
 from airflow_ssis_provider.dataflow.arrays import numbers
 from airflow_ssis_provider.dataflow.base import OUTPUT, Receiver, Shape, require
@@ -16,7 +18,6 @@ from airflow_ssis_provider.model.settings import Expr
 from tests.dataflow.helpers import rows_of, run_flow, source
 
 
-@dataclass(frozen=True, kw_only=True)
 class RowNumber(Receiver):
     computable = ("first",)
 
@@ -47,6 +48,11 @@ def test_a_new_component_needs_no_other_change(tmp_path):
         run_flow(read, RowNumber(column=""))
     with pytest.raises(DefinitionError, match="no column 'm'"):
         run_flow(read, RowNumber(column="n"), Sort(by=["m"]))
+
+
+def test_type_checkers_see_every_export():
+    typed = re.findall(r" as (\w+)$", Path(dataflow.__file__).read_text(), re.MULTILINE)
+    assert sorted(typed) == sorted(getattr(dataflow, name).__name__ for name in dataflow.__all__)
 
 
 # Unlike a missing package, this also notices an import whose failure is caught.
@@ -89,6 +95,21 @@ from tests.support import run_package
 print(run_package(model).outcome.cause.message)
 """)
     assert "a data flow needs pyarrow: pip install" in printed
+
+
+def test_a_dag_is_parsed_without_the_extra():
+    printed = without_the_extra("""
+from airflow.sdk import DAG
+tried.clear()  # Airflow may look for them itself
+from airflow_ssis_provider import DataFlowOperator
+from airflow_ssis_provider.dataflow import *
+with DAG("d") as dag:
+    ends = [ExcelSource(path="x", columns={"a": int}), FlatFileDestination(path="y")]
+    DataFlowOperator(task_id="flow", components=ends)
+dag.validate()
+print(tried, dag.task_ids)
+""")
+    assert printed.endswith("[] ['flow']\n")
 
 
 def test_a_package_is_checked_without_the_extra(tmp_path):

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
-from functools import reduce
+from dataclasses import field
 from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import (
     Array,
     Batch,
-    arrow_type,
     has_offsets,
     is_boxed,
     native,
@@ -41,10 +38,9 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.numbers import EXACT, decimal_fitter
 from airflow_ssis_provider.expressions.operators import wide_quotient
-from airflow_ssis_provider.expressions.types import DECIMALS, FLOATS, INTEGERS, NUMBERS, R8, digits, numeric
+from airflow_ssis_provider.expressions.types import DECIMALS, FLOATS, NUMBERS, R8, digits, numeric
 
 
-@dataclass(frozen=True, kw_only=True)
 class Aggregate(Receiver):
     """:param columns: ``("sum", "amount")`` and the like for each result; ``"count"`` alone counts rows"""
 
@@ -109,33 +105,30 @@ class AggregateStage(BlockingStage[Aggregate]):
             return pa.nulls(len(self._reduce(array, "count"))), kind
         if function in ("min", "max"):
             return self._extreme(function, array, kind), kind
-        return self._added(function, array, kind, result)
-
-    def _added(self, function: str, array: Array, kind: DataType, result: DataType) -> tuple[Array, DataType]:
-        if is_free(kind):
-            groups: dict[tuple[Any, ...], list[Decimal]] = {} if self._keys else {(): []}
-            for value, *key in zip(to_values(array, kind), *(k.to_pylist() for k in self._keys.values()), strict=True):
-                groups.setdefault(tuple(key), []).extend([] if value is None else [value])
-            totals = [(reduce(EXACT.add, values, Decimal()), len(values)) for values in groups.values()]
-            return to_array(
-                [
-                    (total if function == "sum" else wide_quotient(total, count)) if count else None
-                    for total, count in totals
-                ],
-                kind,
-            ), kind
-        if kind.kind not in INTEGERS | DECIMALS:
+        if kind.kind in FLOATS:
             return self._reduce(array.cast(pa.float64()), "sum" if function == "sum" else "mean"), R8
-        # Arrow's sums of integers wrap around, and its means of decimals keep too few places.
-        exact = numeric(38, array.type.scale if kind.kind in DECIMALS else 0)
-        sums = self._reduce(array.cast(pa.decimal256(50, exact.scale)), "sum")
+        sums, exact = self._sums(array, kind)
         if function == "sum":
-            return sums.cast(arrow_type(exact)), exact
-        fit = float if result == R8 else decimal_fitter(result)
-        pairs = zip(sums.to_pylist(), self._reduce(array, "count").to_pylist(), strict=True)
-        return to_array(
-            [fit(EXACT.divide(total, Decimal(count))) if count else None for total, count in pairs], result
-        ), result
+            return sums, exact
+        # Arrow's mean of decimals would keep too few places.
+        fit, divide = (
+            float if result == R8 else decimal_fitter(result),
+            wide_quotient if is_free(kind) else EXACT.divide,
+        )
+        counts = self._reduce(array, "count").to_pylist()
+        means = [fit(divide(s, n)) if n else None for s, n in zip(to_values(sums, exact), counts, strict=True)]
+        return to_array(means, result), result
+
+    def _sums(self, array: Array, kind: DataType) -> tuple[Array, DataType]:
+        if not is_free(kind):
+            scale = array.type.scale if kind.kind in DECIMALS else 0  # as integers, Arrow's sums would wrap around
+            total = self._reduce(array.cast(pa.decimal256(50, scale)), "sum")
+            return total.cast(pa.decimal128(38, scale)), numeric(38, scale)
+        sums: dict[tuple[Any, ...], Any] = {} if self._keys else {(): None}
+        for value, *key in zip(to_values(array, kind), *(k.to_pylist() for k in self._keys.values()), strict=True):
+            total = sums.get(tuple(key))
+            sums[tuple(key)] = total if value is None else EXACT.add(total or 0, value)
+        return to_array(list(sums.values()), kind), kind
 
     def _extreme(self, function: str, array: Array, kind: DataType) -> Array:
         if not is_boxed(kind) and not has_offsets(array, kind):

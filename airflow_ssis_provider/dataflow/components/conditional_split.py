@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from airflow_ssis_provider.dataflow.arrays import Batch, places
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Evaluating, Given, Receiver, Shape, StageFactory, require
@@ -16,7 +15,6 @@ from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import BOOL
 
 
-@dataclass(frozen=True, kw_only=True)
 class ConditionalSplit(Receiver, Evaluating):
     """:param cases: a condition for each output; a row takes the first that holds, or else the main output"""
 

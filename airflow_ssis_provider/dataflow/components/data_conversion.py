@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Batch
@@ -15,7 +14,6 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions.types import INTEGERS
 
 
-@dataclass(frozen=True, kw_only=True)
 class DataConversion(Receiver, Fallible):
     """:param columns: a new type for each column; ``Column(type, source=...)`` makes a copy"""
 

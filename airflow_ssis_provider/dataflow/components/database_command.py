@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from airflow_ssis_provider.dataflow.arrays import Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Fallible, Given, Receiver, Shape, StageFactory
-from airflow_ssis_provider.dataflow.load import WritingStage
-from airflow_ssis_provider.dataflow.query import Sql, check_markers
+from airflow_ssis_provider.dataflow.query import Sql, WritingStage, check_markers
 from airflow_ssis_provider.dataflow.schema import find
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-@dataclass(frozen=True, kw_only=True)
 class DatabaseCommand(Receiver, Sql, Fallible):
     """
     Runs a statement for each row, and passes the row on.

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from airflow_ssis_provider.dataflow import tables
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
-from airflow_ssis_provider.dataflow.load import WritingStage
-from airflow_ssis_provider.dataflow.query import Sql
+from airflow_ssis_provider.dataflow.query import Sql, WritingStage, column_types, find_table
 from airflow_ssis_provider.dataflow.schema import INSTANT, Schema, real_type
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
@@ -22,7 +19,6 @@ from airflow_ssis_provider.expressions import WSTR, DataType
 _MOST_RUNS = 100
 
 
-@dataclass(frozen=True, kw_only=True)
 class DatabaseDestination(Destination, Sql, Fallible):
     """
     Inserts into a table.
@@ -47,8 +43,8 @@ class DatabaseDestination(Destination, Sql, Fallible):
 class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
     def open(self) -> Schema:
         self.connect()
-        self._table = tables.find_table(self.session, self.settings.table)
-        self._codes = tables.column_types(self.session, self._table.sql)
+        self._table = find_table(self.session, self.settings.table)
+        self._codes = column_types(self.session, self._table.sql)
         return dict.fromkeys(self._codes, WSTR)
 
     def begin(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,6 @@ from airflow_ssis_provider.dataflow.spool import SpooledSource
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-@dataclass(frozen=True, kw_only=True)
 class DatabaseSource(Query, Fallible):
     """
     Reads a table or a query.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from airflow_ssis_provider.dataflow.arrays import Batch
 from airflow_ssis_provider.dataflow.base import OUTPUT, Evaluating, Given, Receiver, Shape, StageFactory
@@ -14,7 +14,6 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions.types import DECIMALS, NUMBERS, WIDE_DECIMAL, numeric
 
 
-@dataclass(frozen=True, kw_only=True)
 class DerivedColumn(Receiver, Evaluating):
     """:param columns: an SSIS expression for each column to add or replace; they all see the input only"""
 

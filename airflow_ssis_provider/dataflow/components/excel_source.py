@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain, islice
 from typing import Any
 
@@ -25,7 +25,6 @@ _SEARCHED_ROWS = 50
 Row = tuple[int, Sequence[Any]]  # with its number
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExcelSource(File, Fallible):
     """
     Reads an .xlsx or .xls workbook.

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import IO, Literal
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, places, repeated
@@ -34,7 +34,6 @@ _TAIL = 256  # bytes enough to hold any row delimiter
 _MARKED = {"utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
 
 
-@dataclass(frozen=True, kw_only=True)
 class FlatFileDestination(Destination, FlatFile):
     """
     Writes a delimited, fixed-width or ragged-right file.

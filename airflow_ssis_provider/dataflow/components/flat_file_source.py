@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, places, repeated
@@ -35,7 +34,6 @@ _EMPTY = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class FlatFileSource(FlatFile, Fallible):
     """
     Reads a delimited, fixed-width or ragged-right file.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, Literal
@@ -34,7 +33,7 @@ from airflow_ssis_provider.dataflow.base import (
 from airflow_ssis_provider.dataflow.blocking import MAX_BYTES
 from airflow_ssis_provider.dataflow.convert import convert, map_distinct
 from airflow_ssis_provider.dataflow.lazy import pa
-from airflow_ssis_provider.dataflow.query import Query, SqlStage
+from airflow_ssis_provider.dataflow.query import Query, SqlStage, column_types
 from airflow_ssis_provider.dataflow.schema import (
     I8,
     INSTANT,
@@ -56,7 +55,6 @@ from airflow_ssis_provider.dataflow.schema import (
 )
 from airflow_ssis_provider.dataflow.spool import typed, widened
 from airflow_ssis_provider.dataflow.stage import NoMatchError
-from airflow_ssis_provider.dataflow.tables import column_types
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.errors import show
@@ -70,7 +68,6 @@ _NO_CACHE = "select fewer rows or columns, or turn its cache off"
 Reference = dict[str, tuple[Array, DataType]]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Lookup(Receiver, Query, Fallible):
     """
     Adds columns from the first matching row of a reference table or query.
@@ -113,13 +110,12 @@ class Lookup(Receiver, Query, Fallible):
         columns = external_columns(self.declared(), given.found, "the reference")
         if columns is None:
             return None
-        theirs = (
-            [find(name, given.found, "the reference") for name in keys.values()] if given.found and self.cache else []
-        )
+        found = given.found if self.cache and given.found else {}
+        theirs = [find(name, found, "the reference") for name in keys.values() if found]
         for a, b in zip(own, theirs, strict=False):
-            if given.found and {schema[a].kind, given.found[b].kind} <= TEXTS:
+            if {schema[a].kind, found[b].kind} <= TEXTS:
                 check_comparable(a, schema[a], ordered=False)
-                check_comparable(b, given.found[b], ordered=False)
+                check_comparable(b, found[b], ordered=False)
         return Shape({OUTPUT: schema | types_of(columns), NO_MATCH: schema}, columns, keys=[own, theirs])
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
@@ -138,9 +134,8 @@ class LookupStage(SqlStage[Lookup]):
         return self._found
 
     def begin(self) -> None:
-        self._codes: list[object] = [None] * len(
-            self.shape.keys[0]
-        )  # the driver's, for the types of the reference's keys
+        # The driver's code for the type of each of the reference's keys, where that is known.
+        self._codes: list[object] = [None] * len(self.shape.keys[0])
         if self.settings.cache:
             self._fill_cache()
         elif not self.settings.parameters:
@@ -175,11 +170,11 @@ class LookupStage(SqlStage[Lookup]):
         return ", ".join(f"{name} = {value}" for name, value in zip(self.shape.keys[0], shown, strict=True))
 
     def _fill_cache(self) -> None:
-        ours, theirs = self.shape.keys
-        pairs_of_types = ((self.inputs[0][a], self._found[b]) for a, b in zip(ours, theirs, strict=True))
-        self._key_types = [_key_type(*each, self.ctx.ssis_rules) for each in pairs_of_types]
+        (ours, theirs), found = self.shape.keys, self._found
+        types_of_keys = ((self.inputs[0][a], found[b]) for a, b in zip(ours, theirs, strict=True))
+        self._key_types = [_key_type(*each, self.ctx.ssis_rules) for each in types_of_keys]
         wanted = {column.source or name for name, column in self.shape.columns.items()}
-        held = {name: [to_array([], self._found[name])] for name in wanted}
+        held = {name: [to_array([], found[name])] for name in wanted}
         self._instants = [False] * len(theirs)  # for each key, whether the reference has times with an offset
         self._indexes: dict[tuple[bool, ...], dict[Any, int]] = {}
         count = size = 0
@@ -188,16 +183,14 @@ class LookupStage(SqlStage[Lookup]):
                 if kind.kind in NAIVE_TIMESTAMPS and not self.ctx.ssis_rules:
                     self._instants[place] |= has_offsets(self.cast(batch.columns[name], types[name], kind)[0], kind)
             for name, arrays in held.items():
-                array, faults = convert(
-                    *widened(batch.columns[name], types[name], self._found[name]), self._found[name]
-                )
+                array, faults = convert(*widened(batch.columns[name], types[name], found[name]), found[name])
                 for row, error in faults.items():
                     raise self.failure(f"{batch.place(row)}, column {name!r}: {error}")
                 arrays.append(array)
                 size += array.nbytes
             if (count := count + len(batch)) > MAX_CACHED_ROWS or size > MAX_BYTES:
                 raise self.failure(f"its reference is past the limit of {MAX_CACHED_ROWS:,} rows or 2 GiB; {_NO_CACHE}")
-        self._reference = {name: (joined(arrays), self._found[name]) for name, arrays in held.items()}
+        self._reference = {name: (joined(arrays), found[name]) for name, arrays in held.items()}
         self._index(tuple(self._instants))
 
     def _index(self, instants: tuple[bool, ...]) -> dict[Any, int]:
@@ -238,19 +231,12 @@ class LookupStage(SqlStage[Lookup]):
         """Two instants compare as instants. Beside a wall time, an instant counts as the time that it shows."""
         if key is None:
             return None
-        both = (
-            instant and not (value and not value.tzinfo) for instant, value in zip(self._instants, key, strict=True)
-        )
+        both = (marked and bool(each is None or each.tzinfo) for marked, each in zip(self._instants, key, strict=True))
         return self._index(tuple(both)).get(key)
 
     def _asked(self, batch: Batch) -> tuple[Reference, Array]:
         given = (to_parameters(batch.columns[name], self.inputs[0][name]) for name in self.shape.keys[0])
-        keys = list(
-            zip(
-                *(self.as_instants(values, code) for values, code in zip(given, self._codes, strict=True)),
-                strict=True,
-            )
-        )
+        keys = list(zip(*map(self.as_instants, given, self._codes), strict=True))
         wanted = [column.source or name for name, column in self.shape.columns.items()]
         found: list[list[Any]] = []
         index: dict[tuple[Any, ...], int] = {}

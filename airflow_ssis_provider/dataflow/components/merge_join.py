@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from airflow_ssis_provider.dataflow.arrays import Array, joined, numbers
@@ -34,7 +34,6 @@ from airflow_ssis_provider.exceptions import DefinitionError
 MAX_JOINED_ROWS = 100_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
 class MergeJoin(Component):
     """
     Joins two inputs, which need not be sorted.

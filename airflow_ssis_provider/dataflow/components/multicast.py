@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from airflow_ssis_provider.dataflow.base import Receiver, StageFactory
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-@dataclass(frozen=True, kw_only=True)
 class Multicast(Receiver):
     """Passes its rows on. Any output can feed several components, so this only gives the place a name."""
 

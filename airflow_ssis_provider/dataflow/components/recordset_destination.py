@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,6 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.recordset import Recordset
 
 
-@dataclass(frozen=True, kw_only=True)
 class RecordsetDestination(Destination):
     """:param variable: an Object variable, which gets the rows for a ForeachADO"""
 

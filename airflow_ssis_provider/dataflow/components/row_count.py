@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,6 @@ from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-@dataclass(frozen=True, kw_only=True)
 class RowCount(Receiver):
     """:param variable: gets the number of rows once the flow has succeeded"""
 

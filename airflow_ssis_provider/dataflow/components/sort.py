@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from airflow_ssis_provider.dataflow.arrays import numbers
 from airflow_ssis_provider.dataflow.base import OUTPUT, Given, Receiver, Shape, StageFactory, require
@@ -13,7 +12,6 @@ from airflow_ssis_provider.dataflow.schema import check_comparable, find
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sort(Receiver):
     """
     :param by: the key columns

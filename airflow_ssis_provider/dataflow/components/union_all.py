@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Batch, arrow_type
@@ -23,7 +22,6 @@ from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-@dataclass(frozen=True, kw_only=True)
 class UnionAll(Component):
     """
     The rows of several inputs, with their columns matched by name. One that an input lacks is NULL.
