@@ -31,8 +31,7 @@ class SqlCommand:
     """The SQL of a step, checked as far as it can be before it runs."""
 
     def __init__(self, given: ExecuteSQL, ctx: CompileContext) -> None:
-        sources = [name for name in ("sql", "sql_file", "sql_variable") if getattr(given, name) is not None]
-        if len(sources) != 1:
+        if sum(source is not None for source in (given.sql, given.sql_file, given.sql_variable)) != 1:
             raise ctx.refuse("give exactly one of sql=, sql_file= and sql_variable=")
         self._ctx = ctx
         self._must_join = isinstance(ctx.node, Loop) and ctx.transaction not in (None, ctx)

@@ -14,6 +14,7 @@ from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import compile_script
 from airflow_ssis_provider.sql.statement import Style, Trait, parse
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
+from tests.engine.databases.test_pool import open_session
 from tests.support import package, run_package, step, variables
 
 DIALECTS = {dialect.name: dialect for dialect in map(dialects.load, (*dialects.DIALECTS, dialects.GENERIC))}
@@ -82,6 +83,35 @@ def test_any_text_is_kept_whole_or_refused(dialect):
             sent(text, dialect, *"a" * chance.randrange(2))
         except StepError:
             pass
+
+
+@pytest.mark.parametrize(
+    ("sql", "results", "count"),
+    [
+        ("delete from t; select 1", [0, [(1,)]], 0),
+        ("delete from t output deleted.id; update u set a = 1", [[(1,), (2,)], 1], 3),
+        ("set nocount on; delete from t; select 1", [[(1,)]], None),
+        ("select * from t inner merge join u on t.a = u.a", [[(1,), (2,)]], 2),
+    ],
+)
+def test_sql_server_counts_returned_rows_only_if_they_were_changed(monkeypatch, sql, results, count):
+    """Each result is a count or some rows."""
+    pending, cursor = list(results), MagicMock()
+
+    def advance(*_):
+        if pending:
+            result = pending.pop(0)
+            counted = isinstance(result, int)
+            cursor.rowcount, cursor.description = (result, None) if counted else (-1, [("c",)])
+            cursor.fetchmany.return_value = result
+            return True
+        return False
+
+    cursor.execute = cursor.nextset = advance
+    connection = type("Connection", (SimpleNamespace,), {"__module__": "pyodbc"})(cursor=lambda: cursor)
+    monkeypatch.setattr(AirflowHost, "database", lambda *_: MagicMock(dialect="mssql", connect=lambda: connection))
+    session = open_session()
+    assert session.execute(sql) == count
 
 
 def test_what_sql_server_is_sent(monkeypatch):
