@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 # Resolved on first use: Airflow imports this package to discover the provider, and the command line must start quickly.
+# Each name is in __init__.pyi too.
 _EXPORTS = {
     "exceptions": ["DefinitionError", "ExpressionError", "RunError", "SsisError", "UnsupportedError"],
     "model.evaluate": ["evaluate"],

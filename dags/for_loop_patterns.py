@@ -6,12 +6,18 @@ task. The group `ForLoop` takes the same keywords, and shows its iterations as m
 """
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from airflow.sdk import DAG
 
 from airflow_ssis_provider import ExecuteSQLOperator, ForLoopOperator
 
-DAILY = {"schedule": "@daily", "start_date": datetime(2026, 1, 1), "max_active_runs": 1, "doc_md": __doc__}
+DAILY: dict[str, Any] = {
+    "schedule": "@daily",
+    "start_date": datetime(2026, 1, 1),
+    "max_active_runs": 1,
+    "doc_md": __doc__,
+}
 
 BEST_SELLER = """
 insert into best_seller (place, sku)

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-from airflow.sdk import BaseOperator, XComArg
+from airflow.sdk import XComArg
 
 from airflow_ssis_provider.building.templates import search_path, templated
-from airflow_ssis_provider.model.settings import Template
-from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag, current_group
+from airflow_ssis_provider.model.settings import Expr, Resolvable, Template
+from airflow_ssis_provider.runtime.compat import Operator, current_dag, current_group
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
+from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
+
+Condition = str | Expr | Callable[..., Any]
+Assignment = str | Expr | None
+Language = Literal["ssis", "javascript"]
+Source = str | Operator | Resolvable | Iterable[Any] | None
+Parameters = Sequence[Any] | Mapping[Any, Any] | None
+
+
+def for_loop(condition: Any, init: Any, assign: Any) -> ForLoopControl:
+    return ForLoopControl(condition=condition, init=init, assign=assign)
 
 
 def foreach(enumerator: Any, mappings: Mapping[Any, str] | None) -> ForeachControl:
@@ -21,7 +32,7 @@ def foreach(enumerator: Any, mappings: Mapping[Any, str] | None) -> ForeachContr
 
 
 def foreach_ado(source: Any, mappings: Mapping[Any, str] | None, **query: Any) -> ForeachControl:
-    if isinstance(source, BaseOperator | MappedOperator):
+    if isinstance(source, Operator):
         source = source.output
     dag = current_dag()
     if query["sql"] is None:

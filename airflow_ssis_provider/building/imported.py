@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack
 
-from airflow.sdk import DAG, BaseOperator, Param
+from airflow.sdk import DAG, BaseOperator, Param, XComArg
 
 from airflow_ssis_provider import readers
 from airflow_ssis_provider.building.from_model import add_package
+from airflow_ssis_provider.building.keywords import DagKeywords
 from airflow_ssis_provider.building.reading import Place, Runner, read_node
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Step
@@ -33,12 +34,12 @@ def load_package(
     *,
     connections: Mapping[str, str] | None = None,
     paths: Mapping[str, str | os.PathLike[str]] | None = None,
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Callable[..., Any] | BaseOperator | XComArg | Literal["skip"]] | None = None,
     params: Mapping[str, Any] | None = None,
     translate: bool = False,
     package: str | None = None,
     dag_id: str | None = None,
-    **dag_options: Any,
+    **dag_options: Unpack[DagKeywords],
 ) -> DAG:
     """
     Make a DAG of a .dtsx, .dtproj, .ispac, .biml or Conductor .json file, or raise with all that stops it.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Mode, Node, Status, Transaction
-from airflow_ssis_provider.model.settings import field_names, with_expressions
+from airflow_ssis_provider.model.settings import Expr, field_names, with_expressions
 
 N = TypeVar("N", bound=Node)
 
@@ -26,14 +26,14 @@ class NodeSettings(TypedDict, total=False):
     :param expressions: SSIS expressions for its other settings, evaluated each time that they are used
     """
 
-    description: str
-    disabled: bool
+    description: str | Expr
+    disabled: bool | Expr
     optional: bool
-    force_result: str
-    fail_parent: bool
-    fail_package: bool
-    transaction: bool | str
-    join: str
+    force_result: Literal["success", "failure", "completion"] | None
+    fail_parent: bool | Expr
+    fail_package: bool | Expr
+    transaction: bool | Literal["loop", "iteration"] | None
+    join: Literal["all", "any"]
     expressions: Mapping[str, str]
     variables: Mapping[str, Any]
 
@@ -44,7 +44,7 @@ class ContainerSettings(NodeSettings, total=False):
     :param retain_connection: all its SQL needs the same connections, as for temporary tables
     """
 
-    max_error_count: int
+    max_error_count: int | Expr
     retain_connection: bool
 
 
@@ -60,14 +60,14 @@ class LoopSettings(ContainerSettings, total=False):
     :param collect: what to keep of each iteration
     """
 
-    mode: str
-    batch_size: int
-    parallel: int
+    mode: Literal["mapped", "tasks"]
+    batch_size: int | Expr | None
+    parallel: int | None
     exactly_once: bool
-    max_iterations: int
-    timeout: timedelta | float
-    delay: timedelta | float
-    collect: Any
+    max_iterations: int | Expr | None
+    timeout: timedelta | float | Expr | None
+    delay: timedelta | float | Expr
+    collect: bool | str | Sequence[str] | Callable[..., Any] | None
 
 
 _CHOICES: dict[str, Mapping[Any, Any]] = {
@@ -81,21 +81,14 @@ _CHOICES: dict[str, Mapping[Any, Any]] = {
     "join": {"all": "all", "any": "any"},
     "mode": {mode.value: mode for mode in Mode},
 }
-_COMPUTABLE = [
-    "disabled",
-    "fail_parent",
-    "fail_package",
-    "max_error_count",
-    "batch_size",
-    "max_iterations",
-    "timeout",
-    "delay",
-    "description",
-]
+_COMPUTABLE = (
+    *("description", "disabled", "fail_parent", "fail_package", "max_error_count"),
+    *("batch_size", "max_iterations", "timeout", "delay"),
+)
 
 
-def take(kind: type, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Move the keywords of this kind out of a constructor's ``**kwargs``."""
+def take(kind: type, keywords: Any) -> dict[str, Any]:
+    """Move the keywords of a TypedDict out of a constructor's ``**kwargs``. None counts as left out."""
     taken = {name: keywords.pop(name) for name in kind.__annotations__ if name in keywords}
     return {name: value for name, value in taken.items() if value is not None}
 

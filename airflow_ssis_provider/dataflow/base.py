@@ -31,7 +31,7 @@ from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.expressions import WSTR, Symbols
 from airflow_ssis_provider.expressions.parser import parse
 from airflow_ssis_provider.expressions.types import I4
-from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
 from airflow_ssis_provider.steps.paths import PathMap, check_paths
 
 if TYPE_CHECKING:
@@ -258,8 +258,8 @@ class File(Component):
 
     computable: ClassVar[Sequence[str]] = ("path", "conn_id")
 
-    path: str
-    conn_id: str | None = None
+    path: str | AnyComputed
+    conn_id: str | AnyComputed | None = None
     paths: PathMap | None = None
 
     def evaluated(self, ctx: CompileContext) -> Callable[[Run], Self]:

@@ -17,6 +17,7 @@ from airflow_ssis_provider.dataflow.convert import Faults
 from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
 from airflow_ssis_provider.expressions.types import encoding
+from airflow_ssis_provider.model.settings import AnyComputed
 
 BLOCK_BYTES = 1 << 20
 MAX_ROW_CHARACTERS = 1 << 24
@@ -38,11 +39,11 @@ class FlatFile(File):
 
     computable = (*File.computable, "encoding", "delimiter", "row_delimiter", "qualifier", "header")
 
-    encoding: str | int = "utf-8"
-    delimiter: str = ","
-    row_delimiter: str | None = None
-    qualifier: str = '"'
-    header: bool = True
+    encoding: str | int | AnyComputed = "utf-8"
+    delimiter: str | AnyComputed = ","
+    row_delimiter: str | AnyComputed | None = None
+    qualifier: str | AnyComputed = '"'
+    header: bool | AnyComputed = True
     fields: Sequence[str] = ()
     widths: Sequence[int] = ()
     unqualified: Sequence[str] = ()

@@ -18,6 +18,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
+from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.dialect import Table, TableName
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import check_script, compile_script
@@ -46,8 +47,8 @@ class Sql(Component):
 
     computable: ClassVar[Sequence[str]] = ("conn_id", "database")
 
-    conn_id: str | Database
-    database: str | None = None
+    conn_id: str | Database | AnyComputed
+    database: str | AnyComputed | None = None
     translate: bool = False
 
     def prepare_database(self, ctx: CompileContext, *texts: object, writes: bool) -> PreparedDatabase:
@@ -65,8 +66,8 @@ class Query(Sql):
 
     computable = (*Sql.computable, "table", "sql")
 
-    table: str | None = None
-    sql: str | None = None
+    table: str | AnyComputed | None = None
+    sql: str | AnyComputed | None = None
     parameters: Sequence[str] = ()
 
     def check(self) -> None:

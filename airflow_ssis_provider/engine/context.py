@@ -34,7 +34,7 @@ T = TypeVar("T")
 Writer = Callable[[Values, Any], None]
 
 _COMPILED = 64
-_KINDS: dict[str, type] = {"str": str, "bool": bool, "int": int, "float": float}
+_KINDS: dict[str, type] = {"str": str, "Literal": str, "bool": bool, "int": int, "float": float}
 
 
 class CompileContext:
@@ -272,7 +272,7 @@ class Assigner:
 
 
 def _kind_of(field: dataclasses.Field[Any]) -> type | None:
-    return BuiltPath if field.metadata.get("path") else _KINDS.get(str(field.type).partition(" |")[0])
+    return BuiltPath if field.metadata.get("path") else _KINDS.get(str(field.type).partition(" |")[0].partition("[")[0])
 
 
 def _present(value: Any, part: str) -> Any:

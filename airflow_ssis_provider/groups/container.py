@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, Unpack
 
 from airflow.sdk import TaskGroup
 
 from airflow_ssis_provider.building.bodies import lift, reroute
 from airflow_ssis_provider.building.finalise import package_of
+from airflow_ssis_provider.building.keywords import SequenceKeywords, TaskGroupKeywords
 from airflow_ssis_provider.building.layout import Layout, for_every_task
 from airflow_ssis_provider.building.reading import (
     NodeSource,
@@ -26,20 +27,15 @@ from airflow_ssis_provider.model import nodes
 from airflow_ssis_provider.runtime.compat import current_dag, is_repeated
 from airflow_ssis_provider.runtime.registry import DagPackage, groups_around
 
-_GROUP_KEYWORDS = (
-    *("group_display_name", "parent_group", "dag", "default_args", "tooltip", "doc_md"),
-    *("ui_color", "ui_fgcolor", "add_suffix_on_collision"),
-)
-
 
 class Container(TaskGroup, NodeSource):
     """Keywords that are neither ours nor TaskGroup's, such as ``retries`` and ``pool``, go to the group's tasks."""
 
     keywords: ClassVar[type] = ContainerSettings
 
-    def __init__(self, group_id: str, **kwargs: Any) -> None:
+    def __init__(self, group_id: str, **kwargs: Unpack[SequenceKeywords]) -> None:
         self.ssis_settings = take(self.keywords, kwargs)
-        own = {name: kwargs.pop(name) for name in _GROUP_KEYWORDS if name in kwargs}
+        own = take(TaskGroupKeywords, kwargs)
         parent = own.get("parent_group")
         self.package = package_of(own.get("dag") or (parent.dag if parent else current_dag()), type(self).__name__)
         super().__init__(group_id, **own)
@@ -66,10 +62,11 @@ class Container(TaskGroup, NodeSource):
         """Whether each member of its body is one task."""
         return False
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> Self:
         if self.body is not None:
             raise DefinitionError(f"{self.title} is complete; write its whole body in one with block")
-        return super().__enter__()
+        super().__enter__()
+        return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         TaskGroup.__exit__(self, kind, error, traceback)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
+
+from airflow.sdk import DAG
 
 from airflow_ssis_provider.building.bodies import lift, reroute
+from airflow_ssis_provider.building.keywords import HandlerKeywords
 from airflow_ssis_provider.building.reading import Place, containers_around
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
-from airflow_ssis_provider.groups.settings import settings_for
+from airflow_ssis_provider.groups.settings import Configurable, settings_for
 from airflow_ssis_provider.model.nodes import Event, Sequence
 from airflow_ssis_provider.runtime.compat import unregister
 
@@ -24,11 +27,14 @@ class Handler(Container):
 
     event: ClassVar[Event]
 
-    def __init__(self, target: Any = None, *, propagate: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, target: Configurable | DAG | None = None, *, propagate: bool = True, **kwargs: Unpack[HandlerKeywords]
+    ) -> None:
         if self.event in (Event.ERROR, Event.TASK_FAILED):
             kwargs.setdefault("transaction", False)  # what they record must outlive the rollback
         kwargs["variables"] = {**kwargs.get("variables", {}), "System::Propagate": propagate}
-        super().__init__(self.event.value, add_suffix_on_collision=True, **kwargs)
+        kwargs["add_suffix_on_collision"] = True
+        super().__init__(self.event.value, **kwargs)
         around = containers_around(self)
         owner = target if target is not None else around[-1] if around else self.dag
         handlers = settings_for(owner).setdefault("handlers", {})

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from airflow.sdk import BaseOperator, XComArg
+from airflow.sdk import BaseOperator
 
 from airflow_ssis_provider.building import controls
 from airflow_ssis_provider.building.bodies import lift
+from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
+from airflow_ssis_provider.building.keywords import LoopKeywords
 from airflow_ssis_provider.building.layout import Layout
 from airflow_ssis_provider.building.reading import Place, check_single, tasks_of
 from airflow_ssis_provider.building.settings import LoopSettings
 from airflow_ssis_provider.building.templates import references
+from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.precedence import is_plain
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
-from airflow_ssis_provider.model.nodes import Control, Event, Loop, Mode, Node, Step
-from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
+from airflow_ssis_provider.model.nodes import Control, Event, Loop, Mode, Node, Preparable, Step
+from airflow_ssis_provider.model.settings import Computed
+
+if TYPE_CHECKING:
+    from airflow.sdk.definitions.xcom_arg import PlainXComArg
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
 _NOT_IN_TASKS_MODE = (
@@ -50,7 +56,7 @@ class LoopGroup(Container):
         return not self.steps_are_tasks
 
     @property
-    def output(self) -> XComArg:
+    def output(self) -> PlainXComArg:
         """The iteration count, why the loop stopped, its final variables, and what it collected."""
         if self.body is None:
             raise DefinitionError(f"{self.title} has no output until its with block has ended")
@@ -59,7 +65,7 @@ class LoopGroup(Container):
         # A nested loop has no task, so this one only gives the XComArg something to point at.
         task_id = self.package.free_id("finish", self)
         self._reader = self._reader or BaseOperator(task_id=task_id, dag=self.dag, task_group=self)
-        return self._reader.output
+        return cast("PlainXComArg", self._reader.output)
 
     def close(self) -> None:
         for source in references(self.control):
@@ -118,9 +124,15 @@ class ForLoop(LoopGroup):
     """
 
     def __init__(
-        self, group_id: str, *, condition: Any, init: str | None = None, assign: str | None = None, **kwargs: Any
+        self,
+        group_id: str,
+        *,
+        condition: Condition,
+        init: Assignment = None,
+        assign: Assignment = None,
+        **kwargs: Unpack[LoopKeywords],
     ) -> None:
-        super().__init__(group_id, ForLoopControl(condition=condition, init=init, assign=assign), **kwargs)
+        super().__init__(group_id, controls.for_loop(condition, init, assign), **kwargs)
 
 
 class Foreach(LoopGroup):
@@ -132,7 +144,12 @@ class Foreach(LoopGroup):
     """
 
     def __init__(
-        self, group_id: str, *, enumerator: Any, mappings: Mapping[Any, str] | None = None, **kwargs: Any
+        self,
+        group_id: str,
+        *,
+        enumerator: Preparable,
+        mappings: Mapping[Any, str] | None = None,
+        **kwargs: Unpack[LoopKeywords],
     ) -> None:
         super().__init__(group_id, controls.foreach(enumerator, mappings), **kwargs)
 
@@ -150,12 +167,12 @@ class ForeachADO(LoopGroup):
         self,
         group_id: str,
         *,
-        source: Any = None,
-        conn_id: str | None = None,
-        sql: str | None = None,
-        parameters: Any = None,
+        source: Source = None,
+        conn_id: str | Database | Computed | None = None,
+        sql: str | Computed | None = None,
+        parameters: Parameters = None,
         mappings: Mapping[Any, str] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LoopKeywords],
     ) -> None:
         control = controls.foreach_ado(source, mappings, conn_id=conn_id, sql=sql, parameters=parameters)
         super().__init__(group_id, control, **kwargs)
@@ -175,10 +192,10 @@ class DoWhile(LoopGroup):
         self,
         group_id: str,
         *,
-        condition: Any,
-        language: str = "ssis",
+        condition: Condition,
+        language: Language = "ssis",
         inputs: Mapping[str, Any] | None = None,
         keep_last: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[LoopKeywords],
     ) -> None:
         super().__init__(group_id, controls.do_while(condition, language, inputs, keep_last), **kwargs)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack, overload
 
-from airflow.sdk import DAG, TaskGroup, XComArg
+from airflow.sdk import DAG, BaseOperator, TaskGroup, XComArg
 
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.reading import NodeSource
@@ -14,7 +14,8 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.variables import qualify
 from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag
 
-T = TypeVar("T")
+Configurable = BaseOperator | XComArg | TaskGroup
+T = TypeVar("T", bound=Configurable)
 
 
 def declare_variables(variables: Mapping[str, Any], dag: DAG | None = None) -> None:
@@ -30,7 +31,11 @@ def declare_variables(variables: Mapping[str, Any], dag: DAG | None = None) -> N
         package.variables[qualify(name)] = value
 
 
-def configure(target: T, **settings: Any) -> T:
+@overload
+def configure(target: DAG, *, max_error_count: int) -> DAG: ...
+@overload
+def configure(target: T, **settings: Unpack[NodeSettings]) -> T: ...
+def configure(target: Any, **settings: Any) -> Any:
     """
     Give any task the keywords of ``NodeSettings``, or a DAG its ``max_error_count``, and return it.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from airflow_ssis_provider.exceptions import DefinitionError
 
@@ -29,6 +29,18 @@ class Template:
     """A value that the host renders each time: Jinja text or an XComArg, alone or inside a list or dict."""
 
     value: Any
+
+
+class Resolvable(Protocol):
+    """An XComArg, a DAG's param or a ``literal()``."""
+
+    def iter_references(self) -> Any: ...
+
+
+# What a user may give in place of a value.
+Computed = Expr | Template | Resolvable
+# The same, for a field that its own class reads once it has a value: `str | AnyComputed` is checked there as `str`.
+AnyComputed = Any
 
 
 def field_names(settings: Any) -> list[str]:

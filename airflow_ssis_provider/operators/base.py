@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from airflow_ssis_provider.building.finalise import package_of
@@ -10,6 +11,7 @@ from airflow_ssis_provider.building.reading import NodeSource, Place, step_node
 from airflow_ssis_provider.building.settings import NodeSettings, take
 from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.model.nodes import Node, Preparable
+from airflow_ssis_provider.model.settings import field_names
 from airflow_ssis_provider.runtime.callbacks import WithCallbacks
 
 
@@ -28,6 +30,11 @@ class PublicOperator(NodeOperator, NodeSource):
     def depend_on(self, settings: Any) -> None:
         for operator in references(settings):
             self.set_upstream(operator)
+
+
+def action_from(kind: Callable[..., Preparable], arguments: Mapping[str, Any], **changes: Any) -> Preparable:
+    """Make an action from the ``locals()`` of a constructor whose parameters are named after its fields."""
+    return kind(**{name: arguments[name] for name in field_names(kind) if name in arguments} | changes)
 
 
 class StepOperator(PublicOperator):

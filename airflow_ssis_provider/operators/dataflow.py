@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
+from airflow_ssis_provider.building.keywords import StepKeywords
 from airflow_ssis_provider.building.templates import templated
 from airflow_ssis_provider.dataflow import DataFlow
 from airflow_ssis_provider.dataflow.base import Component
@@ -21,7 +22,7 @@ class DataFlowOperator(StepOperator):
 
     verbatim = True  # braces in a column's name or in an SSIS expression are only text
 
-    def __init__(self, *, components: Sequence[Component], **kwargs: Any) -> None:
+    def __init__(self, *, components: Sequence[Component], **kwargs: Unpack[StepKeywords]) -> None:
         if isinstance(components, list | tuple):
             components = [_templated(each) if isinstance(each, Component) else each for each in components]
         super().__init__(action=DataFlow(components=components), **kwargs)

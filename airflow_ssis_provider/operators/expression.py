@@ -1,7 +1,8 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Unpack
 
+from airflow_ssis_provider.building.keywords import StepKeywords
 from airflow_ssis_provider.operators.base import StepOperator
 from airflow_ssis_provider.steps.expression import Assign
 
@@ -15,5 +16,5 @@ class ExpressionOperator(StepOperator):
 
     verbatim = True
 
-    def __init__(self, *, expression: str, **kwargs: Any) -> None:
+    def __init__(self, *, expression: str, **kwargs: Unpack[StepKeywords]) -> None:
         super().__init__(action=Assign(expression=expression), **kwargs)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
-from airflow_ssis_provider.operators.base import StepOperator
-from airflow_ssis_provider.steps.file_system import FileSystem
+from airflow_ssis_provider.building.keywords import StepKeywords
+from airflow_ssis_provider.model.settings import Computed
+from airflow_ssis_provider.operators.base import StepOperator, action_from
+from airflow_ssis_provider.steps.file_system import FileSystem, Operation
 from airflow_ssis_provider.steps.paths import PathMap
 
 
@@ -29,26 +31,15 @@ class FileSystemOperator(StepOperator):
     def __init__(
         self,
         *,
-        operation: str,
-        source: str = "",
-        destination: str | None = None,
-        overwrite: bool = False,
-        use_existing: bool = True,
-        attributes: str | Sequence[str] = "normal",
+        operation: Operation | Computed,
+        source: str | Computed = "",
+        destination: str | Computed | None = None,
+        overwrite: bool | str | Computed = False,
+        use_existing: bool | str | Computed = True,
+        attributes: str | Sequence[str | Computed] | Computed = "normal",
         paths: PathMap | None = None,
-        conn_id: str | None = None,
-        destination_conn_id: str | None = None,
-        **kwargs: Any,
+        conn_id: str | Computed | None = None,
+        destination_conn_id: str | Computed | None = None,
+        **kwargs: Unpack[StepKeywords],
     ) -> None:
-        action = FileSystem(
-            operation=operation,
-            source=source,
-            destination=destination,
-            overwrite=overwrite,
-            use_existing=use_existing,
-            attributes=attributes,
-            paths=paths,
-            conn_id=conn_id,
-            destination_conn_id=destination_conn_id,
-        )
-        super().__init__(action=action, **kwargs)
+        super().__init__(action=action_from(FileSystem, locals()), **kwargs)

@@ -6,13 +6,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Unpack
 
 from airflow.sdk import TaskGroup, XComArg
 
 from airflow_ssis_provider.building import controls
 from airflow_ssis_provider.building.bodies import lift, link, read_by, reroute
+from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
 from airflow_ssis_provider.building.finalise import package_of
+from airflow_ssis_provider.building.keywords import LoopOperatorKeywords
 from airflow_ssis_provider.building.reading import (
     NodeSource,
     Place,
@@ -25,14 +27,15 @@ from airflow_ssis_provider.building.reading import (
     tasks_of,
 )
 from airflow_ssis_provider.building.settings import LoopSettings, make_node, take
+from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
-from airflow_ssis_provider.model.nodes import Control, Loop, Node, Step
+from airflow_ssis_provider.model.nodes import Control, Loop, Node, Preparable, Step
+from airflow_ssis_provider.model.settings import Computed
 from airflow_ssis_provider.monitoring.link import LoopsLink
 from airflow_ssis_provider.operators.base import PublicOperator, StepOperator
 from airflow_ssis_provider.runtime.compat import outside_dag
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.steps.function import Function
-from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 
 Body = Callable[..., Any] | Sequence[Any]
 
@@ -130,8 +133,16 @@ class ForLoopOperator(LoopOperator):
     :param assign: an assignment made after each iteration
     """
 
-    def __init__(self, *, condition: Any, init: str | None = None, assign: str | None = None, **kwargs: Any) -> None:
-        super().__init__(control=ForLoopControl(condition=condition, init=init, assign=assign), **kwargs)
+    def __init__(
+        self,
+        *,
+        condition: Condition,
+        init: Assignment = None,
+        assign: Assignment = None,
+        body: Body,
+        **kwargs: Unpack[LoopOperatorKeywords],
+    ) -> None:
+        super().__init__(control=controls.for_loop(condition, init, assign), body=body, **kwargs)
 
 
 class ForeachOperator(LoopOperator):
@@ -142,8 +153,15 @@ class ForeachOperator(LoopOperator):
     :param mappings: the variable for each column of an item, by position or name
     """
 
-    def __init__(self, *, enumerator: Any, mappings: Mapping[Any, str] | None = None, **kwargs: Any) -> None:
-        super().__init__(control=controls.foreach(enumerator, mappings), **kwargs)
+    def __init__(
+        self,
+        *,
+        enumerator: Preparable,
+        mappings: Mapping[Any, str] | None = None,
+        body: Body,
+        **kwargs: Unpack[LoopOperatorKeywords],
+    ) -> None:
+        super().__init__(control=controls.foreach(enumerator, mappings), body=body, **kwargs)
 
 
 class ForeachADOOperator(LoopOperator):
@@ -158,15 +176,16 @@ class ForeachADOOperator(LoopOperator):
     def __init__(
         self,
         *,
-        source: Any = None,
-        conn_id: str | None = None,
-        sql: str | None = None,
-        parameters: Any = None,
+        source: Source = None,
+        conn_id: str | Database | Computed | None = None,
+        sql: str | Computed | None = None,
+        parameters: Parameters = None,
         mappings: Mapping[Any, str] | None = None,
-        **kwargs: Any,
+        body: Body,
+        **kwargs: Unpack[LoopOperatorKeywords],
     ) -> None:
         control = controls.foreach_ado(source, mappings, conn_id=conn_id, sql=sql, parameters=parameters)
-        super().__init__(control=control, **kwargs)
+        super().__init__(control=control, body=body, **kwargs)
 
 
 class DoWhileOperator(LoopOperator):
@@ -182,10 +201,11 @@ class DoWhileOperator(LoopOperator):
     def __init__(
         self,
         *,
-        condition: Any,
-        language: str = "ssis",
+        condition: Condition,
+        language: Language = "ssis",
         inputs: Mapping[str, Any] | None = None,
         keep_last: int | None = None,
-        **kwargs: Any,
+        body: Body,
+        **kwargs: Unpack[LoopOperatorKeywords],
     ) -> None:
-        super().__init__(control=controls.do_while(condition, language, inputs, keep_last), **kwargs)
+        super().__init__(control=controls.do_while(condition, language, inputs, keep_last), body=body, **kwargs)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
-from airflow_ssis_provider.operators.base import StepOperator
-from airflow_ssis_provider.steps.mail import SendMail
+from airflow_ssis_provider.building.keywords import StepKeywords
+from airflow_ssis_provider.model.settings import Computed
+from airflow_ssis_provider.operators.base import StepOperator, action_from
+from airflow_ssis_provider.steps.mail import Priority, SendMail
 from airflow_ssis_provider.steps.paths import PathMap
 
 
@@ -30,38 +32,21 @@ class SendMailOperator(StepOperator):
     def __init__(
         self,
         *,
-        to: str | Sequence[str] = "",
-        cc: str | Sequence[str] = "",
-        bcc: str | Sequence[str] = "",
-        sender: str | None = None,
-        subject: str = "",
-        message: str | None = None,
-        message_file: str | None = None,
+        to: str | Sequence[str | Computed] | Computed = "",
+        cc: str | Sequence[str | Computed] | Computed = "",
+        bcc: str | Sequence[str | Computed] | Computed = "",
+        sender: str | Computed | None = None,
+        subject: str | Computed = "",
+        message: str | Computed | None = None,
+        message_file: str | Computed | None = None,
         message_variable: str | None = None,
-        html: bool = False,
-        priority: str = "normal",
-        attachments: str | Sequence[str] = "",
-        encoding: str = "utf-8-sig",
-        smtp_conn_id: str = "smtp_default",
+        html: bool | str | Computed = False,
+        priority: Priority | Computed = "normal",
+        attachments: str | Sequence[str | Computed] | Computed = "",
+        encoding: str | Computed = "utf-8-sig",
+        smtp_conn_id: str | Computed = "smtp_default",
         paths: PathMap | None = None,
-        conn_id: str | None = None,
-        **kwargs: Any,
+        conn_id: str | Computed | None = None,
+        **kwargs: Unpack[StepKeywords],
     ) -> None:
-        action = SendMail(
-            to=to,
-            cc=cc,
-            bcc=bcc,
-            sender=sender,
-            subject=subject,
-            message=message,
-            message_file=message_file,
-            message_variable=message_variable,
-            html=html,
-            priority=priority,
-            attachments=attachments,
-            encoding=encoding,
-            smtp_conn_id=smtp_conn_id,
-            paths=paths,
-            conn_id=conn_id,
-        )
-        super().__init__(action=action, **kwargs)
+        super().__init__(action=action_from(SendMail, locals()), **kwargs)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, Unpack
 
-from airflow_ssis_provider.operators.base import StepOperator
+from airflow_ssis_provider.building.keywords import StepKeywords
+from airflow_ssis_provider.model.settings import Computed
+from airflow_ssis_provider.operators.base import StepOperator, action_from
 from airflow_ssis_provider.steps.paths import PathMap
 from airflow_ssis_provider.steps.process import ExecuteProcess
 
@@ -32,34 +34,19 @@ class ExecuteProcessOperator(StepOperator):
     def __init__(
         self,
         *,
-        executable: str = "",
-        arguments: str | Sequence[Any] = (),
-        working_directory: str | None = None,
-        env: Mapping[str, Any] | None = None,
+        executable: str | Computed = "",
+        arguments: str | Sequence[Any] | Computed = (),
+        working_directory: str | Computed | None = None,
+        env: Mapping[str, Any] | str | Computed | None = None,
         stdin_variable: str | None = None,
         stdout_variable: str | None = None,
         stderr_variable: str | None = None,
-        success_code: int = 0,
-        check: bool = True,
-        timeout: timedelta | float | None = None,
-        kill_on_timeout: bool = True,
-        encoding: str = "utf-8",
+        success_code: int | str | Computed = 0,
+        check: bool | str | Computed = True,
+        timeout: timedelta | float | str | Computed | None = None,
+        kill_on_timeout: bool | str | Computed = True,
+        encoding: str | Computed = "utf-8",
         paths: PathMap | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[StepKeywords],
     ) -> None:
-        action = ExecuteProcess(
-            executable=executable,
-            arguments=arguments,
-            working_directory=working_directory,
-            env=env,
-            stdin_variable=stdin_variable,
-            stdout_variable=stdout_variable,
-            stderr_variable=stderr_variable,
-            success_code=success_code,
-            check=check,
-            timeout=timeout,
-            kill_on_timeout=kill_on_timeout,
-            encoding=encoding,
-            paths=paths,
-        )
-        super().__init__(action=action, **kwargs)
+        super().__init__(action=action_from(ExecuteProcess, locals()), **kwargs)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, Unpack
 
+from airflow_ssis_provider.building.keywords import StepKeywords
 from airflow_ssis_provider.building.templates import search_path
 from airflow_ssis_provider.engine.databases import Database
-from airflow_ssis_provider.operators.base import StepOperator
+from airflow_ssis_provider.model.settings import Computed
+from airflow_ssis_provider.operators.base import StepOperator, action_from
 from airflow_ssis_provider.runtime.compat import current_dag
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 
@@ -36,37 +38,28 @@ class ExecuteSQLOperator(StepOperator):
     def __init__(
         self,
         *,
-        conn_id: str | Database = "",
-        sql: str | None = None,
-        sql_file: str | os.PathLike[str] | None = None,
+        conn_id: str | Database | Computed = "",
+        sql: str | Computed | None = None,
+        sql_file: str | os.PathLike[str] | Computed | None = None,
         sql_variable: str | None = None,
-        database: str | None = None,
+        database: str | Computed | None = None,
         parameters: Sequence[Any] | Mapping[Any, Any] = (),
-        result_set: str = "none",
-        results: Mapping[int | str, str] | None = None,
+        result_set: Literal["none", "single_row", "full", "xml"] = "none",
+        results: Mapping[Any, str] | None = None,
         row_count: str | None = None,
-        outputs: Mapping[int | str, str] | None = None,
+        outputs: Mapping[Any, str] | None = None,
         return_value: str | None = None,
-        stored_procedure: bool = False,
-        translate: bool = False,
-        encoding: str | None = None,
-        **kwargs: Any,
+        stored_procedure: bool | str | Computed = False,
+        translate: bool | str | Computed = False,
+        encoding: str | Computed | None = None,
+        **kwargs: Unpack[StepKeywords],
     ) -> None:
-        action = ExecuteSQL(
-            conn_id=conn_id,
-            sql=sql,
+        action = action_from(
+            ExecuteSQL,
+            locals(),
             sql_file=os.fspath(sql_file) if isinstance(sql_file, os.PathLike) else sql_file,
-            sql_variable=sql_variable,
-            database=database,
-            parameters=parameters,
-            result_set=result_set,
             results=results or {},
-            row_count=row_count,
             outputs=outputs or {},
-            return_value=return_value,
-            stored_procedure=stored_procedure,
-            translate=translate,
-            encoding=encoding,
             search_path=search_path(kwargs.get("dag") or current_dag()),
         )
         super().__init__(action=action, **kwargs)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Unpack
 
-from airflow_ssis_provider.operators.base import StepOperator
+from airflow_ssis_provider.building.keywords import StepKeywords
+from airflow_ssis_provider.model.settings import Computed
+from airflow_ssis_provider.operators.base import StepOperator, action_from
 from airflow_ssis_provider.steps.wait import Wait
 
 
@@ -18,6 +20,10 @@ class WaitOperator(StepOperator):
     """
 
     def __init__(
-        self, *, duration: timedelta | float | None = None, until: datetime | str | None = None, **kwargs: Any
+        self,
+        *,
+        duration: timedelta | float | str | Computed | None = None,
+        until: datetime | str | Computed | None = None,
+        **kwargs: Unpack[StepKeywords],
     ) -> None:
-        super().__init__(action=Wait(duration=duration, until=until), **kwargs)
+        super().__init__(action=action_from(Wait, locals()), **kwargs)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
@@ -32,15 +32,19 @@ log = logging.getLogger(__name__)
 
 _TRANSFERS = ("copy_file", "move_file", "rename_file", "copy_directory", "move_directory")
 _attribute = choice("attributes", "normal", "read_only", "hidden", "archive", "system")
-_operation = choice(
-    "operation",
-    *_TRANSFERS,
+Operation = Literal[
+    "copy_file",
+    "move_file",
+    "rename_file",
+    "copy_directory",
+    "move_directory",
     "create_directory",
     "delete_file",
     "delete_directory",
     "delete_directory_content",
     "set_attributes",
-)
+]
+_operation = choice("operation", *get_args(Operation))
 
 
 @dataclass(frozen=True, kw_only=True)

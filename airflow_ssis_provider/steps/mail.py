@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 50 << 20
 
-_priority = choice("priority", "normal", "low", "high")
+Priority = Literal["normal", "low", "high"]
+_priority = choice("priority", *get_args(Priority))
 _PRIORITY_HEADERS = {"low": {"X-Priority": "5", "Importance": "low"}, "high": {"X-Priority": "1", "Importance": "high"}}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
 _LISTED = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^;,])+')

@@ -10,6 +10,7 @@ from airflow_ssis_provider.dataflow.base import OUTPUT, Fallible, Given, Receive
 from airflow_ssis_provider.dataflow.query import Sql, WritingStage, check_markers
 from airflow_ssis_provider.dataflow.schema import find
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.model.settings import AnyComputed
 
 
 class DatabaseCommand(Receiver, Sql, Fallible):
@@ -21,7 +22,7 @@ class DatabaseCommand(Receiver, Sql, Fallible):
 
     computable = (*Sql.computable, "sql")
 
-    sql: str
+    sql: str | AnyComputed
     parameters: Sequence[str] = ()
 
     def check(self) -> None:

@@ -15,6 +15,7 @@ from airflow_ssis_provider.dataflow.query import Sql, WritingStage, column_types
 from airflow_ssis_provider.dataflow.schema import INSTANT, Schema, real_type
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
+from airflow_ssis_provider.model.settings import AnyComputed
 
 _MOST_RUNS = 100
 
@@ -29,7 +30,7 @@ class DatabaseDestination(Destination, Sql, Fallible):
 
     computable = (*Sql.computable, "table")
 
-    table: str
+    table: str | AnyComputed
     keep_nulls: bool = True
     keep_identity: bool = True
 

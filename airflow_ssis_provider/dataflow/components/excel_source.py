@@ -14,6 +14,7 @@ from airflow_ssis_provider.dataflow.schema import Column, Columns, Schema, find,
 from airflow_ssis_provider.dataflow.spool import Spool, SpooledSource
 from airflow_ssis_provider.dataflow.workbooks import Area, NotAWorkbookError, Workbook, open_workbook
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.steps.paths import resolve
 
 _SHEET = re.compile(r"(?P<name>.*)\$(?P<cells>[A-Z]{1,3}\d*:[A-Z]{1,3}\d*)?", re.IGNORECASE | re.DOTALL)
@@ -39,9 +40,9 @@ class ExcelSource(File, Fallible):
     computable = (*File.computable, "sheet", "header")
     reads_file = True
 
-    sheet: str | None = None
+    sheet: str | AnyComputed | None = None
     not_null: Sequence[str] = ()
-    header: bool = True
+    header: bool | AnyComputed = True
     columns: Columns | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
 

@@ -25,7 +25,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.files import FILES, file_key
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 from airflow_ssis_provider.expressions import WSTR, TruncationError
-from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.storage import is_file, is_local
 
@@ -46,9 +46,9 @@ class FlatFileDestination(Destination, FlatFile):
 
     computable = (*FlatFile.computable, "overwrite", "preamble")
 
-    path: str = field(metadata=PATH)
-    overwrite: bool | Literal["once"] | None = None
-    preamble: str = ""
+    path: str | AnyComputed = field(metadata=PATH)
+    overwrite: bool | Literal["once"] | AnyComputed | None = None
+    preamble: str | AnyComputed = ""
     locale: str | None = None
 
     def check(self) -> None:

@@ -18,7 +18,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import WSTR
 from airflow_ssis_provider.expressions.types import DATES, NUMBERS, TIMES
-from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 
 _SEPARATORS = ",;\t|"
@@ -52,8 +52,8 @@ class FlatFileSource(FlatFile, Fallible):
     reads_file = True
 
     columns: Columns | None = None
-    skip_rows: int = 0
-    skip_data_rows: int = 0
+    skip_rows: int | AnyComputed = 0
+    skip_data_rows: int | AnyComputed = 0
     retain_nulls: bool = True
     short_rows: bool = False
     empty_rows: bool = False

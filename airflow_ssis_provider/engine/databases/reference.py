@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Loop
-from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
@@ -33,11 +33,11 @@ class Database:
     :param servers: pairs of a server's name and the id of the Airflow connection for it
     """
 
-    conn_id: str
-    database: str | None = None
-    server: str | None = None
+    conn_id: str | AnyComputed
+    database: str | AnyComputed | None = None
+    server: str | AnyComputed | None = None
     _: KW_ONLY
-    connection_string: str | None = field(default=None, repr=False)
+    connection_string: str | AnyComputed | None = field(default=None, repr=False)
     servers: tuple[tuple[str, str], ...] = ()
 
     @classmethod
@@ -65,7 +65,7 @@ class Database:
         ctx.sends_sql(fixed=not self.changes)
         current = ctx.settings(self)
         if not self.changes and self.server is None and self.connection_string is None:
-            target = (self.conn_id, self.database or None)
+            target = (str(self.conn_id), self.database or None)
             return lambda run: run.databases.open(target, ctx, join=join)
         return lambda run: run.databases.open(current(run).target(run.host), ctx, join=join)
 

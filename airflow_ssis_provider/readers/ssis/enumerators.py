@@ -95,7 +95,7 @@ def _schema_rowset(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.schema import SchemaRowsetEnumerator
 
     schema = task.text("Schema")
-    name = _ROWSETS.get(schema.strip("{").lower()[:8], _snake(schema))
+    name: Any = _ROWSETS.get(schema.strip("{").lower()[:8], _snake(schema))
     restrictions = task.source.tables.get("restrictions", [])
     return SchemaRowsetEnumerator(**task.database(task.text("Connection")), schema=name, restrictions=restrictions)
 
@@ -113,11 +113,9 @@ def _smo(task: TaskReader) -> Preparable:
     names = {step: tests.get("Name", "") for step, tests in steps.items()}
     if unknown := sorted(names.keys() - {"Server", "Database", "SMOEnumObj", "SMOEnumType"}):
         raise Unsupported("SMO enumerator: EnumURN", f"it looks inside a {unknown[0]}, which is not supported")
-    return SMOEnumerator(
-        **settings | ({"database": names["Database"]} if "Database" in names else {}),
-        kind=_snake(names.get("SMOEnumObj", "")).removeprefix("stored_"),
-        form=names.get("SMOEnumType", "Names").lower().removesuffix("pp"),
-    )
+    settings["kind"] = _snake(names.get("SMOEnumObj", "")).removeprefix("stored_")
+    settings["form"] = names.get("SMOEnumType", "Names").lower().removesuffix("pp")
+    return SMOEnumerator(**settings | ({"database": names["Database"]} if "Database" in names else {}))
 
 
 def _snake(name: str) -> str:

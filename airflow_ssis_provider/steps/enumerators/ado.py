@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
@@ -13,14 +13,15 @@ from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.model.settings import AnyComputed, Computed, Expr, Template
 from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
 from airflow_ssis_provider.steps.enumerators.item import by_name_only
 from airflow_ssis_provider.steps.sql.command import SqlCommand
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from airflow_ssis_provider.steps.sql.runner import SqlResult
 
-_MODES = ("first_table", "all_rows", "tables")
+_Mode = Literal["first_table", "all_rows", "tables"]
+_MODES = get_args(_Mode)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,12 +37,12 @@ class ADOEnumerator:
 
     source: str | None = None
     rows: Any = None
-    conn_id: str | Database | None = None
-    database: str | None = None
-    sql: str | None = None
+    conn_id: str | Database | AnyComputed | None = None
+    database: str | AnyComputed | None = None
+    sql: str | AnyComputed | None = None
     parameters: Sequence[Any] | Mapping[Any, Any] = field(default=(), metadata={"each": True})
-    mode: str = "first_table"
-    translate: bool = False
+    mode: _Mode | Computed = "first_table"
+    translate: bool | AnyComputed = False
     search_path: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Iterable[Any]]:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.steps.options import (
     check_now,
     invalid,
@@ -42,12 +43,12 @@ class DateRangeEnumerator:
     :param reverse: the latest period first
     """
 
-    start: date | str
-    end: date | str
-    step: timedelta | str = "1 day"
+    start: date | str | AnyComputed
+    end: date | str | AnyComputed
+    step: timedelta | str | AnyComputed = "1 day"
     _: KW_ONLY
-    include_end: bool = False
-    reverse: bool = False
+    include_end: bool | AnyComputed = False
+    reverse: bool | AnyComputed = False
 
     columns: ClassVar[tuple[str, ...]] = ("start", "end")
 

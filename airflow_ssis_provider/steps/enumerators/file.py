@@ -6,11 +6,12 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.options import (
     check_now,
@@ -43,17 +44,17 @@ class FileEnumerator:
     :param conn_id: the connection for object storage
     """
 
-    folder: str
-    pattern: str = "*"
+    folder: str | AnyComputed
+    pattern: str | AnyComputed = "*"
     _: KW_ONLY
-    recurse: bool = False
-    name_form: str = "path"
-    order: str = "name"
-    reverse: bool = False
-    regex: str | None = None
-    short_names: bool = False
+    recurse: bool | AnyComputed = False
+    name_form: Literal["path", "name", "stem"] | Computed = "path"
+    order: Literal["name", "modified"] | Computed = "name"
+    reverse: bool | AnyComputed = False
+    regex: str | AnyComputed | None = None
+    short_names: bool | AnyComputed = False
     paths: PathMap | None = None
-    conn_id: str | None = None
+    conn_id: str | AnyComputed | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], list[str]]:
         check_paths(ctx, self.paths)

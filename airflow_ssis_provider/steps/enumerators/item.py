@@ -13,7 +13,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import MAX_ROWS, Recordset
-from airflow_ssis_provider.model.settings import Template
+from airflow_ssis_provider.model.settings import AnyComputed, Template
 from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
 from airflow_ssis_provider.steps.loops.foreach import WHOLE_ITEM, Unaligned
 from airflow_ssis_provider.steps.options import check_now, invalid, shown
@@ -28,7 +28,7 @@ class ItemEnumerator:
     :param columns: names for the values in each item
     """
 
-    items: Sequence[Any]
+    items: Sequence[Any] | AnyComputed
     _: KW_ONLY
     columns: Sequence[str] = ()
 

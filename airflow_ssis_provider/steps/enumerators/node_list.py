@@ -6,10 +6,11 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeGuard
+from typing import Any, Literal, TypeGuard
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.loops.foreach import Unaligned
 from airflow_ssis_provider.steps.options import (
@@ -59,21 +60,21 @@ class NodeListEnumerator:
     :param conn_id: the connection for object storage
     """
 
-    xpath: str | None = None
+    xpath: str | AnyComputed | None = None
     _: KW_ONLY
-    document: str | None = None
-    file: str | None = None
+    document: str | AnyComputed | None = None
+    file: str | AnyComputed | None = None
     variable: str | None = None
-    xpath_file: str | None = None
+    xpath_file: str | AnyComputed | None = None
     xpath_variable: str | None = None
-    item_type: str | None = None
-    inner_xpath: Sequence[str] | str | None = None
-    inner_xpath_file: str | None = None
+    item_type: Literal["text", "node", "navigator", "elements"] | Computed | None = None
+    inner_xpath: Sequence[str] | str | AnyComputed | None = None
+    inner_xpath_file: str | AnyComputed | None = None
     inner_xpath_variable: str | None = None
-    inner_item_type: str = "text"
-    namespaces: Mapping[str, str] | None = None
+    inner_item_type: Literal["text", "node", "navigator"] | Computed = "text"
+    namespaces: Mapping[str, str] | AnyComputed | None = None
     paths: PathMap | None = None
-    conn_id: str | None = None
+    conn_id: str | AnyComputed | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Iterable[Any]]:
         check_paths(ctx, self.paths)

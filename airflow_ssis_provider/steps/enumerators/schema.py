@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.steps.enumerators.catalog import Entry, entries
 
 _TABLE = "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME"
@@ -22,6 +23,7 @@ def _both_sides(names: str) -> str:
     return " ".join(f"{side}_{name}" for side in ("PK", "FK") for name in names.split())
 
 
+_Rowset = Literal["catalogs", "schemata", "tables", "views", "columns", "primary_keys", "foreign_keys", "procedures"]
 # Each rowset's columns, and those that a list of restrictions stands for, both in OLE DB's order.
 _ROWSETS = {
     "catalogs": ("CATALOG_NAME DESCRIPTION", "CATALOG_NAME"),
@@ -48,9 +50,9 @@ class SchemaRowsetEnumerator:
     :param restrictions: values by column name, or a list in OLE DB's order with None for any
     """
 
-    conn_id: str | Database
-    database: str | None = None
-    schema: str = "tables"
+    conn_id: str | Database | AnyComputed
+    database: str | AnyComputed | None = None
+    schema: _Rowset = "tables"
     restrictions: Mapping[str, Any] | Sequence[Any] = field(default_factory=dict, metadata={"each": True})
 
     @property

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.steps.enumerators.catalog import Entry, entries
 
-_FORMS = ("names", "urns", "objects", "locations")
+_Form = Literal["names", "urns", "objects", "locations"]
+_Kind = Literal["databases", "schemas", "tables", "views", "columns", "procedures", "functions"]
+_SqlServerKind = Literal["jobs", "file_groups", "data_files", "log_files", "logins", "linked_servers"]
 _FILES = ("data_files", "log_files")
 # For each kind: the rowset, the column that holds the name, and SMO's word for it.
-_KINDS = {
+_KINDS: dict[_Kind | _SqlServerKind, tuple[str, str, str]] = {
     "databases": ("catalogs", "CATALOG_NAME", "Database"),
     "schemas": ("schemata", "SCHEMA_NAME", "Schema"),
     "tables": ("tables", "TABLE_NAME", "Table"),
@@ -49,17 +52,17 @@ class SMOEnumerator:
     :param table: only the columns of this table
     """
 
-    conn_id: str | Database
-    database: str | None = None
-    kind: str = "tables"
-    form: str = "names"
-    schema: str | None = None
-    table: str | None = None
+    conn_id: str | Database | AnyComputed
+    database: str | AnyComputed | None = None
+    kind: _Kind | _SqlServerKind = "tables"
+    form: _Form = "names"
+    schema: str | AnyComputed | None = None
+    table: str | AnyComputed | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], list[Any]]:
         if not isinstance(self.kind, str) or self.kind not in _KINDS:
             raise ctx.refuse(f"kind must be one of {', '.join(_KINDS)}, not {self.kind!r}")
-        if self.form not in _FORMS or (self.form == "locations" and self.kind not in _FILES):
+        if self.form not in get_args(_Form) or (self.form == "locations" and self.kind not in _FILES):
             raise ctx.refuse(f"form must be names, urns, objects or, for files, locations, not {self.form!r}")
         rowset = _KINDS[self.kind][0]
         if (self.schema and rowset not in _SCHEMA_COLUMNS) or (self.table and self.kind != "columns"):
