@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import Any, Unpack
 
 from airflow.sdk import BaseOperator
 
@@ -21,9 +21,6 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
 from airflow_ssis_provider.model.nodes import Control, Event, Loop, Mode, Node, Preparable, Step
 from airflow_ssis_provider.model.settings import Computed
-
-if TYPE_CHECKING:
-    from airflow.sdk.definitions.xcom_arg import PlainXComArg
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
 _NOT_IN_TASKS_MODE = (
@@ -56,16 +53,16 @@ class LoopGroup(Container):
         return not self.steps_are_tasks
 
     @property
-    def output(self) -> PlainXComArg:
+    def output(self) -> Any:  # an XComArg, whose public type cannot be indexed
         """The iteration count, why the loop stopped, its final variables, and what it collected."""
         if self.body is None:
             raise DefinitionError(f"{self.title} has no output until its with block has ended")
         if self.stand_ins:
-            return self.stand_ins[1].output  # type: ignore[no-any-return]
+            return self.stand_ins[1].output
         # A nested loop has no task, so this one only gives the XComArg something to point at.
         task_id = self.package.free_id("finish", self)
         self._reader = self._reader or BaseOperator(task_id=task_id, dag=self.dag, task_group=self)
-        return cast("PlainXComArg", self._reader.output)
+        return self._reader.output
 
     def close(self) -> None:
         for source in references(self.control):
