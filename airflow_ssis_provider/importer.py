@@ -14,7 +14,17 @@ from pathlib import Path
 from typing import Any
 
 from airflow.sdk import DAG
-from airflow.sdk.importers.base import (
+
+from airflow_ssis_provider import readers
+from airflow_ssis_provider.building.imported import import_dag
+from airflow_ssis_provider.exceptions import DefinitionError, SsisError
+from airflow_ssis_provider.readers.package import identifier
+from airflow_ssis_provider.readers.sidecar import Sidecar, read_sidecar, time_zone
+from airflow_ssis_provider.runtime.compat import require_3_4
+
+require_3_4("the Dag importer", "call load_package() from a Python file")
+
+from airflow.sdk.importers.base import (  # noqa: E402
     AbstractDagImporter,
     DagDefinition,
     DagImportError,
@@ -24,12 +34,6 @@ from airflow.sdk.importers.base import (
     find_file_dag_definitions,
     get_file_suffix,
 )
-
-from airflow_ssis_provider import readers
-from airflow_ssis_provider.building.imported import import_dag
-from airflow_ssis_provider.exceptions import DefinitionError, SsisError
-from airflow_ssis_provider.readers.package import identifier
-from airflow_ssis_provider.readers.sidecar import Sidecar, read_sidecar, time_zone
 
 
 class PackageImporter(AbstractDagImporter[FilesystemDagDefinition]):

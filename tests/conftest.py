@@ -4,6 +4,7 @@ Fixtures for real databases and a real Airflow.
 Airflow and the servers are imported inside the fixtures, so that tests which need neither start at once.
 """
 
+import functools
 import os
 import shutil
 import sqlite3
@@ -35,10 +36,15 @@ def pytest_unconfigure():
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m selects.
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "scheduler" in item.fixturenames:
             item.add_marker("scheduler")
+        if "tasks" in item.name.partition("[")[2].rstrip("]").split("-"):  # that front is Airflow's own loop
+            item.add_marker("airflow_3_4")
+    if version("apache-airflow-core").startswith(("3.2.", "3.3.")):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("airflow_3_4")])
+        items[:] = [item for item in items if not item.get_closest_marker("airflow_3_4")]
 
 
 def forbid_skip_in_ci(report):
@@ -147,7 +153,10 @@ def run_dag(airflow_db):
     """A function that calls ``dag.test()`` on any DAG object, checks the run's state and returns the DagRun."""
     from airflow.dag_processing.bundles.manager import DagBundlesManager
     from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
+    from airflow.sdk.execution_time import supervisor
 
+    # Airflow 3.2 would build its API anew for each task, which takes seconds.
+    supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
     folder = AIRFLOW_HOME / "dags"
     folder.mkdir(exist_ok=True)
     DagBundlesManager().sync_bundles_to_db()

@@ -114,7 +114,8 @@ def _document(package: DagPackage, paths: Collection[str]) -> None:
         if path in paths and isinstance(loop := package.executables[path], LoopExecutable):
             first = package.dag.task_dict[ends.first]
             owner: Any = first if isinstance(first, NodeSource) or first.is_mapped else first.task_group
-            owner.doc_md = documentation(loop, owner.doc_md)
+            if hasattr(owner, "doc_md"):  # a group has none on Airflow 3.2
+                owner.doc_md = documentation(loop, owner.doc_md)
 
 
 def _connect(package: DagPackage, paths: Collection[str]) -> None:

@@ -103,6 +103,7 @@ class Layout:
         if parallel:
             inner = factory.expand(batch=plan.output)
         else:
+            compat.require_3_4('mode="tasks" without parallel=', "use the default mode, with batch_size=1 if you like")
             inner = factory.loop(max_iterations=_UNBOUNDED, until=loop_has_ended)
             compat.loop_gate(inner).trigger_rule = TriggerRule.NONE_FAILED
             plan.set_downstream(inner)

@@ -58,7 +58,7 @@ class Runner:
 
     def is_own(self, operator: BaseOperator, name: str) -> bool:
         """Whether a step has a setting of its own. One that all tasks inherit applies to the runner instead."""
-        return bool(getattr(operator, name) != getattr(self.defaults, name))
+        return bool(getattr(operator, name, None) != getattr(self.defaults, name, None))
 
     def has_own_retries(self, operator: BaseOperator) -> bool:
         """``retries=0`` may be no more than the default, and still differ from what the runner was given."""

@@ -11,12 +11,11 @@ from airflow.sdk import BaseOperator
 from airflow.sdk import exceptions as airflow
 
 from airflow_ssis_provider.building.hosts import LazyVariables, host_of
-from airflow_ssis_provider.engine.outcome import Outcome, Skip
-from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import rerun
-from airflow_ssis_provider.runtime.compat import MappedOperator
+from airflow_ssis_provider.runtime.compat import MappedOperator, override
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.task_host import TaskHost
 from airflow_ssis_provider.runtime.whole_node import run_whole
@@ -36,9 +35,9 @@ class _Leave(BaseException):
 
 def adopt(package: DagPackage, operator: BaseOperator, *, as_step: bool) -> None:
     for method in ("execute", "resume_execution"):
-        vars(operator)[method] = partial(_execute, operator, method, as_step)
+        override(operator, {method: partial(_execute, operator, method, as_step)})
     if hasattr(operator, "ignore_downstream_trigger_rules"):
-        vars(operator)["skip"] = partial(_skip_within_container, package, operator)
+        override(operator, {"skip": partial(_skip_within_container, package, operator)})
     if as_step and operator.inherits_from_empty_operator:
         operator.on_execute_callback = [*operator.on_execute_callback, _nothing]  # or Airflow would not run it
 
@@ -99,10 +98,6 @@ def _as_step(task: TaskHost, work: Callable[[], Any]) -> Any:
             raised.append(request)
         except airflow.AirflowRescheduleException as request:
             raise _Leave from request
-        except airflow.AirflowSkipException:
-            raise Skip from None
-        except (airflow.AirflowFailException, airflow.AirflowSensorTimeout) as error:
-            raise StepError(str(error), permanent=True) from error
         return None
 
     task.own_work = own_work
@@ -129,11 +124,11 @@ def _guarding_xcom(context: Any) -> Iterator[None]:
             task.known_secrets.refuse(value, f"its XCom {key!r} would hold")
         push(key, value, **options)
 
-    vars(ti)["xcom_push"] = checked
+    override(ti, {"xcom_push": checked})
     try:
         yield
     finally:
-        del vars(ti)["xcom_push"]
+        override(ti, {"xcom_push": push})
 
 
 def _publish(context: Any) -> None:

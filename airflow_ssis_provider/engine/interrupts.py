@@ -5,10 +5,8 @@ from __future__ import annotations
 import signal
 import socket
 import threading
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import takewhile
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -35,13 +33,13 @@ class Interrupts:
     """
     A request only sets a flag and cancels the running step, so the engine's own state is never left half changed.
 
-    :param fragile: the ends of the names of source files whose code must not be interrupted either
+    :param is_fragile: says whether a step is just now doing something that must not be broken into either
     """
 
-    def __init__(self, fragile: tuple[str, ...] = ()) -> None:
+    def __init__(self, is_fragile: Callable[[], bool] = bool) -> None:
         self.pending: Interrupted | None = None
         self.cancel: Callable[[], Any] | None = None  # a step that blocks sets this while it does; any thread calls it
-        self._fragile = fragile
+        self._is_fragile = is_fragile
         self._exposed = False
 
     def request(self, reason: Interrupted) -> None:
@@ -134,9 +132,7 @@ class Interrupts:
     def _break_in(self, number: int, frame: FrameType | None) -> None:
         if not (self._exposed and self.pending):
             return
-        codes = (caller.f_code for caller, _ in traceback.walk_stack(frame))
-        called = takewhile(lambda code: code is not Interrupts.call.__code__, codes)
-        if any(code.co_filename.endswith(self._fragile) for code in called):
+        if self._is_fragile():
             threading.Timer(_NUDGE_AGAIN, self._nudge).start()
         else:
             self._exposed = False

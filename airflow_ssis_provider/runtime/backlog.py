@@ -22,6 +22,7 @@ from airflow_ssis_provider.engine.position import Frame, item_digest
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.runtime.compat import put_variable
 from airflow_ssis_provider.runtime.variables import read_variable, variable_key
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ def update(task: TaskHost, run: Run, fresh: Iterable[Entry], done: set[str]) -> 
     if len(lines) > _LARGEST:
         raise StepError(f"{len(kept):,} failed items are too many to list, so no watermark moves. {_advice(task)}")
     text = f'{{"format": {json.dumps(FORMAT)}, "items": [\n{lines}\n]}}'
-    Variable.set(key(dag_id), text, "Items that failed and have not run again. Remove one to dismiss it.")
+    put_variable(key(dag_id), text, "Items that failed and have not run again. Remove one to dismiss it.")
     log.warning("%s", f"{len(kept):,} failed items are listed. {_advice(task)}")
 
 

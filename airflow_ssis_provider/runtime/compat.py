@@ -1,28 +1,37 @@
-"""Every use of Airflow that is not public API. Each has a contract test."""
+"""Every use of Airflow that is not public API, or that differs between 3.2, 3.3 and 3.4. Each has a contract test."""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import structlog
-from airflow.sdk import DAG, BaseOperator, Context, TaskGroup
+from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, exceptions
 from airflow.sdk.bases.operator import ExecutorSafeguard
 from airflow.sdk.definitions._internal.contextmanager import DagContext, TaskGroupContext
-from airflow.sdk.definitions._internal.loop import LoopTaskGroup
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 from airflow.sdk.definitions.taskgroup import MappedTaskGroup
+
+from airflow_ssis_provider.exceptions import DefinitionError
 
 __all__ = ["MappedOperator", "Operator"]
 
 Operator = BaseOperator | MappedOperator
 
-# An exception that breaks into one of these leaves the channel to the supervisor unusable.
-FRAGILE_FILES = ("execution_time/comms.py", "execution_time/supervisor.py")
+HAS_LOOPS = find_spec("airflow.sdk.definitions._internal.loop") is not None  # 3.4, which also brought Dag importers
+# From 3.3, where waiting for a person has a state of its own.
+AWAITING_INPUT: tuple[type[BaseException], ...] = tuple(filter(None, [getattr(exceptions, "TaskAwaitingInput", None)]))
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
+
+
+def require_3_4(feature: str, otherwise: str) -> None:
+    if not HAS_LOOPS:
+        raise DefinitionError(f"{feature} needs Airflow 3.4 or later; {otherwise}")
 
 
 def current_dag() -> DAG | None:
@@ -67,7 +76,7 @@ def before_validation(dag: DAG, hook: Callable[[], None]) -> None:
 
 def is_repeated(group: TaskGroup) -> bool:
     """Whether Airflow runs the group's tasks more than once in a run."""
-    return isinstance(group, MappedTaskGroup | LoopTaskGroup)
+    return isinstance(group, MappedTaskGroup) or hasattr(group, "gate_task_id")
 
 
 def loop_gate(group: TaskGroup) -> BaseOperator:
@@ -147,10 +156,84 @@ def threads_may_ask() -> bool:
 
     That of ``dag.test()`` has no lock, and once asyncio has used the real one, a step that finds it busy may fail.
     """
-    from airflow.sdk.execution_time import comms, task_runner
+    return hasattr(channel := _channel(), "_thread_lock") and getattr(channel, "_loop_thread_id", None) is None
 
-    channel = getattr(task_runner, "SUPERVISOR_COMMS", None)
-    return isinstance(channel, comms.CommsDecoder) and channel._loop_thread_id is None
+
+def is_asking() -> bool:
+    """Whether a request to the supervisor is under way. An exception that broke into it would ruin the channel."""
+    channel = _channel()  # that of dag.test() is taken away while it serves a request
+    return channel is None or (hasattr(channel, "_thread_lock") and channel._thread_lock.locked())
+
+
+def _channel() -> Any:
+    return getattr(sys.modules.get("airflow.sdk.execution_time.task_runner"), "SUPERVISOR_COMMS", None)
+
+
+def fetch_variable(key: str) -> str | None:
+    """Ask the API server for a Variable. ``Variable.get`` answers for any failure as it does for a missing one."""
+    from airflow.sdk.execution_time.comms import ErrorResponse, GetVariable
+
+    answer = _channel().send(GetVariable(key=key))
+    if isinstance(answer, ErrorResponse):
+        if answer.error is exceptions.ErrorType.VARIABLE_NOT_FOUND:
+            return None
+        raise exceptions.AirflowRuntimeError(answer)
+    return answer.value  # type: ignore[no-any-return]
+
+
+def put_variable(key: str, text: str, description: str) -> None:
+    """On 3.2, ``Variable.set`` only logs a failure."""
+    from airflow.sdk.execution_time.context import _set_variable
+
+    _set_variable(key, text, description)
+
+
+def task_state(context: Context) -> Any:
+    """Give Airflow's store for a task's state, or None on 3.2, which has none."""
+    return context.get("task_state_store")
+
+
+def loop_index(context: Any) -> int:
+    return int(context["loop"].index) - 1
+
+
+def is_dag_test(dag_run: Any) -> bool:
+    return bool(dag_run.triggering_user_name == "dag_test")
+
+
+def partition_keys(outlet_events: Any) -> set[str]:
+    """Give an asset's own set, to read or to add to. 3.2 has none."""
+    return getattr(outlet_events, "partition_keys", set())
+
+
+def override(target: Any, attributes: Mapping[str, Any]) -> None:
+    """Set attributes of an operator or a task instance, whose own ``__setattr__`` would refuse or record them."""
+    vars(target).update(attributes)
+
+
+@contextmanager
+def including(dag: DAG, tasks: Mapping[str, Operator], groups: Mapping[str, TaskGroup]) -> Iterator[None]:
+    """Let the DAG find tasks and groups that have been taken out of it."""
+    own = dag.task_dict, dag.task_group_dict
+    dag.task_dict, dag.task_group_dict = {**tasks, **own[0]}, {**groups, **own[1]}
+    try:
+        yield
+    finally:
+        dag.task_dict, dag.task_group_dict = own
+
+
+def skipped_by(operator: BaseOperator, pushed: Mapping[str, Any]) -> Iterable[str]:
+    """Name the tasks that a branching operator skips, from the XCom in which it says so."""
+    if not (decision := pushed.get("skipmixin_key")):
+        return ()
+    return decision.get("skipped") or operator.downstream_task_ids - set(decision.get("followed", ()))
+
+
+def serde() -> Any:
+    """It loads every serialiser, which parsing a DAG must not wait for."""
+    import airflow.sdk.serde
+
+    return airflow.sdk.serde
 
 
 def execute_hooks(operator: BaseOperator) -> tuple[Callable[..., Any] | None, Callable[..., Any] | None]:

@@ -6,8 +6,8 @@ import asyncio
 import copy
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -61,9 +61,9 @@ class EmbeddedOperator:
             attributes = {name: current(run) for name, current in computed.items()}
             if task.own_work and ctx is task.executable.ctx:
                 context: Any = task.context
-                vars(context["task"]).update(attributes)
+                compat.override(context["task"], attributes)
                 context["ssis"] = Variables(ctx, run.values)
-                return run.interrupts.call(task.own_work, cancel=context["task"].on_kill)
+                return _call(run, task.own_work, context["task"])
             return _Pass(self, task, ctx, run, attributes).perform()
 
         return perform
@@ -82,12 +82,7 @@ class _Pass:
 
     def perform(self) -> Any:
         with compat.executing(self._operator, self._context), self._among_its_siblings(), self._callbacks.around():
-            try:
-                result = self._run.interrupts.call(self._execute, cancel=self._operator.on_kill)
-            except airflow.AirflowSkipException:
-                raise Skip from None
-            except (airflow.AirflowFailException, airflow.AirflowSensorTimeout) as error:
-                raise StepError(str(error), permanent=True) from error
+            result = _call(self._run, self._execute, self._operator)
         result = result if self._operator.do_xcom_push else None
         if skips := self._skips():
             self._run.outputs[self._ctx.path] = result
@@ -98,7 +93,7 @@ class _Pass:
         operator, context = self._operator, self._context
         self._task.outlets.events[self._ctx.path] = context["outlet_events"]
         operator.render_template_fields(context, self._task.jinja)
-        vars(operator).update(self._attributes)  # after rendering, so that a variable's value is never a template
+        compat.override(operator, self._attributes)  # after rendering, so that a variable's value is never a template
         before, after = compat.execute_hooks(operator)
         for hook in filter(None, (before, operator.pre_execute)):
             compat.run_hook(hook, context)
@@ -124,7 +119,7 @@ class _Pass:
                 work = self._resumption(request)
             except airflow.DagRunTriggerException as request:
                 return self._trigger(request)
-            except airflow.TaskAwaitingInput:
+            except compat.AWAITING_INPUT:
                 raise StepError('a step that waits for a person needs mode="tasks"', permanent=True) from None
 
     def _resumption(self, request: airflow.TaskDeferred) -> Callable[[], Any]:
@@ -156,26 +151,28 @@ class _Pass:
         _end_as(compat.trigger_dag_run(request, self._context, self._context["ti"]))
 
     def _skips(self) -> list[str]:
-        decision = self._run.outputs.pop(f"{self._ctx.path}/skipmixin_key", None)
-        if not decision:
-            return []
-        skipped = decision.get("skipped") or self._operator.downstream_task_ids - set(decision.get("followed", ()))
+        skipped = compat.skipped_by(
+            self._operator, {"skipmixin_key": self._run.outputs.pop(f"{self._ctx.path}/skipmixin_key", None)}
+        )
         return sorted(self._task.package.paths[task_id] for task_id in skipped)
 
-    @contextmanager
-    def _among_its_siblings(self) -> Iterator[None]:
+    def _among_its_siblings(self) -> AbstractContextManager[None]:
         """A branching operator looks its downstream tasks and groups up in the DAG."""
         if not self._operator.inherits_from_skipmixin:
-            yield
-            return
-        dag, lifted = self._task.dag, self._task.package.lifted
-        tasks, groups = dag.task_dict, dag.task_group_dict
+            return nullcontext()
+        lifted = self._task.package.lifted
         nested = {group.group_id: group for task in lifted.values() for group in groups_around(task) if group.group_id}
-        dag.task_dict, dag.task_group_dict = lifted | tasks, nested | groups
-        try:
-            yield
-        finally:
-            dag.task_dict, dag.task_group_dict = tasks, groups
+        return compat.including(self._task.dag, lifted, nested)
+
+
+def _call(run: Run, work: Callable[[], Any], operator: BaseOperator) -> Any:
+    """Do an operator's work, and give the engine's word for each way in which Airflow lets it end."""
+    try:
+        return run.interrupts.call(work, cancel=operator.on_kill)
+    except airflow.AirflowSkipException:
+        raise Skip from None
+    except (airflow.AirflowFailException, airflow.AirflowSensorTimeout) as error:
+        raise StepError(str(error), permanent=True) from error
 
 
 def _end_as(state: str) -> None:

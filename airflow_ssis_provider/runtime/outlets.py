@@ -12,6 +12,7 @@ from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Status, Step
+from airflow_ssis_provider.runtime.compat import partition_keys
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -65,7 +66,7 @@ def emit(task: TaskHost, run: Run, outcome: Outcome) -> None:
             accessors[AssetAlias(alias)].add(asset, extra=event["extra"])
         else:
             accessors[asset].extra.update(event["extra"])
-            accessors[asset].partition_keys.update(event["partitions"])
+            partition_keys(accessors[asset]).update(event["partitions"])
 
 
 def _has_worked(node: Executable, outcome: Outcome) -> bool:
@@ -78,7 +79,7 @@ def _described(accessors: Any) -> dict[tuple[str, str, str], dict[str, Any]]:
     found = {}
     for outlet, accessor in accessors.items():
         if isinstance(outlet, Asset):
-            found["", outlet.name, outlet.uri] = _event(accessor.extra, accessor.partition_keys, {})
+            found["", outlet.name, outlet.uri] = _event(accessor.extra, partition_keys(accessor), {})
         for event in accessor.asset_alias_events:
             key = (event.source_alias_name, event.dest_asset_key.name, event.dest_asset_key.uri)
             found[key] = _event(event.extra, (), event.dest_asset_extra)

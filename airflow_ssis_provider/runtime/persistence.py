@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from airflow.sdk import Variable as AirflowVariable
 from airflow.sdk.log import mask_secret
 
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
+from airflow_ssis_provider.runtime.compat import put_variable
 from airflow_ssis_provider.runtime.variables import read_variable
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def save(dag_run: Any, scope: Scope, values: Mapping[str, Any], origin: Mapping[
             if values[key] is None:
                 log.warning("%s is NULL for the next run", name)
             text = json.dumps({"value": _readable(variable, values[key]), **record})
-            AirflowVariable.set(name, text, f"Carried between runs of {dag_run.dag_id}; delete it to reset.")
+            put_variable(name, text, f"Carried between runs of {dag_run.dag_id}; delete it to reset.")
 
 
 def moved_since(dag_run: Any, scope: Scope, origin: Mapping[str, Any]) -> str | None:

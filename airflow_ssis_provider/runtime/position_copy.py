@@ -13,9 +13,11 @@ from typing import Any
 from airflow.sdk import Context, Variable
 
 from airflow_ssis_provider.engine.databases.pool import has_lost_sessions
+from airflow_ssis_provider.runtime.compat import put_variable
 from airflow_ssis_provider.runtime.store import StateStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
-from airflow_ssis_provider.runtime.variables import read_variable, variable_key
+from airflow_ssis_provider.runtime.task_state import DESCRIPTION, position_variable, state_of
+from airflow_ssis_provider.runtime.variables import read_variable
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +35,6 @@ class _InMemory(StateStore):
         self.records[key] = value
 
 
-def variable_name(task: TaskHost) -> str:
-    ti = task.ti
-    return variable_key("position", ti.dag_id, ti.task_id, ti.run_id, *[str(task.map_index)] * (task.map_index >= 0))
-
-
 def save(task: TaskHost, key: str) -> None:
     """Copy the record under this key. It is the task's own failure that must be reported, so this never raises."""
     try:
@@ -48,17 +45,19 @@ def save(task: TaskHost, key: str) -> None:
         in_memory.put(key, record)
         if len(text := json.dumps(in_memory.records)) > _LARGEST:
             raise ValueError(f"it is larger than {_LARGEST >> 20} MiB")
-        Variable.set(variable_name(task), text, "Where a failed loop resumes. It is deleted when the loop succeeds.")
-        log.info("A clear will resume this task. To start it again, first delete the Variable %s", variable_name(task))
+        put_variable(position_variable(task.ti), text, DESCRIPTION)
+        log.info(
+            "A clear will resume this task. To start it again, first delete the Variable %s", position_variable(task.ti)
+        )
     except Exception as error:
         log.warning("Keep this task's state when you clear it, as its position has no copy: %s", error)
 
 
 def restore(task: TaskHost, key: str) -> bool:
     """Put the copy back if the state has been discarded. The copy stays, as this try may be cleared too."""
-    if (text := read_variable(variable_name(task))) is None:
+    if (text := read_variable(position_variable(task.ti))) is None:
         return False
-    state = task.context["task_state_store"]
+    state = state_of(task.context)
     if state.get(key) is None:
         for name, value in json.loads(text).items():
             state.set(name, value)
@@ -66,4 +65,4 @@ def restore(task: TaskHost, key: str) -> bool:
 
 
 def discard(task: TaskHost) -> None:
-    Variable.delete(variable_name(task))
+    Variable.delete(position_variable(task.ti))

@@ -12,6 +12,7 @@ from airflow.sdk import Context
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import Variables
+from airflow_ssis_provider.runtime.compat import task_state
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -22,7 +23,8 @@ _RETURN = "return_value"
 def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -> Context:
     ti = StepInstance(task, ctx, run, operator)
     own = {"task": operator, "ti": ti, "task_instance": ti, "ssis": Variables(ctx, run.values)}
-    own["task_state_store"] = _StepState(task.context["task_state_store"], ctx, run)
+    if (state := task_state(task.context)) is not None:
+        own["task_state_store"] = _StepState(state, ctx, run)
     if operator is not task.context["task"]:
         own |= {"inlets": operator.inlets, "outlets": operator.outlets}
         own["outlet_events"] = type(task.context["outlet_events"])()

@@ -15,6 +15,7 @@ from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.runtime.batches import Batches
+from airflow_ssis_provider.runtime.compat import loop_index
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.results import Result, merge_writes
 from airflow_ssis_provider.runtime.store import XComStore
@@ -27,7 +28,7 @@ class StepTaskHost(TaskHost):
     def __init__(self, context: Context, package: DagPackage) -> None:
         super().__init__(context, package)
         self.loop = cast(LoopExecutable, self.package.executables[self.package.passes[self.ti.task_id]])
-        self.number = self.map_index if self.loop.ctx.parallel else cast(Any, context)["loop"].index - 1
+        self.number = self.map_index if self.loop.ctx.parallel else loop_index(context)
         self.batches = Batches(self, self.loop)
         if self.number == 0:
             self.batches.skip_with_plan()

@@ -1,4 +1,4 @@
-"""Records between tasks. Each is ``{"format": 1, "data": text}``, in XCom or in a task's state."""
+"""Records between tasks. Each is ``{"format": 2, "data": text}``, in XCom or in a task's state."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from airflow.sdk import Context
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Chunk, Recordset
+from airflow_ssis_provider.runtime import compat
+from airflow_ssis_provider.runtime.task_state import VariableState, state_of
 
 FORMAT = 2  # format 1 lacks only fields that have defaults, so it opens as it is
 _INLINE_ROWS, _INLINE_BYTES = 100, 64 << 10
@@ -28,7 +30,7 @@ class Store(Codec):
 
     def __init__(self, context: Context) -> None:
         self._ti = context["ti"]
-        self._state = context["task_state_store"]
+        self._state = state_of(context)
         self._run_id = self._ti.run_id
         self._in_state: set[str] = set()  # the digests of the chunks that the task's state is known to hold
 
@@ -52,18 +54,14 @@ class Store(Codec):
                 value.seal()
             chunks = [[self._address(chunk), chunk.digest, chunk.count] for chunk in value.chunks]
             return "recordset", [list(value.columns), chunks, value.tail]
-        from airflow.sdk import serde  # it loads every serialiser, which parsing a DAG must not wait for
-
         try:
-            return "airflow", serde.serialize(value)
+            return "airflow", compat.serde().serialize(value)
         except TypeError:
             return super().dump_other(value)
 
     def load_other(self, tag: str, payload: Any) -> Any:
         if tag == "airflow":
-            from airflow.sdk import serde
-
-            return serde.deserialize(payload)
+            return compat.serde().deserialize(payload)
         if tag != "recordset":
             return super().load_other(tag, payload)
         columns, chunks, tail = payload
@@ -147,6 +145,9 @@ class StateStore(Store):
 
     def discard(self, key: str) -> None:
         """Remove a record, and the rows that this store has kept."""
+        if isinstance(self._state, VariableState):
+            self._state.clear()  # nothing else would ever remove what it holds
+            return
         for name in (key, *(f"ssis_rows_{digest}" for digest in self._in_state)):
             self._state.delete(name)
 

@@ -35,8 +35,7 @@ from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepError
 from airflow_ssis_provider.model.nodes import Status, child_path
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.runtime import backlog, persistence, rerun
-from airflow_ssis_provider.runtime.compat import FRAGILE_FILES, mask_at_source
+from airflow_ssis_provider.runtime import backlog, compat, persistence, rerun
 from airflow_ssis_provider.runtime.held_lines import defuse
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.runtime.logs import LogObserver
@@ -105,7 +104,7 @@ class TaskHost(AirflowHost):
 
     @property
     def is_dag_test(self) -> bool:
-        return bool(self.dag_run.triggering_user_name == "dag_test")
+        return compat.is_dag_test(self.dag_run)
 
     def after_success(self, callback: Callable[[], None]) -> None:
         """Call this once Airflow has recorded the task's success."""
@@ -197,7 +196,7 @@ class TaskHost(AirflowHost):
         self, position: Position, save: Callable[[Position], None] | None = None, root: Executable | None = None
     ) -> Run:
         _teach_yaml()
-        interrupts = Interrupts(FRAGILE_FILES)
+        interrupts = Interrupts(compat.is_asking)
         observers = [self.logs, self.monitor, *([self.outlets] if self.package.step_outlets else [])]
         run = Run(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
         run.final_try, run.clears = not self.will_retry, self.clears
@@ -339,7 +338,7 @@ class TaskHost(AirflowHost):
         return environment
 
     def secret(self, reference: str) -> str:
-        mask_at_source()
+        compat.mask_at_source()
         self.known_secrets.add(reference, secret := super().secret(reference))
         return secret
 

@@ -7,6 +7,7 @@ import hashlib
 from airflow.sdk import Variable
 
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.runtime.compat import fetch_variable
 
 _KEY_COLUMN = 250
 
@@ -19,17 +20,10 @@ def variable_key(*parts: str) -> str:
 
 
 def read_variable(key: str) -> str | None:
-    """
-    Return a Variable, or None if there is none.
-
-    Airflow's client also gives None when it cannot reach the store. Listing the keys does not hide such an error.
-    """
+    """Return a Variable, or None if it is certain that there is none."""
     if (text := Variable.get(key, default=None)) is not None:
         return str(text)
-    unread = f"the Airflow Variable {key!r} cannot be read just now"
     try:
-        if key not in list(Variable.keys(key)):
-            return None
+        return fetch_variable(key)
     except Exception as error:
-        raise StepError(f"{unread}: {error}", fatal=True) from error
-    raise StepError(f"{unread}, though it exists; see the API server's log", fatal=True)
+        raise StepError(f"the Airflow Variable {key!r} cannot be read just now: {error}", fatal=True) from error

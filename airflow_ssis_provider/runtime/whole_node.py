@@ -25,22 +25,22 @@ from airflow_ssis_provider.runtime.compat import durations
 from airflow_ssis_provider.runtime.progress import Progress, fingerprint
 from airflow_ssis_provider.runtime.store import StateStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
+from airflow_ssis_provider.runtime.task_state import POSITION, VariableState, position_variable, state_of
 
 log = logging.getLogger(__name__)
 
-_KEY = "ssis_position"
 _PARTS = ("iterations", "stopped", "variables", "collected", "failures")
 
 
 def run_whole(task: TaskHost) -> Any:
     """Run the task's node, publish the result, and return the node's output."""
-    if not _holds_loop(task):
+    if not _holds_loop(task) or isinstance(state_of(task.context), VariableState):
         return _run(task)
-    copied = not task.is_first_start and position_copy.restore(task, _KEY)
+    copied = not task.is_first_start and position_copy.restore(task, POSITION)
     try:
         output = _run(task)
     except (RunError, AirflowFailException, AirflowTaskTimeout):
-        position_copy.save(task, _KEY)
+        position_copy.save(task, POSITION)
         raise
     if copied:
         position_copy.discard(task)
@@ -55,7 +55,7 @@ def _run(task: TaskHost) -> Any:
         task.origin = earlier.origin
     if not (earlier and earlier.done):
         task.check_watermarks()
-    checkpointer = Checkpointer(task, store, _KEY, base, earlier.position if earlier else task.inherited(), node)
+    checkpointer = Checkpointer(task, store, POSITION, base, earlier.position if earlier else task.inherited(), node)
     if not earlier:
         task.admit(checkpointer.run)
     if node.name not in checkpointer.run.frames:
@@ -69,7 +69,7 @@ def _run(task: TaskHost) -> Any:
         assert outcome
         if task.own_work is None:
             checkpointer.keep(handover=task.clears)
-            task.after_success(lambda: store.discard(_KEY))
+            task.after_success(lambda: store.discard(POSITION))
         task.publish(run, outcome)
     task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
     outlets.emit(task, run, outcome)
@@ -133,7 +133,7 @@ def _all_wait(task: TaskHost, ancestors: set[str]) -> bool:
 
 def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
     """Task state outlives most clears, so a saved position may belong to work that is to be done again."""
-    progress = cast(Progress | None, store.get(_KEY))
+    progress = cast(Progress | None, store.get(POSITION))
     if progress is None or progress.base.partition("/")[0] != base.partition("/")[0]:
         return None
     outcome = progress.position.outcome
@@ -147,7 +147,7 @@ def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
     if progress.base != base:
         raise AirflowFailException(
             f"{task.executable.ctx.title} has been edited since it stopped, so it cannot resume; undo the edit. To "
-            f"start it again, delete any Airflow Variable {position_copy.variable_name(task)}, "
+            f"start it again, delete any Airflow Variable {position_variable(task.ti)}, "
             "and clear the task in the UI"
         )
     return progress

@@ -5,7 +5,6 @@ import json
 import pytest
 from airflow.models import Variable
 from airflow.sdk import DAG
-from airflow.sdk import Variable as ClientVariable
 
 from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ExpressionOperator, PackageVariable, configure
 from airflow_ssis_provider import declare_variables as declare
@@ -94,12 +93,16 @@ def test_an_item_leaves_the_list_when_a_run_meets_it_or_it_is_dismissed(bench, d
     assert (orders.open_items(orders.run()), orders.seen) == ([], [2, 3])
 
 
+def unreachable(client, key):
+    raise ConnectionError("the API server is down")
+
+
 @fronts
 def test_a_store_that_cannot_be_reached_is_not_a_first_run(bench, database, monkeypatch):
     orders = Orders(bench, database)
     orders.run(1)
     with monkeypatch.context() as patch:
-        patch.setattr(ClientVariable, "get", lambda key, default=None: default)  # as the client answers then
+        patch.setattr("airflow.sdk.api.client.VariableOperations.get", unreachable)
         assert "cannot be read just now" in orders.run(2, expect="failed").error
     orders.run()
     assert orders.seen == [1, 2]

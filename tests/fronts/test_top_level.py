@@ -173,6 +173,7 @@ def test_a_watermark_moves_only_with_a_successful_newer_run(bench):
     assert bench.seen[-1] == ("see", dt.datetime(2024, 1, 20))
 
 
+@pytest.mark.airflow_3_4
 def test_a_trigger_rule_starts_nothing_in_a_container_that_is_not_entered(bench):
     with Sequence("off", disabled=True) as off:
         bench.note("a") >> bench.note("join", trigger_rule="none_failed")
@@ -221,6 +222,7 @@ def test_rows_can_be_added_to_and_returned(bench, database):
     assert bench.seen == [(1,), (2,)]
 
 
+@pytest.mark.airflow_3_4
 def test_airflow_settings_reach_the_steps_that_are_tasks(bench):
     with Sequence("both", retries=2):
         bench.note("a")

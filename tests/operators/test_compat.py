@@ -1,8 +1,10 @@
 """What we assume of Airflow's non-public API. A failure here after an upgrade says where to look."""
 
 import ast
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import airflow.sdk
@@ -50,6 +52,7 @@ def test_parsing_a_file_validates_its_dag(tmp_path):
     assert DagBag(tmp_path).dags["hooked"].tags == {"validated"}
 
 
+@pytest.mark.airflow_3_4
 def test_a_task_can_move_into_airflows_own_loop():
     with DAG("moved") as dag:
         step = BaseOperator(task_id="step")
@@ -78,9 +81,41 @@ def test_an_operator_can_be_made_the_running_one():
     assert compat.execute_hooks(operator) == (print, repr)
 
 
-@pytest.mark.parametrize("name", compat.FRAGILE_FILES)
-def test_the_channel_to_the_supervisor_is_where_we_think(name):
-    assert "def send" in (Path(airflow.sdk.__file__).parent / name).read_text()
+def test_a_request_to_the_supervisor_is_seen_while_it_is_under_way(monkeypatch):
+    from airflow.sdk.execution_time import comms, task_runner
+
+    ours, theirs = socket.socketpair()
+    monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", comms.CommsDecoder(socket=ours), raising=False)
+    assert compat.threads_may_ask() and not compat.is_asking()
+    with ours, theirs, ThreadPoolExecutor() as pool:
+        answer = pool.submit(compat.fetch_variable, "key")
+        assert b"GetVariable" in theirs.recv(1000)
+        assert compat.is_asking()
+        theirs.shutdown(socket.SHUT_RDWR)
+        assert answer.exception()  # and not None, as for a Variable that does not exist
+    assert not compat.is_asking()
+
+
+def test_a_task_can_read_and_write_variables_and_knows_dag_test(run_dag):
+    seen = []
+
+    def work(dag_run=None):
+        seen.append(compat.fetch_variable("contract"))
+        compat.put_variable("contract", "text", "description")
+        seen.extend([compat.fetch_variable("contract"), compat.is_dag_test(dag_run), compat.is_asking()])
+
+    with DAG("variables") as dag:
+        task(work)()
+    run_dag(dag)
+    assert seen == [None, "text", True, False]
+
+
+def test_what_needs_a_later_airflow_says_so(monkeypatch):
+    assert hasattr(task_group(print), "loop") == compat.HAS_LOOPS
+    monkeypatch.setattr(compat, "HAS_LOOPS", False)
+    refused = pytest.raises(airflow_ssis_provider.DefinitionError, match=r"needs Airflow 3\.4")
+    with refused, DAG("old"), airflow_ssis_provider.ForLoop("loop", condition="FALSE", mode="tasks"):
+        BaseOperator(task_id="step")
 
 
 def test_a_task_can_mask_its_lines_before_it_sends_them():

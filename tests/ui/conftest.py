@@ -21,7 +21,7 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def ctx(browser, postgres):
+def site(browser, postgres):
     target = postgres.create_database()
     target.query("create table shipment (order_id int, quantity int constraint positive check (quantity > 0))")
     options = {"connections": {"target": target}, "config": {"core.parallelism": 4}, "url_prefix": "/airflow"}
@@ -30,24 +30,24 @@ def ctx(browser, postgres):
 
 
 @pytest.fixture
-def visit(browser, ctx):
+def visit(browser, site):
     """A function that opens an address as a user. The test fails if our page errs, or if anything leaves the host."""
     contexts, faults = [], []
 
     def note_request(request):
-        if "/ssis-loops/" in request.frame.url and not request.url.startswith(ctx.url):
+        if "/ssis-loops/" in request.frame.url and not request.url.startswith(site.url):
             faults.append(request.url)
 
     def open_page(path, user="admin", **options):
         contexts.append(context := browser.new_context(viewport={"width": 1500, "height": 1200}, **options))
         if user:
-            context.add_cookies([{"name": "_token", "value": ctx.client(user).token, "url": f"{ctx.url}/"}])
+            context.add_cookies([{"name": "_token", "value": site.client(user).token, "url": f"{site.url}/"}])
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: "/ssis-loops/" in (error.stack or "") and faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", note_request)
-        page.goto(f"{ctx.url}/{path}", wait_until="commit")
+        page.goto(f"{site.url}/{path}", wait_until="commit")
         return page
 
     yield open_page

@@ -18,10 +18,10 @@ def gates(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def runs(ctx, gates):
+def runs(site, gates):
     conf = {"gates": str(gates), "count": 30_000}
     names = ("names", "orders", "modes", "huge", "plain")
-    return {name: ctx.api.trigger(name, conf, dag_run_id=RUN_ID) for name in names}
+    return {name: site.api.trigger(name, conf, dag_run_id=RUN_ID) for name in names}
 
 
 @pytest.fixture
@@ -67,18 +67,18 @@ def test_a_read_only_user_sees_the_failure_but_cannot_resume(tab, runs):
     assert run.states("each_order.iterations") == ["success", "failed", "failed"]
 
 
-def test_airflows_own_views_have_labels_folds_and_a_link(ctx, runs):
+def test_airflows_own_views_have_labels_folds_and_a_link(site, runs):
     run = runs["orders"].wait("failed")
     labels = [ti["rendered_map_index"] for ti in run.task_instances("each_order.iterations")]
     assert labels == ["order_id=1000..1069", "order_id=1070..1086", "order_id=1140..1199"]
     fold = run.log("each_order.iterations", 1).partition("::group::each_order, iteration 87: order_id=1086\n")[2]
     assert fold.startswith("fetching 1086\n")
     assert "violates check constraint" in fold.partition("::endgroup::")[0]
-    links = ctx.api.get(f"{run.path}/taskInstances/each_order.plan/links")["extra_links"]
-    assert re.fullmatch(f"{ctx.url}/dags/orders/runs/.*%2B.*/plugin/ssis-loops", links["Loops"])
+    links = site.api.get(f"{run.path}/taskInstances/each_order.plan/links")["extra_links"]
+    assert re.fullmatch(f"{site.url}/dags/orders/runs/.*%2B.*/plugin/ssis-loops", links["Loops"])
 
 
-def test_a_failure_is_one_click_from_the_run_and_resumes(visit, ctx, runs):
+def test_a_failure_is_one_click_from_the_run_and_resumes(visit, site, runs):
     run = runs["orders"].wait("failed")
     page = visit(f"dags/orders/runs/{RUN_ID}", color_scheme="dark")
     page.get_by_title("Loops", exact=True).click()
@@ -92,13 +92,13 @@ def test_a_failure_is_one_click_from_the_run_and_resumes(visit, ctx, runs):
     states = frame.locator(".node").evaluate_all("nodes => nodes.map(node => node.dataset.state)")
     assert states[:3] == ["success", "failed", "upstream_failed"]
 
-    ctx.connections["target"].query("alter table shipment drop constraint positive")
+    site.connections["target"].query("alter table shipment drop constraint positive")
     failure.get_by_role("button", name="Resume").press("Enter")
     failure.get_by_role("button", name="Clear and resume").press("Enter")
     expect(frame.locator("summary")).to_contain_text(re.compile("success.*200 of 200"))
     expect(frame.locator(".facts")).to_contain_text("every item is done")
     run.wait()
-    assert ctx.connections["target"].query("select count(*), count(distinct order_id) from shipment") == [(200, 200)]
+    assert site.connections["target"].query("select count(*), count(distinct order_id) from shipment") == [(200, 200)]
     assert run.states("report") == ["success"]
     assert [ti["try_number"] for ti in run.task_instances("each_order.plan")] == [1]
 

@@ -1,0 +1,61 @@
+"""A task's own state, which unlike its XCom outlives a retry. Airflow 3.2 has none, so there Variables stand in."""
+
+from __future__ import annotations
+
+import json
+from functools import cached_property
+from typing import Any
+
+from airflow.sdk import Variable
+
+from airflow_ssis_provider.runtime import compat
+from airflow_ssis_provider.runtime.variables import variable_key
+
+POSITION = "ssis_position"
+DESCRIPTION = "Where a loop or a step resumes. It is deleted when its task succeeds."
+_PARTS = "ssis_parts"
+
+
+def position_variable(ti: Any, *more: str) -> str:
+    index = [str(ti.map_index)] if ti.map_index is not None and ti.map_index >= 0 else []
+    return variable_key("position", ti.dag_id, ti.task_id, ti.run_id, *index, *more)
+
+
+def state_of(context: Any) -> Any:
+    if "ssis_state" not in context:
+        state = compat.task_state(context)
+        context["ssis_state"] = VariableState(context["ti"]) if state is None else state
+    return context["ssis_state"]
+
+
+class VariableState:
+    """One Variable holds the position and names the others, so deleting that one starts the task again."""
+
+    def __init__(self, ti: Any) -> None:
+        self._ti = ti
+
+    def get(self, key: str) -> Any:
+        if key not in self._main[_PARTS]:
+            return self._main.get(key)
+        return json.loads(compat.fetch_variable(position_variable(self._ti, key)) or "null")
+
+    def set(self, key: str, value: Any) -> None:
+        if key == POSITION:
+            self._save({key: value})
+            return
+        if key not in self._main[_PARTS]:
+            self._save({_PARTS: [*self._main[_PARTS], key]})
+        compat.put_variable(position_variable(self._ti, key), json.dumps(value), DESCRIPTION)
+
+    def clear(self) -> None:
+        parts, self._main = self._main[_PARTS], {_PARTS: []}
+        for more in ([], *([key] for key in parts)):
+            Variable.delete(position_variable(self._ti, *more))
+
+    @cached_property
+    def _main(self) -> dict[str, Any]:
+        return {_PARTS: [], **json.loads(compat.fetch_variable(position_variable(self._ti)) or "{}")}
+
+    def _save(self, changes: dict[str, Any]) -> None:
+        compat.put_variable(position_variable(self._ti), json.dumps(self._main | changes), DESCRIPTION)
+        self._main |= changes
