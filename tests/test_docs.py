@@ -18,7 +18,6 @@ from airflow.utils.session import create_session
 
 import airflow_ssis_provider as provider
 from airflow_ssis_provider.cli import main
-from airflow_ssis_provider.importer import PackageImporter
 from tests.readers import packages as p
 from tests.steps.helpers import contents, make_files
 from tests.steps.mail_server import mail_server
@@ -197,7 +196,7 @@ def four_mails(reader, code):
 def count_lines(reader, code):
     waits = []
     reader.monkeypatch.setattr(
-        "airflow_ssis_provider.engine.run.Run.wait", lambda run, key, seconds: waits.append(seconds)
+        "airflow_ssis_provider.engine.run.Run.wait", lambda run, note, ctx, seconds: waits.append(seconds)
     )
     reader.run(code)
     assert waits == [2]
@@ -333,6 +332,8 @@ def migrating(reader, code, overrides):
 
 @check("migration:3")
 def the_dag_importer(reader, settings):
+    from airflow_ssis_provider.importer import PackageImporter
+
     reader.query("create table seen (weeks int)")
     save = p.sql("Save", "insert into seen values (?)", inputs={0: "$Package::Weeks"}, on="{localhost.Sales}")
     path = p.write(

@@ -251,7 +251,9 @@ class CompileContext:
         inherited = self.parent.transaction if self.parent else None
         if self.node.transaction is Transaction.NONE:
             return None
-        joins = self.node.transaction is Transaction.JOIN and not getattr(self.node, "exactly_once", False)
+        joins = self.node.transaction is Transaction.JOIN and not (
+            isinstance(self.node, Loop) and self.node.exactly_once
+        )
         return inherited if joins else inherited or self
 
 

@@ -15,7 +15,7 @@ from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
 from airflow_ssis_provider.exceptions import SsisError, StepError
-from airflow_ssis_provider.model.nodes import Event, Loop, Status, Step, Transaction
+from airflow_ssis_provider.model.nodes import Event, Loop, Sequence, Status, Step, Transaction
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
@@ -35,9 +35,9 @@ class Executable(ABC):
         self.gated = not self.plain and node.join not in TRIGGER_RULES  # no trigger rule can decide for it
         # Its trigger rule could start it in a container that has not been entered.
         self.overrules_entry = node.join in TRIGGER_RULES and ctx.parent is not ctx.root
-        self.output_is_read: bool = getattr(node, "keeps_output", False)
+        self.output_is_read = isinstance(node, Loop) and node.keeps_output
         self._transacted = ctx.transaction is ctx and node.transaction is Transaction.WHOLE
-        self._retains = getattr(node, "retain_connection", False)
+        self._retains = isinstance(node, Sequence) and node.retain_connection
         self._observed = not node.quiet and any(above.node.handlers for above in ctx.outward())
         self.settings = ctx.settings(node)
         self.start_key = ctx.scope.key("System::ContainerStartTime")

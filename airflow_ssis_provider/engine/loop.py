@@ -16,6 +16,7 @@ from airflow_ssis_provider.engine.driver import Driver
 from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
@@ -26,6 +27,7 @@ from airflow_ssis_provider.model.settings import Expr, Template
 
 _HALTED = "a step ended the package"
 _MINIMUMS = {"batch_size": 1, "parallel": 1, "max_iterations": 1, "max_error_count": 0, "delay": 0, "timeout": 0}
+_DELAY = Note[float]("delay")
 
 
 class LoopExecutable(SequenceExecutable):
@@ -182,7 +184,7 @@ class LoopExecutable(SequenceExecutable):
 
     def _iterate(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
         if "delay" in frame.state:
-            run.wait(f"{self.ctx.path}/delay", frame.state["delay"])
+            run.wait(_DELAY, self.ctx, frame.state["delay"])
             del frame.state["delay"]
         if frame.index >= run.horizon and self is run.root:
             run.save()
@@ -249,7 +251,7 @@ class LoopExecutable(SequenceExecutable):
         if outcome.failures:
             frame.failures.extend(outcome.failures)
         if replays:
-            frame.failed_items.columns = getattr(frame.state.get("items"), "columns", ())
+            frame.failed_items.columns = frame.columns
             frame.failed_items.append(item)
         if self._scratch_keys:
             run.values.forget(self._scratch_keys)

@@ -49,6 +49,11 @@ class Frame:
     failed_items: Recordset = field(default_factory=Recordset)
     earlier: EarlierFailures | None = None
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns of a loop's items, if they have any."""
+        return tuple(self.state["items"].columns) if isinstance(self.state.get("items"), Recordset) else ()
+
     def end_pass(self) -> None:
         self.outcomes.clear()
         self.children.clear()

@@ -13,6 +13,7 @@ from airflow_ssis_provider.engine.databases import Databases
 from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
 from airflow_ssis_provider.engine.host import Host
 from airflow_ssis_provider.engine.interrupts import Interrupts, SaveFailed
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.outcome import Iteration, Outcome
 from airflow_ssis_provider.engine.position import Frame, Position
@@ -21,6 +22,7 @@ from airflow_ssis_provider.expressions import TIME_ZONE
 from airflow_ssis_provider.model.nodes import Status, Step
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.executable import Executable
     from airflow_ssis_provider.engine.ledger import Ledger
     from airflow_ssis_provider.engine.loop import LoopExecutable
@@ -161,16 +163,16 @@ class Run:
         self.unsaved, self._last_save = False, (ended, index)
         self._save_at = ended + max(SAVE_INTERVAL, (ended - began) / _SAVE_SHARE)
 
-    def wait(self, key: str, seconds: float) -> None:
-        """Wait, off the worker if it is for long. ``key`` lets a later process wait only for what remains."""
-        wake_at = self.notes.setdefault(key, time.time() + seconds)
+    def wait(self, note: Note[float], ctx: CompileContext, seconds: float) -> None:
+        """Wait, off the worker if it is for long. The note lets a later process wait only for what remains."""
+        wake_at = note.setdefault(self, ctx, time.time() + seconds)
         remaining = wake_at - time.time()
         if remaining > LONG_WAIT and self._save and not self.atomic and not self.root.ctx.needs_one_process:
             raise Suspended(wake_at)
         if remaining > SAVE_INTERVAL:
             self.save()
         self.interrupts.call(time.sleep, max(remaining, 0))
-        del self.notes[key]
+        note.pop(self, ctx)
 
     @contextmanager
     def shield(self) -> Iterator[None]:

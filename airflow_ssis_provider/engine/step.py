@@ -11,12 +11,16 @@ from airflow_ssis_provider.engine import events
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
+from airflow_ssis_provider.engine.notes import TRIES, Note
 from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer
 from airflow_ssis_provider.engine.run import SAVE_INTERVAL, Run, Suspended
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Event, Status, Step
 
 log = logging.getLogger(__name__)
+
+_STARTED = Note[str]("started")  # holds ``run.clears``
+_RETRY_AT = Note[float]("retry")
 
 
 class StepExecutable(Executable):
@@ -27,7 +31,6 @@ class StepExecutable(Executable):
         super().__init__(ctx)
         self._action: Callable[[Run], Any] = self.node.action.prepare(ctx)
         self._slow = True
-        self._tries = f"{ctx.path}/tries"
         self._runs_once = self.node.owns_retries and not self.node.retry_delays
 
     def work(self, run: Run, frames: Frames) -> Outcome:
@@ -44,33 +47,32 @@ class StepExecutable(Executable):
 
     def _only_once(self, run: Run) -> Outcome:
         """Leave word that it has begun, so that the task's retry does not run it again if the task is cut short."""
-        key = f"{self.ctx.path}/started"
-        if run.notes.pop(key, None) == run.clears:
+        if _STARTED.pop(run, self.ctx) == run.clears:
             return self.fail(run, StepError("it was cut short, and has retries=0; clear the task to run it again"))
         if not run.final_try:
-            run.notes[key] = run.clears
+            _STARTED.set(run, self.ctx, run.clears)
             run.save()
         try:
             outcome = self._try(run)
         except Suspended:
-            run.notes.pop(key, None)
+            _STARTED.pop(run, self.ctx)
             raise
-        run.notes.pop(key, None)
+        _STARTED.pop(run, self.ctx)
         return outcome
 
     def _with_retries(self, run: Run) -> Outcome:
         delays = self.node.retry_delays
         while True:
-            if failed := run.notes.get(self._tries, 0):
-                run.wait(f"{self.ctx.path}/retry", delays[min(failed, len(delays)) - 1])
+            if failed := TRIES.get(run, self.ctx) or 0:
+                run.wait(_RETRY_AT, self.ctx, delays[min(failed, len(delays)) - 1])
             try:
                 outcome = self._try(run, may_retry=failed < len(delays))
             except _Retry as retry:
                 masked = run.values.secrets.mask(str(retry.__cause__))
                 log.warning("Step %s failed on try %d of %d: %s", self.ctx.path, failed + 1, len(delays) + 1, masked)
-                run.notes[self._tries] = failed + 1
+                TRIES.set(run, self.ctx, failed + 1)
             else:
-                run.notes.pop(self._tries, None)
+                TRIES.pop(run, self.ctx)
                 return outcome
 
     def _try(self, run: Run, may_retry: bool = False) -> Outcome:

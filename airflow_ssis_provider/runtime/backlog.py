@@ -87,9 +87,12 @@ def _entry(run: Run, failure: Failure) -> Entry:
 
 
 def _with_item(entry: Entry, frame: Frame, item: Any) -> Entry:
-    columns = getattr(frame.state.get("items"), "columns", ())
     watermarks = [value for key, value in sorted(entry["variables"].items()) if key in entry["moves"]]
-    return entry | {"id": item_digest([entry["loop"], item, watermarks]), "columns": list(columns), "values": item}
+    return entry | {
+        "id": item_digest([entry["loop"], item, watermarks]),
+        "columns": list(frame.columns),
+        "values": item,
+    }
 
 
 def _at_the_end(run: Run, frame: Frame, failures: list[Failure]) -> int:

@@ -12,8 +12,10 @@ from airflow.sdk import BaseOperator, Context
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.interrupts import TimedOut
+from airflow_ssis_provider.engine.notes import TRIES
 from airflow_ssis_provider.engine.outcome import Skip, Steer
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Preparable, Step
 from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.task_host import host_task
@@ -43,7 +45,8 @@ class Callbacks:
             raise
         except (Exception, TimedOut) as error:
             retries = len(cast(Step, self.ctx.node).retry_delays)
-            again = self.run.notes.get(f"{self.ctx.path}/tries", 0) < retries and not getattr(error, "permanent", 0)
+            permanent = isinstance(error, StepError) and error.permanent
+            again = (TRIES.get(self.run, self.ctx) or 0) < retries and not permanent
             self._call("retry" if again else "failure", exception=error)
             raise
         self._call("success")

@@ -222,9 +222,9 @@ def including(dag: DAG, tasks: Mapping[str, Operator], groups: Mapping[str, Task
         dag.task_dict, dag.task_group_dict = own
 
 
-def skipped_by(operator: BaseOperator, pushed: Mapping[str, Any]) -> Iterable[str]:
+def skipped_by(operator: BaseOperator, take_xcom: Callable[[str], Any]) -> Iterable[str]:
     """Name the tasks that a branching operator skips, from the XCom in which it says so."""
-    if not (decision := pushed.get("skipmixin_key")):
+    if not (decision := take_xcom("skipmixin_key")):
         return ()
     return decision.get("skipped") or operator.downstream_task_ids - set(decision.get("followed", ()))
 

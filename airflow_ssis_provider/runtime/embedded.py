@@ -16,6 +16,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk import exceptions as airflow
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Branch, Skip
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import Variables
@@ -24,10 +25,11 @@ from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.callbacks import Callbacks
 from airflow_ssis_provider.runtime.registry import groups_around
-from airflow_ssis_provider.runtime.step_context import step_context
+from airflow_ssis_provider.runtime.step_context import step_context, xcom
 from airflow_ssis_provider.runtime.task_host import TaskHost, host_task
 
 _VARIES = re.compile(r"\{[{%]|\b(?:call|exec|execute)\b", re.IGNORECASE)  # a template, or a procedure's own SQL
+_POKE_AT = Note[float]("poke")
 
 
 @dataclass(frozen=True)
@@ -105,16 +107,15 @@ class _Pass:
 
     def _see_through(self, work: Callable[[], Any]) -> Any:
         """Serve the requests that an operator makes of Airflow by raising them."""
-        poke = f"{self._ctx.path}/poke"
         while True:
-            if poke in self._run.notes:
-                self._run.wait(poke, 0)
+            if _POKE_AT.get(self._run, self._ctx):
+                self._run.wait(_POKE_AT, self._ctx, 0)
             try:
                 return work()
             except airflow.DownstreamTasksSkipped:
                 return None
             except airflow.AirflowRescheduleException as request:
-                self._run.notes[poke] = request.reschedule_date.timestamp()
+                _POKE_AT.set(self._run, self._ctx, request.reschedule_date.timestamp())
             except airflow.TaskDeferred as request:
                 work = self._resumption(request)
             except airflow.DagRunTriggerException as request:
@@ -151,9 +152,7 @@ class _Pass:
         _end_as(compat.trigger_dag_run(request, self._context, self._context["ti"]))
 
     def _skips(self) -> list[str]:
-        skipped = compat.skipped_by(
-            self._operator, {"skipmixin_key": self._run.outputs.pop(f"{self._ctx.path}/skipmixin_key", None)}
-        )
+        skipped = compat.skipped_by(self._operator, lambda key: xcom(key).pop(self._run, self._ctx))
         return sorted(self._task.package.paths[task_id] for task_id in skipped)
 
     def _among_its_siblings(self) -> AbstractContextManager[None]:

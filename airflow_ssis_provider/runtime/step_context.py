@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from airflow.sdk import Context
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.runtime.compat import task_state
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
 _RETURN = "return_value"
+_FIRST_POKE = Note[datetime]("first_poke", per_iteration=True)
+
+
+def xcom(key: str) -> Note[Any]:
+    """What a step has pushed under any key but that of its return value, which is its output."""
+    return Note(key, per_iteration=True)
 
 
 def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -> Context:
@@ -47,7 +54,10 @@ class StepInstance:
 
     def xcom_push(self, key: str, value: Any) -> None:
         self._run.values.secrets.refuse(value, f"its XCom {key!r} would hold")
-        self._run.outputs[self._ctx.path if key == _RETURN else f"{self._ctx.path}/{key}"] = value
+        if key == _RETURN:
+            self._run.outputs[self._ctx.path] = value
+        else:
+            xcom(key).set(self._run, self._ctx, value)
 
     def xcom_pull(
         self, task_ids: str | Iterable[str] | None = None, dag_id: str | None = None, key: str = _RETURN, **options: Any
@@ -59,7 +69,7 @@ class StepInstance:
         if not isinstance(wanted, str):
             return [self.xcom_pull(name, key=key, **options) for name in named]
         path, outputs = package.paths[wanted], self._run.outputs
-        value = outputs.get(path) if key == _RETURN else outputs.get(f"{path}/{key}")
+        value = outputs.get(path) if key == _RETURN else xcom(key).of_all(outputs).get(path)
         if value is None and key != _RETURN and isinstance(whole := outputs.get(path), dict):
             value = whole.get(key)
         return options.get("default") if value is None else copy.deepcopy(value)
@@ -72,7 +82,7 @@ class StepInstance:
 
     def get_first_reschedule_date(self, context: Context) -> datetime:
         """A sensor's timeout counts from its first poke in this iteration."""
-        return cast(datetime, self._run.outputs.setdefault(f"{self._ctx.path}/first_poke", datetime.now(UTC)))
+        return _FIRST_POKE.setdefault(self._run, self._ctx, datetime.now(UTC))
 
     def _outside(self, task_ids: Any, dag_id: str | None, key: str, options: dict[str, Any]) -> Any:
         """An ancestor's XCom cannot change, so it is fetched once and not in every iteration."""

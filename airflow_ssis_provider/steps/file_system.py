@@ -15,6 +15,7 @@ from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Transaction
@@ -45,6 +46,7 @@ Operation = Literal[
     "set_attributes",
 ]
 _operation = choice("operation", *get_args(Operation))
+_BEGUN = Note[str]("begun")  # the identity of an operation that may be half done
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,32 +88,32 @@ class FileSystem:
                     'but not loaded; use transaction="iteration", or give this step transaction=False'
                 )
         current = ctx.settings(self)
-        return lambda run: _Job(current(run), run, f"{ctx.path}/begun").perform()
+        return lambda run: _Job(current(run), run, ctx).perform()
 
 
 class _Job:
     """One operation on one pass. Each ``_plan`` method only looks, and returns the work to do."""
 
-    def __init__(self, settings: FileSystem, run: Run, key: str) -> None:
-        self.settings, self.run, self.key = settings, run, key
+    def __init__(self, settings: FileSystem, run: Run, ctx: CompileContext) -> None:
+        self.settings, self.run, self.ctx = settings, run, ctx
         self.operation = _operation(settings.operation)
         self.moves = self.operation.startswith(("move", "rename"))
         # A digest, since it is stored and a path may hold a sensitive value.
         described = repr([self.operation, str(settings.source), str(settings.destination)])
         self.identity = hashlib.blake2b(described.encode(), digest_size=12).hexdigest()
-        self.resumed = run.notes.get(key) == self.identity
+        self.resumed = _BEGUN.get(run, ctx) == self.identity
 
     def perform(self) -> str:
         run = self.run
         try:
             result, work = run.interrupts.call(self._plan)
             # Saved first, as it cannot be undone: a run that is killed must not go back to a step that reads the file.
-            run.notes[self.key] = self.identity
+            _BEGUN.set(run, self.ctx, self.identity)
             run.save()
             run.interrupts.call(work)
         except OSError as error:
             raise StepError(f"{self.operation} of {self.settings.source} failed: {error}") from error
-        del run.notes[self.key]
+        _BEGUN.pop(run, self.ctx)
         return str(result)
 
     def _plan(self) -> tuple[Location, Callable[[], Any]]:
@@ -202,7 +204,7 @@ class _Job:
 
     def _create(self, folder: Location) -> None:
         if not (self.settings.use_existing or self.resumed) and storage.exists(folder):
-            del self.run.notes[self.key]  # or the next try would take the folder for its own work
+            _BEGUN.pop(self.run, self.ctx)  # or the next try would take the folder for its own work
             raise StepError(f"{folder} exists already; set use_existing=True to accept that")
         storage.make_folder(folder)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import with_variables
 from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.recordset import Recordset
 
 
@@ -26,7 +27,7 @@ class Function:
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
         call = with_variables(self.function, ctx)
-        if not self.lenient or (ctx.loop and getattr(ctx.loop.node, "collect", None)):
+        if not self.lenient or (ctx.loop and cast(Loop, ctx.loop.node).collect):
             return call
 
         def perform(run: Run) -> Any:

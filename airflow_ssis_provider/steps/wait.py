@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.interrupts import TimedOut
+from airflow_ssis_provider.engine.notes import WAIT
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.steps.options import (
     check_now,
@@ -31,14 +32,14 @@ class Wait:
             check_now(ctx, seconds, self.duration, "duration")
         else:
             check_now(ctx, moment, self.until, "until")
-        current, key = ctx.settings(self), f"{ctx.path}/wait"
+        current = ctx.settings(self)
 
         def wait(run: Run) -> None:
             now = current(run)
             try:
-                run.wait(key, seconds(now.duration, "duration") if self.until is None else now._remaining(run))
+                run.wait(WAIT, ctx, seconds(now.duration, "duration") if self.until is None else now._remaining(run))
             except TimedOut:
-                run.notes.pop(key, None)  # the next try or iteration has a wait of its own
+                WAIT.pop(run, ctx)  # the next try or iteration has a wait of its own
                 raise
 
         return wait

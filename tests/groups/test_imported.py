@@ -8,7 +8,6 @@ from airflow.sdk import task
 from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_ssis_provider import DefinitionError, UnsupportedError, load_package
-from airflow_ssis_provider.importer import PackageImporter
 from tests.readers import packages as p
 
 EXAMPLE = Path(__file__).parents[2] / "dags" / "packages" / "Restock.dtsx"
@@ -61,7 +60,10 @@ def test_an_operator_overrides_a_script(tmp_path, run_dag):
         load_package(path, overrides={"Script": BashOperator(task_id="any", bash_command="", queue="other")})
 
 
+@pytest.mark.airflow_3_4
 def test_the_importer(tmp_path):
+    from airflow_ssis_provider.importer import PackageImporter
+
     (tmp_path / "sales").mkdir()
     secret = p.manager("db", "OLEDB", "Password=hunter2")
     p.write(tmp_path / "sales", p.parameter("N", 1), secret, p.script("Script"))

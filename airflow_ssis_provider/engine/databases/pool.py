@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.databases.reference import Database
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Sequence, Status, Step, Transaction
@@ -23,6 +24,7 @@ Target = tuple[str, str | None]
 
 _OPT_OUT = "give the step transaction=False, or move it out of the transaction"
 _STATE, _OPEN = "session state (a temporary table, SET or USE)", "an open transaction"
+_SESSIONS = Note[dict[str, dict[str, str]]]("sessions")  # what steps have left in each retained session
 
 
 @dataclass
@@ -43,10 +45,9 @@ class _Transaction:
 
 @dataclass
 class _Retention:
-    """A container with ``retain_connection``. Under ``key``, the run's notes record each session's state."""
+    """A container with ``retain_connection``."""
 
     ctx: CompileContext
-    key: str
     sessions: set[Session] = field(default_factory=set)
 
 
@@ -124,9 +125,9 @@ class Databases:
         """Do a container's work, during which sessions keep what steps leave in them."""
         if self._retention:
             return work()
-        retention = self._retention = _Retention(ctx, f"{ctx.path}/sessions")
+        retention = self._retention = _Retention(ctx)
         if not resumed:
-            self._run.notes.pop(retention.key, None)
+            _SESSIONS.pop(self._run, ctx)
         try:
             outcome = work()
             left_open = [held[_OPEN] for held in self._notes().values() if _OPEN in held]
@@ -137,7 +138,7 @@ class Databases:
         if outcome.status is not Status.FAILURE:
             if left_open:
                 raise StepError(f"the transaction that {left_open[0]!r} began was never committed", permanent=True)
-            self._run.notes.pop(retention.key, None)
+            _SESSIONS.pop(self._run, ctx)
         return outcome
 
     def keep_state(self, session: Session, ctx: CompileContext, needed: bool = True) -> None:
@@ -231,21 +232,19 @@ class Databases:
             session.close()
 
     def _notes(self) -> dict[str, dict[str, str]]:
-        notes: dict[str, dict[str, str]] = self._run.notes.get(self._retention.key, {}) if self._retention else {}
-        return notes
+        return (self._retention and _SESSIONS.get(self._run, self._retention.ctx)) or {}
 
     def _held(self, session: Session) -> dict[str, str]:
         return self._notes().get(self._labels[session], {})
 
     def _note(self, session: Session) -> dict[str, str]:
         assert self._retention
-        held: dict[str, str] = self._run.notes.setdefault(self._retention.key, {}).setdefault(self._labels[session], {})
-        return held
+        return _SESSIONS.setdefault(self._run, self._retention.ctx, {}).setdefault(self._labels[session], {})
 
 
-def has_lost_sessions(notes: Mapping[str, Any]) -> bool:
+def has_lost_sessions(notes: dict[str, Any]) -> bool:
     """Say whether a stored position depends on what steps had left in connections, and so cannot be resumed."""
-    return any(key.endswith("/sessions") and any(held.values()) for key, held in notes.items())
+    return any(any(held.values()) for held in _SESSIONS.of_all(notes).values())
 
 
 def _name(target: Target) -> str:

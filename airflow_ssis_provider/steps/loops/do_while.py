@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import Driver
+from airflow_ssis_provider.engine.notes import UNCOUNTED
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -18,8 +19,6 @@ from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.steps.loops.condition import Condition, boolean, require_bound
 from airflow_ssis_provider.steps.loops.history import History
-
-UNCOUNTED = "uncounted"  # the key that a SQL step sets beside its output, when it has no row count to give
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,9 +132,9 @@ class _ScriptDriver(_DoWhileDriver):
     def enter(self, run: Run, frame: Frame) -> bool:
         if frame.index == 0:
             return True
-        for path, _, key in (each.rpartition("/") for each in run.outputs):
+        for path in UNCOUNTED.of_all(run.outputs):
             name = path.rpartition(".")[2]
-            if key == UNCOUNTED and self.ctx.owns(path) and self._mentions(name):
+            if self.ctx.owns(path) and self._mentions(name):
                 message = f"its condition reads {name!r}, for whose SQL the database gives no row count"
                 raise StepError(f"{message}; put the count in a variable with outputs= or results=", permanent=True)
         bindings = {"iteration": frame.index} | {name: read(run.values) for name, read in self._readers.items()}

@@ -8,10 +8,10 @@ from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
+from airflow_ssis_provider.engine.notes import UNCOUNTED
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.steps.loops.do_while import UNCOUNTED
 from airflow_ssis_provider.steps.loops.foreach import column_position
 from airflow_ssis_provider.steps.paths import PathMap
 from airflow_ssis_provider.steps.sql.command import SqlCommand, no_count
@@ -72,7 +72,7 @@ class _Binder:
     """Puts a result in variables, and makes the step's output of it."""
 
     def __init__(self, given: ExecuteSQL, ctx: CompileContext, first_output: int) -> None:
-        self._path = ctx.path
+        self._ctx = ctx
         kind = self._kind = given.result_set
         if not isinstance(kind, str) or kind not in _ROWS_KEPT:
             raise ctx.refuse(f"result_set must be one of {', '.join(map(repr, _ROWS_KEPT))}, not {kind!r}")
@@ -96,7 +96,7 @@ class _Binder:
         values = run.values
         output: Any = result.count
         if output is None and self._kind == "none":
-            run.outputs[f"{self._path}/{UNCOUNTED}"] = True
+            UNCOUNTED.set(run, self._ctx, True)
         if self._count:
             if output is None:
                 raise no_count()

@@ -11,6 +11,7 @@ from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import survives_failure
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
@@ -49,6 +50,10 @@ class SqlResult:
         return self.rows
 
 
+# The iteration, how many statements have committed in it, their digest, and their result.
+_COMMITTED = Note[tuple[list[int], int, str, SqlResult]]("statements")
+
+
 @dataclass(slots=True)
 class Execution:
     """
@@ -84,11 +89,7 @@ class Execution:
             if controls and not (succeeded or was_open):
                 session.abort()
             if Trait.STATEFUL in traits:
-                databases.keep_state(session, self.ctx, succeeded or self._note_key in self.run.notes)
-
-    @property
-    def _note_key(self) -> str:
-        return f"{self.ctx.path}/statements"
+                databases.keep_state(session, self.ctx, succeeded or bool(_COMMITTED.get(self.run, self.ctx)))
 
     def _safely(self, use: Callable[[SqlResult], Any]) -> Any:
         script, session = self.script, self.session
@@ -125,16 +126,16 @@ class Execution:
                 if not (controls and self.session.in_transaction()):
                     kept = replace(self.result, outputs=dict(self.result.outputs))
                     if not (run.values.secrets.found_in([kept.rows, kept.outputs])):
-                        run.notes[self._note_key] = [where, number, digest.hexdigest(), kept]
+                        _COMMITTED.set(run, self.ctx, (where, number, digest.hexdigest(), kept))
                     run.settle()
         output = use(self.result)
-        run.notes.pop(self._note_key, None)
+        _COMMITTED.pop(run, self.ctx)
         return output
 
     def _resume(self, where: list[int]) -> int:
-        note = self.run.notes.get(self._note_key)
+        note = _COMMITTED.get(self.run, self.ctx)
         if not note or note[0] != where:
-            self.run.notes.pop(self._note_key, None)
+            _COMMITTED.pop(self.run, self.ctx)
             return 0
         _, done, digest, result = note
         units = list(islice(self.script, done))
@@ -142,7 +143,7 @@ class Execution:
             log.warning(
                 "Step %s had committed %d statements that have since changed; all run again", self.ctx.path, done
             )
-            del self.run.notes[self._note_key]
+            _COMMITTED.pop(self.run, self.ctx)
             return 0
         stateful = [unit for unit in units if Trait.STATEFUL in unit[-1].statement.traits]
         for unit in () if self.run.databases.retains(self.session) else stateful:

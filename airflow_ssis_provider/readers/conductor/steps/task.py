@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import TRIES, Note
 from airflow_ssis_provider.engine.outcome import Steer
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -19,6 +20,7 @@ COMPLETED = "COMPLETED"
 ALL_INPUTS = "inputs"
 
 Perform = Callable[[Run, Json], Json]
+_START_AT = Note[float]("start")
 
 
 class Work(Protocol):
@@ -69,7 +71,7 @@ class Recorder:
         self._fill = self.state.template(info.inputs)
         self._write = self.state.writer(variable_name(TASK, info.ref))
         self._number_key = ctx.variable("System::Iteration").symbol.key if info.loop else None
-        self._tries = f"{ctx.path}/tries"
+        self._ctx = ctx
 
     def inputs(self, run: Run) -> Json:
         inputs: Json = self._fill(run)
@@ -86,7 +88,7 @@ class Recorder:
             "taskType": info.type,
             "input": inputs if info.kept is None else {name: inputs[name] for name in info.kept if name in inputs},
             "iteration": run.values[self._number_key] if self._number_key else 0,
-            "retryCount": run.notes.get(self._tries, 0),
+            "retryCount": TRIES.get(run, self._ctx) or 0,
             "startTime": _now(),
             "passes": passes(run),
         }
@@ -112,7 +114,7 @@ class WorkflowTask:
 
         def execute(run: Run) -> Json:
             if self.start_delay:
-                run.wait(f"{ctx.path}/start", self.start_delay)
+                run.wait(_START_AT, ctx, self.start_delay)
             inputs = recorder.inputs(run)
             record = recorder.open(run, inputs)
             recorder.state.time_left(run)

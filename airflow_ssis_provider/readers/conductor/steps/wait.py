@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import WAIT
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.readers.conductor.steps.task import Perform
@@ -32,7 +33,7 @@ class Wait:
 
         def perform(run: Run, inputs: Json) -> Json:
             seconds = seconds_to_wait(inputs.get("duration"), inputs.get("until"), run.host.time_zone)
-            run.wait(f"{ctx.path}/wait", min(seconds, state.time_left(run)))
+            run.wait(WAIT, ctx, min(seconds, state.time_left(run)))
             state.time_left(run)
             return {}
 
