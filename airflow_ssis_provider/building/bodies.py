@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from airflow.sdk import XComArg
+from airflow.sdk import BaseOperator, XComArg
 
-from airflow_ssis_provider.building.reading import tasks_of
-from airflow_ssis_provider.building.templates import references
+from airflow_ssis_provider.building.reading import NodeSource, tasks_of
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.runtime.compat import unregister
 from airflow_ssis_provider.runtime.registry import DagPackage
@@ -23,7 +22,7 @@ def lift(package: DagPackage, members: Iterable[Any]) -> None:
 def reroute(
     package: DagPackage, members: Iterable[Any], first: Any = None, last: Any = None, owner: Any = None
 ) -> None:
-    """Move the edges between a body and the outside to the tasks that stand for it, or without those drop them."""
+    """Move the edges between a body and the outside to its container's first and last task. A handler has neither."""
     inside = {task.task_id: task for member in members for task in tasks_of(member)}
     own = inside.keys() | {task.task_id for task in (tasks_of(owner) if owner else ())}
     for task in inside.values():
@@ -39,9 +38,9 @@ def reroute(
         if task.outlets and task.task_id in package.lifted:
             if last is None:
                 raise DefinitionError(f"{task.task_id!r} is in an event handler, which has no task to emit its outlets")
-            lent = [outlet for outlet in task.outlets if outlet not in last.outlets]
-            package.borrowed.setdefault(last.task_id, []).extend(lent)
-            last.outlets = [*last.outlets, *lent]
+            new = [outlet for outlet in task.outlets if outlet not in last.outlets]
+            package.forwarded_outlets.setdefault(last.task_id, []).extend(new)
+            last.outlets = [*last.outlets, *new]
 
 
 def _check_rule(step: Any, outside: Any, inside: Mapping[str, Any], first: Any) -> None:
@@ -68,8 +67,8 @@ def link(upstream: Any, downstream: Any) -> None:
 
 def read_by(task: Any) -> set[str]:
     """Return the ids of the tasks whose XComArgs a task takes."""
-    stock = [operator for operator, _ in XComArg.iter_xcom_references(task)] if hasattr(task, "execute") else []
-    return {operator.task_id for operator in (*stock, *references(getattr(task, "action", None)))}
+    stock = [operator for operator, _ in XComArg.iter_xcom_references(task)] if isinstance(task, BaseOperator) else []
+    return {operator.task_id for operator in (*stock, *(task.xcom_sources() if isinstance(task, NodeSource) else ()))}
 
 
 def _find(package: DagPackage, task_id: str) -> Any:

@@ -13,19 +13,28 @@ from airflow_ssis_provider.building import stock_tasks
 from airflow_ssis_provider.building.bodies import link
 from airflow_ssis_provider.building.hosts import LazyVariables
 from airflow_ssis_provider.building.node_task import NodeOperator
-from airflow_ssis_provider.building.reading import NodeSource, Place, read_children, read_root, tasks_of, units
+from airflow_ssis_provider.building.reading import (
+    NodeSource,
+    Place,
+    compile_alone,
+    read_children,
+    read_root,
+    settings_of,
+    tasks_of,
+    units,
+)
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
+from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, needs_success
-from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
-from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.model.nodes import Event, Status
+from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.exceptions import DefinitionError, SsisError
+from airflow_ssis_provider.model.nodes import Event, Status, Step
 from airflow_ssis_provider.monitoring.outline import documentation
 from airflow_ssis_provider.runtime import persistence
 from airflow_ssis_provider.runtime.compat import MappedOperator, before_validation, is_repeated
-from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends, find_package, groups_around, register
 
 _QUIET_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
@@ -38,12 +47,12 @@ def package_of(dag: DAG | None, user: str = "this") -> DagPackage:
     if (package := find_package(dag)) is None:
         package = register(dag)
         before_validation(dag, partial(finalise, package))
-        _announce(dag)
+        _add_macro_and_tag(dag)
     return package
 
 
-def _announce(dag: DAG) -> None:
-    """Give templates ``ssis``, and the DAG the Loops tab's tag. Its author may since have replaced either."""
+def _add_macro_and_tag(dag: DAG) -> None:
+    """Give templates ``ssis``, and the DAG the Loops tab's tag. It is repeated, as the author may replace either."""
     macros = dag.user_defined_macros or {}
     if not isinstance(macros.get("ssis", own := LazyVariables()), LazyVariables):
         raise DefinitionError("user_defined_macros has 'ssis', which is how templates see variables; rename it")
@@ -53,33 +62,54 @@ def _announce(dag: DAG) -> None:
 
 def finalise(package: DagPackage) -> None:
     """It can be called again, for tasks that have been added since."""
-    _announce(package.dag)
+    _add_macro_and_tag(package.dag)
     dag, done = package.dag, dict(package.executables)
-    if not done or any(package.paths.get(task_id) not in done for task_id in dag.task_dict):
-        for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
-            if hasattr(member, "gather"):
-                member.gather(package)
+    if not done or not all(map(package.is_compiled, dag.task_dict)):
+        _complete_edges(package)
         try:
             _compile_additions(package) if done else _compile_all(package)
             _connect(package, package.executables.keys() - done.keys())
-        except DefinitionError:
+        except SsisError as error:
             package.executables = done
+            _raise_with_line(package, error)
             raise
+        package.unchecked.clear()
         _document(package, package.executables.keys() - done.keys())
     _one_run_at_a_time(package)
 
 
+def _complete_edges(package: DagPackage) -> None:
+    dag = package.dag
+    for task in dag.tasks:
+        # Airflow looks for XComArgs only in template_fields, and our operators have none.
+        if isinstance(task, MappedOperator) and issubclass(task.operator_class, NodeOperator):
+            task.set_upstream(list(references([templated(value) for value in task.partial_kwargs.values()])))
+    for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
+        if isinstance(member, NodeSource):
+            member.take_body(package)
+
+
+def _raise_with_line(package: DagPackage, error: SsisError) -> None:
+    """Find the container that has the mistake. Airflow shows no traceback for an error in validation."""
+    for member, line in package.unchecked:
+        try:
+            compile_alone(member, package)
+        except SsisError as own:
+            if str(own) == str(error):
+                raise DefinitionError(f"{line}: {error}") from None
+
+
 def _compile_all(package: DagPackage) -> None:
-    package.compile(package.model or read_root(package, package.dag.task_group.children.values()))
+    package.add(compile_node(package.model or read_root(package, package.dag.task_group.children.values())))
     package.persists = any(persistence.persisted(package.executables[""].ctx.scope))
 
 
 def _compile_additions(package: DagPackage) -> None:
-    """Such tasks see the package's variables, but stand outside its verdict: Airflow judges them as it does any."""
+    """Tasks added after the DAG was finalised see its variables, but its ``verdict`` task does not judge them."""
     root, members = package.executables[""], units(package.dag.task_group.children.values())
     if package.variables.keys() - root.ctx.scope.declared.keys():
         raise DefinitionError("declare_variables() comes too late for this DAG; give a container variables= instead")
-    known = {task_id for task_id, path in package.paths.items() if path in package.executables}
+    known = set(filter(package.is_compiled, package.paths))
     added = [unit for unit in members if not any(task.task_id in known for task in tasks_of(unit))]
     others = {task_id: path for task_id in known if (path := package.paths[task_id].partition(".")[0])}
     for (source, target), constraint in package.constraints.items():
@@ -87,11 +117,8 @@ def _compile_additions(package: DagPackage) -> None:
             raise DefinitionError(
                 f"{source} >> {target} cannot have the constraint {constraint.label!r}; use a trigger_rule"
             )
-        if source not in known and target in known:
-            raise DefinitionError(f"{source} >> {target} cannot have the constraint {constraint.label!r}; use >> alone")
     for node in read_children(added, Place(package), others):
-        executable = compile_node(replace(node, ssis_rules=False), root.ctx)
-        package.executables |= {each.ctx.path: each for each in walk(executable)}
+        package.add(compile_node(replace(node, ssis_rules=False), root.ctx))
     if strays := [task_id for task_id in package.dag.task_dict if task_id not in package.paths]:
         raise DefinitionError(f"{strays[0]!r} was added to a container that is already complete; put it beside that")
 
@@ -134,9 +161,7 @@ def _connect(package: DagPackage, paths: Collection[str]) -> None:
         _label_edges(package, executable)
         if isinstance(last := dag.task_dict[ends.last], EndOperator):
             last.trigger_rule = TriggerRule.NONE_FAILED if _fails_with_any_child(executable) else TriggerRule.ALL_DONE
-        if isinstance(getattr(executable.node, "action", None), EmbeddedOperator) and not isinstance(
-            first, NodeOperator
-        ):
+        if isinstance(executable.node, Step) and not isinstance(first, NodeOperator):
             _adopt(package, first, executable)
     if "" in paths and _needs_verdict(package):
         _add_verdict(package)
@@ -178,7 +203,7 @@ def _is_handled(executable: Executable) -> bool:
 
 
 def _fails_with_any_child(executable: Executable) -> bool:
-    """Then a failure can be left to Airflow, which shows the sequence's last task as upstream_failed."""
+    """If any failed child fails the sequence, its last task need not run: Airflow marks it upstream_failed."""
     assert isinstance(executable, SequenceExecutable)
     node = executable.node
     handled = _is_handled(executable)
@@ -189,7 +214,7 @@ def _fails_with_any_child(executable: Executable) -> bool:
 
 def _adopt(package: DagPackage, task: Any, executable: Executable) -> None:
     handled = _is_handled(executable)
-    as_step = executable.gated or bool(getattr(task, "ssis_settings", None)) or task.task_id in package.passes
+    as_step = executable.gated or bool(settings_of(task)) or task.task_id in package.passes
     if not isinstance(task, MappedOperator):
         stock_tasks.adopt(package, task, as_step=as_step or handled or executable.overrules_entry)
     elif as_step:

@@ -8,9 +8,9 @@ from typing import Any
 from airflow.sdk import DAG, TaskGroup
 
 from airflow_ssis_provider.building.finalise import finalise, package_of
-from airflow_ssis_provider.building.layout import Layout
+from airflow_ssis_provider.building.layout import Layout, Shape
 from airflow_ssis_provider.building.node_task import NodeOperator
-from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Transaction, child_path
+from airflow_ssis_provider.model.nodes import Node, Sequence, child_path
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
 
@@ -22,8 +22,8 @@ def add_package(dag: DAG, root: Sequence, parameters: Mapping[str, str]) -> None
     """
     package = package_of(dag)
     package.model, package.parameters = root, dict(parameters)
-    if _is_one_task(root):
-        Layout(package, dag.task_group, "", {}).single()
+    if Shape.of(root, imported=True) is Shape.ONE_TASK:
+        Layout(package, dag.task_group, "", {}).add(root, Shape.ONE_TASK)
     else:
         _add_children(package, root, dag.task_group, "")
     finalise(package)
@@ -45,16 +45,8 @@ def _add(package: DagPackage, node: Node, parent: TaskGroup, path: str) -> Any:
     group = TaskGroup(
         node.name, group_display_name=label, tooltip=node.description, dag=package.dag, parent_group=parent
     )
-    layout = Layout(package, group, path, {})
-    if isinstance(node, Loop):
-        layout.mapped(node.parallel)
-    elif _is_one_task(node):
-        layout.single()
-    else:
+    shape = Shape.of(node, imported=True)
+    if shape is Shape.SEQUENCE:
         _add_children(package, node, group, path)
-        layout.sequence()
+    Layout(package, group, path, {}).add(node, shape)
     return group
-
-
-def _is_one_task(node: Sequence) -> bool:
-    return node.transaction is Transaction.WHOLE or node.retain_connection or node.disabled is True

@@ -16,7 +16,7 @@ from airflow.sdk import DAG, BaseOperator, Param, XComArg
 from airflow_ssis_provider import readers
 from airflow_ssis_provider.building.from_model import add_package
 from airflow_ssis_provider.building.keywords import DagKeywords
-from airflow_ssis_provider.building.reading import Place, Runner, read_node
+from airflow_ssis_provider.building.reading import EnclosingTask, Place, read_node, settings_of
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.readers.package import SKIP, Options, Package, Parameter, UnreadableError, identifier
@@ -128,8 +128,8 @@ def _override(key: str, given: Any) -> Any:
     if operator.has_dag():
         raise DefinitionError(f"the override for {key} already belongs to a DAG; make the operator outside any")
     with outside_dag():
-        runner = Runner(BaseOperator(task_id="defaults"), {})
+        runner = EnclosingTask(BaseOperator(task_id="defaults"), {})
     step = read_node(operator, Place(DagPackage(DAG("overrides")), operator.task_id, runner=runner))
-    if not isinstance(step, Step) or getattr(operator, "ssis_settings", None):
+    if not isinstance(step, Step) or settings_of(operator):
         raise DefinitionError(f"the override for {key} must be one step, with no loop or container settings of its own")
     return step

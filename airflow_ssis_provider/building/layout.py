@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import BaseOperator, TaskGroup, TriggerRule
 
-from airflow_ssis_provider.building.bodies import link
+from airflow_ssis_provider.building.bodies import lift, link
 from airflow_ssis_provider.building.loop_tasks import (
     EndIterationOperator,
     FinishOperator,
@@ -20,6 +21,7 @@ from airflow_ssis_provider.building.loop_tasks import (
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import tasks_of
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
+from airflow_ssis_provider.model.nodes import Loop, Mode, Sequence, Transaction
 from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
@@ -32,10 +34,26 @@ def for_every_task(options: Mapping[str, Any]) -> dict[str, Any]:
     return {option: value for option, value in options.items() if option not in _FIRST_ONLY + _LAST_ONLY}
 
 
+class Shape(Enum):
+    """Which tasks stand for a container."""
+
+    ONE_TASK = auto()  # run
+    SEQUENCE = auto()  # start >> its steps >> finish
+    BATCHES = auto()  # plan >> iterations >> finish
+    STEP_TASKS = auto()  # plan >> its steps, for each iteration >> finish
+
+    @classmethod
+    def of(cls, node: Sequence, *, imported: bool = False) -> Shape:
+        if isinstance(node, Loop):
+            return cls.STEP_TASKS if node.mode is Mode.TASKS else cls.BATCHES
+        needs_one_process = node.transaction is Transaction.WHOLE or node.retain_connection
+        return cls.ONE_TASK if needs_one_process or (imported and node.disabled is True) else cls.SEQUENCE
+
+
 @dataclass(frozen=True)
 class Layout:
     """
-    Adds a container's tasks to its group. Each method returns the first and the last of them.
+    Adds a container's tasks to its group.
 
     :param options: Airflow's settings for those tasks
     """
@@ -45,11 +63,16 @@ class Layout:
     path: str
     options: Mapping[str, Any]
 
-    def single(self) -> tuple[BaseOperator, BaseOperator]:
-        task = NodeOperator(**self._arguments("run"))
-        return self._ends(task, task)
+    def add(self, node: Sequence, shape: Shape) -> tuple[BaseOperator, BaseOperator]:
+        """Return the first and the last task. Steps that are tasks must be in the group already."""
+        if shape is Shape.ONE_TASK:
+            task = NodeOperator(**self._arguments("run"))
+            return self._ends(task, task)
+        if not isinstance(node, Loop):
+            return self._sequence()
+        return self._batches(node.parallel) if shape is Shape.BATCHES else self._step_tasks(node.parallel)
 
-    def sequence(self) -> tuple[BaseOperator, BaseOperator]:
+    def _sequence(self) -> tuple[BaseOperator, BaseOperator]:
         tasks = list(self.group.iter_tasks())
         inside = {task.task_id for task in tasks}
         start = StartOperator(**self._arguments("start", _LAST_ONLY))
@@ -60,18 +83,20 @@ class Layout:
             link(last, finish)
         return self._ends(start, finish)
 
-    def mapped(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
+    def _batches(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
         plan = self._plan()
         arguments = self._arguments("iterations", _FIRST_ONLY + _LAST_ONLY)
         arguments |= {"max_active_tis_per_dagrun": parallel or 1, "map_index_template": "{{ task.batch.label }}"}
         iterations = IterationsOperator.partial(**arguments, trigger_rule="all_success").expand(batch=plan.output)
         return self._ends(plan, self._finish(iterations))
 
-    def passes(self, body: Sequence[Any], parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
-        """Put the body, which has been lifted, back in as the tasks of Airflow's own loop or mapped group."""
+    def _step_tasks(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
+        """Move the group's tasks into one of Airflow's own loops, or into a mapped group."""
         from airflow.sdk import task_group  # brings PythonOperator with it, which other DAGs need not wait for
 
-        dag, tasks = self.package.dag, [task for member in body for task in tasks_of(member)]
+        dag, body = self.package.dag, list(self.group.children.values())
+        tasks = [task for member in body for task in tasks_of(member)]
+        lift(self.package, body)
         plan = self._plan()
         inside = {task.task_id for task in tasks}
         leaves = [task for task in tasks if not task.downstream_task_ids & inside]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import reduce
 from typing import Any
 
@@ -17,7 +19,7 @@ from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, Sequence, Status, Step, child_path
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.runtime.callbacks import CALLBACKS
-from airflow_ssis_provider.runtime.compat import MappedOperator, outside_dag, was_given
+from airflow_ssis_provider.runtime.compat import MappedOperator, airflow_is_loading, outside_dag, was_given
 from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
 from airflow_ssis_provider.runtime.registry import DagPackage, groups_around
 
@@ -26,6 +28,7 @@ _PER_INSTANCE = (
     *("queue", "pool", "pool_slots", "executor", "executor_config", "run_as_user", "resources", "retry_policy"),
     *("max_active_tis_per_dag", "max_active_tis_per_dagrun", "depends_on_past", "wait_for_downstream"),
 )
+_LIBRARIES = ("airflow", "airflow_ssis_provider", "contextlib")
 _PARAM_TYPES = {"integer": "Int64", "number": "Double", "boolean": "Boolean", "string": "String"}
 
 
@@ -35,9 +38,16 @@ class NodeSource:
     def ssis_node(self, place: Place) -> Node:
         raise NotImplementedError
 
+    def take_body(self, package: DagPackage) -> None:
+        """Move the edges between its steps and the outside to its own tasks, those drawn since it was made too."""
+
+    def xcom_sources(self) -> Iterable[Any]:
+        """Give the tasks whose XCom its settings read as a step."""
+        return ()
+
 
 @dataclass(frozen=True)
-class Runner:
+class EnclosingTask:
     """
     The task that runs some steps inside itself.
 
@@ -49,7 +59,7 @@ class Runner:
     options: Mapping[str, Any]
 
     @classmethod
-    def within(cls, package: DagPackage, group: TaskGroup | None, options: Mapping[str, Any]) -> Runner:
+    def within(cls, package: DagPackage, group: TaskGroup | None, options: Mapping[str, Any]) -> EnclosingTask:
         arguments = {**package.dag.default_args, **(group.default_args if group else {})}
         if package.defaults is None or package.defaults[0] != arguments:
             with outside_dag():
@@ -57,11 +67,11 @@ class Runner:
         return cls(package.defaults[1], options)
 
     def is_own(self, operator: BaseOperator, name: str) -> bool:
-        """Whether a step has a setting of its own. One that all tasks inherit applies to the runner instead."""
+        """Whether a step has a setting of its own. One that all tasks inherit applies to this task instead."""
         return bool(getattr(operator, name, None) != getattr(self.defaults, name, None))
 
     def has_own_retries(self, operator: BaseOperator) -> bool:
-        """``retries=0`` may be no more than the default, and still differ from what the runner was given."""
+        """``retries=0`` may be no more than the default, and still differ from what this task was given."""
         stated = was_given(operator, "retries") and not was_given(self.defaults, "retries")
         return stated or self.is_own(operator, "retries") or self.is_own(operator, "retry_delay")
 
@@ -71,7 +81,7 @@ class Place:
     """
     Where a node is being read.
 
-    :param prefixes: what the ids of the container's tasks may begin with, longest first
+    :param prefixes: the ids of the containers around it, innermost first, which a task's id has and its name lacks
     :param runner: set when the node runs inside another's task
     """
 
@@ -79,7 +89,7 @@ class Place:
     name: str = ""
     path: str = ""
     prefixes: tuple[str, ...] = ()
-    runner: Runner | None = None
+    runner: EnclosingTask | None = None
 
     def own_callbacks(self, operator: BaseOperator) -> tuple[str, ...]:
         """Name the callbacks that a step must call itself, as it has no task for Airflow to call them on."""
@@ -92,7 +102,7 @@ class Place:
 
 
 def units(members: Iterable[Any]) -> Iterator[Any]:
-    """Yield what becomes a node. A plain TaskGroup is only visual."""
+    """Yield the tasks and groups that become nodes. A plain TaskGroup is only visual, so its members stand for it."""
     for member in members:
         if isinstance(member, TaskGroup) and not isinstance(member, NodeSource):
             yield from units(member.children.values())
@@ -105,10 +115,10 @@ def tasks_of(member: Any) -> list[Any]:
 
 
 def read_children(members: Iterable[Any], container: Place, others: Mapping[str, str] = {}) -> tuple[Node, ...]:
-    """:param others: for the tasks of siblings that have been read already, the names of those"""
+    """:param others: the node's name for each task id of the siblings that were read earlier"""
     placed = [(unit, container.child(unit.node_id)) for unit in units(members)]
     names = {**others, **{task.task_id: place.name for unit, place in placed for task in tasks_of(unit)}}
-    return tuple(_joined(read_node(unit, place), unit, names, container.package) for unit, place in placed)
+    return tuple(_with_constraints(read_node(unit, place), unit, names, container.package) for unit, place in placed)
 
 
 def read_node(unit: Any, place: Place) -> Node:
@@ -148,15 +158,20 @@ def _is_awaited(teardown: BaseOperator, place: Place) -> bool:
     )
 
 
+def settings_of(member: Any) -> Mapping[str, Any]:
+    """Return our keywords that a task, a group or a package has. A stock operator has none until ``configure``."""
+    return vars(member).get("ssis_settings") or {}
+
+
 def own_settings(member: Any, place: Place) -> dict[str, Any]:
     """Return a member's settings, with its event handlers read as nodes."""
-    settings = dict(vars(member).get("ssis_settings", {}))
+    settings = dict(settings_of(member))
     if handlers := settings.get("handlers"):
         settings["handlers"] = {event: handler.handler_node(place) for event, handler in handlers.items()}
     return settings
 
 
-def check_runs_inside(operator: BaseOperator, runner: Runner) -> None:
+def check_runs_inside(operator: BaseOperator, runner: EnclosingTask) -> None:
     for name in _PER_INSTANCE:
         if runner.is_own(operator, name) and getattr(operator, name) != runner.options.get(name):
             raise DefinitionError(
@@ -184,13 +199,25 @@ def place_of(member: Any, package: DagPackage) -> Place:
     return reduce(Place.child, [each.node_id for each in (*containers_around(member), member)], Place(package))
 
 
-def check_early(member: Any, package: DagPackage) -> None:
-    """Compile one node as soon as it is written, so that a mistake is reported at its line."""
+def check(member: Any, package: DagPackage) -> None:
+    """
+    See to it that a mistake in a container that has just been written is reported with its line.
+
+    Airflow finalises each DAG that it loads, which compiles it whole. Under ``python my_dag.py`` nothing does.
+    """
+    if not airflow_is_loading():
+        compile_alone(member, package)
+        return
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    package.unchecked.append((member, f"{frame.f_code.co_filename}, line {frame.f_lineno}"))
+
+
+def compile_alone(member: Any, package: DagPackage) -> None:
     root = package.model or read_root(package, ())
     ctx = CompileContext(replace(root, variables={}, children=(), ssis_rules=False))
-    ctx.scope.declared.update(
-        {**root.variables, **package.variables}
-    )  # so that only those that the node uses are compiled for it
+    ctx.scope.declared.update({**root.variables, **package.variables})  # so that only those it uses are compiled
     for container in containers_around(member):
         variables = container.ssis_settings.get("variables", {})
         ctx = CompileContext(Sequence(name=place_of(container, package).name, variables=variables), ctx)
@@ -204,7 +231,7 @@ def check_single(title: str, settings: Mapping[str, Any]) -> None:
         raise DefinitionError(f"{title} runs inside one task; only an outermost loop group has {setting}")
 
 
-def _joined(node: Node, unit: Any, names: Mapping[str, str], package: DagPackage) -> Node:
+def _with_constraints(node: Node, unit: Any, names: Mapping[str, str], package: DagPackage) -> Node:
     constraints: dict[str, Constraint] = {}
     tasks = tasks_of(unit)
     for task in tasks:
@@ -227,7 +254,7 @@ def _joined(node: Node, unit: Any, names: Mapping[str, str], package: DagPackage
 
 def _retry_delays(operator: BaseOperator) -> tuple[float, ...]:
     first, factor = operator.retry_delay.total_seconds(), max(operator.retry_exponential_backoff, 1)
-    longest = getattr(operator.max_retry_delay, "total_seconds", lambda: 86_400.0)()
+    longest = operator.max_retry_delay.total_seconds() if isinstance(operator.max_retry_delay, timedelta) else 86_400.0
     return tuple(min(first * factor ** min(number, 64), longest) for number in range(operator.retries or 0))
 
 

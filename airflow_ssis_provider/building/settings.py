@@ -10,6 +10,8 @@ from typing import Any, Literal, TypedDict, TypeVar
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Mode, Node, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr, field_names, with_expressions
+from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 
 N = TypeVar("N", bound=Node)
 
@@ -93,8 +95,16 @@ def take(kind: type, keywords: Any) -> dict[str, Any]:
     return {name: value for name, value in taken.items() if value is not None}
 
 
+def check_mappable(task_id: str, settings: Mapping[str, Any]) -> None:
+    """Refuse what other tasks would have to act on: of a mapped task they see only its state."""
+    refused = [name for name in ("fail_parent", "fail_package") if settings.get(name)]
+    refused += [name for name in ("join", "force_result") if settings.get(name) in ("any", "completion")]
+    if refused:
+        raise DefinitionError(f"{task_id!r} is mapped, so put it in a Sequence and give {refused[0]} to that")
+
+
 def make_node(kind: type[N], settings: Mapping[str, Any], **fields: Any) -> N:
-    """Build a node from a user's keywords. An expression goes to the first of its parts that has such a setting."""
+    """Build a node from a user's keywords. An expression is for its action or control, if that has the setting."""
     given = dict(settings)
     where = f"{fields['name']!r}"
     expressions = dict(given.pop("expressions", {}))
@@ -123,14 +133,14 @@ def make_node(kind: type[N], settings: Mapping[str, Any], **fields: Any) -> N:
 
 
 def _settable(part: Any) -> list[str]:
-    if hasattr(part, "operator"):
+    if isinstance(part, EmbeddedOperator):
         return list(vars(part.operator))
-    return [*field_names(part), *(field_names(part.enumerator) if hasattr(part, "enumerator") else ())]
+    return [*field_names(part), *(field_names(part.enumerator) if isinstance(part, ForeachControl) else ())]
 
 
 def _put(part: Any, expressions: Mapping[str, str]) -> Any:
-    if hasattr(part, "operator"):
+    if isinstance(part, EmbeddedOperator):
         return dataclasses.replace(part, expressions=expressions)
-    if hasattr(part, "enumerator"):
+    if isinstance(part, ForeachControl):
         return dataclasses.replace(part, enumerator=with_expressions(part.enumerator, expressions))
     return with_expressions(part, expressions)

@@ -46,8 +46,12 @@ class Edge(EdgeModifier):
         for source in self._sources:
             for target in self._targets:
                 source.set_downstream(target)
-                edge = (source.task_id, target.task_id)
-                if package_of(source.dag).constraints.setdefault(edge, self.constraint) != self.constraint:
+                edge, package = (source.task_id, target.task_id), package_of(source.dag)
+                if package.is_compiled(target.task_id):
+                    raise DefinitionError(
+                        f"{' >> '.join(edge)} cannot have the constraint {self.constraint.label!r}; use >> alone"
+                    )
+                if package.constraints.setdefault(edge, self.constraint) != self.constraint:
                     raise DefinitionError(
                         f"{' >> '.join(edge)} has two constraints; make them one, such as OnSuccess(..., either=True)"
                     )

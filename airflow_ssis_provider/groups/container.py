@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self, Unpack
 
@@ -10,12 +11,12 @@ from airflow.sdk import TaskGroup
 from airflow_ssis_provider.building.bodies import lift, reroute
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.keywords import SequenceKeywords, TaskGroupKeywords
-from airflow_ssis_provider.building.layout import Layout, for_every_task
+from airflow_ssis_provider.building.layout import Layout, Shape, for_every_task
 from airflow_ssis_provider.building.reading import (
+    EnclosingTask,
     NodeSource,
     Place,
-    Runner,
-    check_early,
+    check,
     containers_around,
     own_settings,
     place_of,
@@ -41,10 +42,12 @@ class Container(TaskGroup, NodeSource):
         super().__init__(group_id, **own)
         self.options = kwargs
         self.body: list[Any] | None = None
-        self.stand_ins: tuple[Any, Any] | None = None
+        self.ends: tuple[Any, Any] | None = None  # its first and its last task
         around = containers_around(self)
         self.runs_inside = any(container.holds_its_body for container in around)
-        self.is_step = bool(around) and around[-1].steps_are_tasks and not self.runs_inside
+        self.is_step = bool(around) and around[-1].shape is Shape.STEP_TASKS and not self.runs_inside
+        self._header = self.make_node(self.ssis_settings, name=group_id)  # its node, less the body and the handlers
+        self.shape = Shape.ONE_TASK if self.is_step else Shape.of(self._header)
         if not self.holds_its_body:  # then its steps are among its tasks
             self.default_args = self.default_args | for_every_task(kwargs)
 
@@ -55,12 +58,7 @@ class Container(TaskGroup, NodeSource):
     @property
     def holds_its_body(self) -> bool:
         """Whether its body runs inside its own tasks."""
-        return True
-
-    @property
-    def steps_are_tasks(self) -> bool:
-        """Whether each member of its body is one task."""
-        return False
+        return self.shape in (Shape.ONE_TASK, Shape.BATCHES)
 
     def __enter__(self) -> Self:
         if self.body is not None:
@@ -84,31 +82,31 @@ class Container(TaskGroup, NodeSource):
             raise DefinitionError(f"{self.title} cannot be inside a mapped or looped group; use a loop operator")
         if self.holds_its_body:
             lift(self.package, self.body)
-        check_early(self, self.package)
-        self.stand_ins = self.add_tasks(Layout(self.package, self, place_of(self, self.package).path, self.options))
-        reroute(self.package, self.body, *self.stand_ins, owner=self)
+        check(self, self.package)
+        layout = Layout(self.package, self, place_of(self, self.package).path, self.options)
+        self.ends = layout.add(self._header, self.shape)
+        reroute(self.package, self.body, *self.ends, owner=self)
 
-    def gather(self, package: DagPackage) -> None:
-        """Take in a body that was given without a with block, and edges that were drawn after it."""
-        if self.body is None:
+    def take_body(self, package: DagPackage) -> None:
+        if self.body is None:  # it was given without a with block
             self.close()
-        elif self.stand_ins:
-            reroute(package, self.body, *self.stand_ins, owner=self)
-
-    def add_tasks(self, layout: Layout) -> tuple[Any, Any]:
-        return layout.single() if self.holds_its_body else layout.sequence()
+        elif self.ends:
+            reroute(package, self.body, *self.ends, owner=self)
 
     def check_nested(self) -> None:
         if options := sorted(self.options.keys() - {"trigger_rule"}):
             raise DefinitionError(f"{self.title} runs inside another container's task, so give that one {options[0]}")
 
-    def node(self, kind: type[nodes.Sequence], place: Place, **fields: Any) -> nodes.Sequence:
+    def make_node(self, settings: Mapping[str, Any], **fields: Any) -> nodes.Sequence:
+        return make_node(nodes.Sequence, settings, **fields)
+
+    def ssis_node(self, place: Place) -> nodes.Sequence:
         inner = place
         if self.holds_its_body and not place.runner:
-            inner = replace(place, runner=Runner.within(self.package, self, self.options))
+            inner = replace(place, runner=EnclosingTask.within(self.package, self, self.options))
         children = read_children(self.body or (), inner)
         label = self.group_display_name
-        return make_node(kind, own_settings(self, place), name=place.name, label=label, children=children, **fields)
+        return self.make_node(own_settings(self, place), name=place.name, label=label, children=children)
 
 
 class Sequence(Container):
@@ -117,11 +115,3 @@ class Sequence(Container):
 
     Its steps stay tasks, unless they need one connection. It takes the keywords of ``ContainerSettings``.
     """
-
-    @property
-    def holds_its_body(self) -> bool:
-        settings = self.ssis_settings
-        return bool(self.is_step or settings.get("transaction") or settings.get("retain_connection"))
-
-    def ssis_node(self, place: Place) -> nodes.Node:
-        return self.node(nodes.Sequence, place)

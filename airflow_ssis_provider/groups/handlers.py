@@ -42,6 +42,10 @@ class Handler(Container):
             raise DefinitionError(f"{owner!r} already has an {self.event} handler; put all its steps in that one")
         handlers[self.event] = self
 
+    @property
+    def holds_its_body(self) -> bool:
+        return True
+
     def close(self) -> None:
         self.check_nested()
         self.body = list(self.children.values())
@@ -51,7 +55,7 @@ class Handler(Container):
 
     def handler_node(self, owner: Place) -> Sequence:
         place = replace(owner.child(self.event.value), prefixes=(f"{self.group_id}.",))
-        return self.node(Sequence, place)
+        return self.ssis_node(place)
 
 
 class OnError(Handler):

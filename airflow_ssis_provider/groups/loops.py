@@ -8,29 +8,23 @@ from typing import Any, Unpack
 from airflow.sdk import BaseOperator
 
 from airflow_ssis_provider.building import controls
-from airflow_ssis_provider.building.bodies import lift
 from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
 from airflow_ssis_provider.building.keywords import LoopKeywords
-from airflow_ssis_provider.building.layout import Layout
-from airflow_ssis_provider.building.reading import Place, check_single, tasks_of
-from airflow_ssis_provider.building.settings import LoopSettings
+from airflow_ssis_provider.building.layout import Shape
+from airflow_ssis_provider.building.reading import Place, check_single
+from airflow_ssis_provider.building.settings import LoopSettings, make_node
 from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.precedence import is_plain
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
-from airflow_ssis_provider.model.nodes import Control, Event, Loop, Mode, Node, Preparable, Step
+from airflow_ssis_provider.model.nodes import Control, Event, Loop, Preparable, Sequence, Step
 from airflow_ssis_provider.model.settings import Computed
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
 _NOT_IN_TASKS_MODE = (
-    "batch_size",
-    "transaction",
-    "exactly_once",
-    "retain_connection",
-    "delay",
-    "force_result",
-    "optional",
+    *("batch_size", "transaction", "exactly_once", "retain_connection"),
+    *("delay", "force_result", "optional"),
 )
 
 
@@ -40,29 +34,21 @@ class LoopGroup(Container):
     keywords = LoopSettings
 
     def __init__(self, group_id: str, control: Control, **kwargs: Any) -> None:
-        super().__init__(group_id, **kwargs)
         self.control = control
-        self._reader: BaseOperator | None = None
-
-    @property
-    def steps_are_tasks(self) -> bool:
-        return self.ssis_settings.get("mode") == Mode.TASKS
-
-    @property
-    def holds_its_body(self) -> bool:
-        return not self.steps_are_tasks
+        self._placeholder: BaseOperator | None = None
+        super().__init__(group_id, **kwargs)
 
     @property
     def output(self) -> Any:  # an XComArg, whose public type cannot be indexed
         """The iteration count, why the loop stopped, its final variables, and what it collected."""
         if self.body is None:
             raise DefinitionError(f"{self.title} has no output until its with block has ended")
-        if self.stand_ins:
-            return self.stand_ins[1].output
+        if self.ends:
+            return self.ends[1].output
         # A nested loop has no task, so this one only gives the XComArg something to point at.
         task_id = self.package.free_id("finish", self)
-        self._reader = self._reader or BaseOperator(task_id=task_id, dag=self.dag, task_group=self)
-        return self._reader.output
+        self._placeholder = self._placeholder or BaseOperator(task_id=task_id, dag=self.dag, task_group=self)
+        return self._placeholder.output
 
     def close(self) -> None:
         for source in references(self.control):
@@ -70,29 +56,22 @@ class LoopGroup(Container):
                 root.set_upstream(source)
         if self.is_step:
             check_single(self.title, self.ssis_settings)
+        if mapped := [task.task_id for task in self.iter_tasks() if task.is_mapped]:
+            raise DefinitionError(f"{mapped[0]!r} is mapped, which a step in a loop cannot be; nest a Foreach")
         super().close()
 
     def check_nested(self) -> None:
         check_single(self.title, self.ssis_settings)
         super().check_nested()
 
-    def add_tasks(self, layout: Layout) -> tuple[Any, Any]:
-        parallel = self.ssis_settings.get("parallel")
-        if self.is_step:
-            return layout.single()
-        if not self.steps_are_tasks:
-            return layout.mapped(parallel)
-        body = self.body or []
-        if mapped := [task.task_id for member in body for task in tasks_of(member) if task.is_mapped]:
-            raise DefinitionError(f"{mapped[0]!r} is mapped, which a step in a loop cannot be; nest a Foreach")
-        lift(self.package, body)
-        return layout.passes(body, parallel)
+    def make_node(self, settings: Mapping[str, Any], **fields: Any) -> Loop:
+        return make_node(Loop, settings, control=self.control, keeps_output=self._placeholder is not None, **fields)
 
-    def ssis_node(self, place: Place) -> Node:
-        if self._reader:
-            place.package.paths[self._reader.task_id] = place.path
-        node = self.node(Loop, place, control=self.control, keeps_output=self._reader is not None)
-        if self.steps_are_tasks:
+    def ssis_node(self, place: Place) -> Sequence:
+        if self._placeholder:
+            place.package.paths[self._placeholder.task_id] = place.path
+        node = super().ssis_node(place)
+        if self.shape is Shape.STEP_TASKS:
             self._check_tasks_mode(node)
         return node
 

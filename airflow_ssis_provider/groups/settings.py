@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Unpack, overload
 from airflow.sdk import DAG, BaseOperator, TaskGroup, XComArg
 
 from airflow_ssis_provider.building.finalise import package_of
-from airflow_ssis_provider.building.reading import NodeSource
+from airflow_ssis_provider.building.reading import NodeSource, tasks_of
 from airflow_ssis_provider.building.settings import NodeSettings, take
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.variables import qualify
@@ -60,5 +60,8 @@ def settings_for(target: Any) -> dict[str, Any]:
     if isinstance(target, MappedOperator) or (isinstance(target, TaskGroup) and not isinstance(target, NodeSource)):
         raise DefinitionError(f"{target.node_id!r} cannot have SSIS settings or handlers; put it in a Sequence")
     package = package_of(target if isinstance(target, DAG) else target.dag)
+    tasks = target.tasks if isinstance(target, DAG) else tasks_of(target)
+    if any(package.is_compiled(task.task_id) for task in tasks):
+        raise DefinitionError(f"{target!r} is already compiled, as an imported or validated DAG is, and cannot change")
     settings: dict[str, Any] = vars(package if isinstance(target, DAG) else target).setdefault("ssis_settings", {})
     return settings

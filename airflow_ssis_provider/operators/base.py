@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
 
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import NodeSource, Place, step_node
-from airflow_ssis_provider.building.settings import NodeSettings, take
+from airflow_ssis_provider.building.settings import NodeSettings, check_mappable, take
 from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.model.nodes import Node, Preparable
 from airflow_ssis_provider.model.settings import field_names
 from airflow_ssis_provider.runtime.callbacks import WithCallbacks
+from airflow_ssis_provider.runtime.compat import current_dag
 
 
 class PublicOperator(NodeOperator, NodeSource):
-    """What the step and loop operators share."""
+    """
+    What the step and loop operators share.
 
-    def __init__(self, **kwargs: Any) -> None:
+    :param ssis_settings: our keywords, as ``partial`` passes them on
+    """
+
+    keywords: ClassVar[type] = NodeSettings
+
+    def __init__(self, *, ssis_settings: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+        settings = {**(ssis_settings or {}), **take(self.keywords, kwargs)}
         super().__init__(**kwargs)
+        self.ssis_settings = settings
         if self.get_dag():
             package_of(self.dag)
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        """Airflow's own refuses any keyword that no constructor names, so ours travel in one that does."""
+        if settings := take(cls.keywords, kwargs):
+            check_mappable(kwargs.get("task_id", ""), settings)
+            kwargs["ssis_settings"] = settings
+        if dag := kwargs.get("dag") or current_dag():
+            package_of(dag)
+        return super().partial(**kwargs)
 
     @property
     def operator_name(self) -> str:
@@ -47,10 +66,12 @@ class StepOperator(PublicOperator):
     verbatim = False  # whether the action's text is never a template
 
     def __init__(self, *, action: Preparable, **kwargs: Any) -> None:
-        self.ssis_settings = take(NodeSettings, kwargs)
         super().__init__(**kwargs)
         self.action = action if self.verbatim else templated(action)
         self.depend_on(self.action)
+
+    def xcom_sources(self) -> Iterable[Any]:
+        return references(self.action)
 
     def ssis_node(self, place: Place) -> Node:
         node = step_node(self, self.action, place)

@@ -16,24 +16,24 @@ from airflow_ssis_provider.building.controls import Assignment, Condition, Langu
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.keywords import LoopOperatorKeywords
 from airflow_ssis_provider.building.reading import (
+    EnclosingTask,
     NodeSource,
     Place,
-    Runner,
-    check_early,
+    check,
     check_runs_inside,
     check_single,
     own_settings,
     read_children,
     tasks_of,
 )
-from airflow_ssis_provider.building.settings import LoopSettings, make_node, take
+from airflow_ssis_provider.building.settings import LoopSettings, make_node
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Control, Loop, Node, Preparable, Step
 from airflow_ssis_provider.model.settings import Computed
 from airflow_ssis_provider.monitoring.link import LoopsLink
 from airflow_ssis_provider.operators.base import PublicOperator, StepOperator
-from airflow_ssis_provider.runtime.compat import outside_dag
+from airflow_ssis_provider.runtime.compat import Operator, is_task_function, outside_dag
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.steps.function import Function
 
@@ -47,15 +47,15 @@ class LoopOperator(PublicOperator):
     :param body: a function of ``ssis``, or a list of steps; a step without edges of its own follows the one before
     """
 
+    keywords = LoopSettings
     operator_extra_links = (LoopsLink(),)
 
     def __init__(self, *, control: Control, body: Body, **kwargs: Any) -> None:
-        self.ssis_settings = take(LoopSettings, kwargs)
         super().__init__(**kwargs)
         self.control = control
         self.depend_on(control)
         check_single(f"{self.task_type} {self.task_id!r}", self.ssis_settings)
-        given = list(body) if isinstance(body, list | tuple) else [body]
+        given = _listed(body)
         if not given:
             raise DefinitionError(f"{self.task_type} {self.task_id!r}: its body is empty; give it at least one step")
         self.steps: list[Any] = []
@@ -68,18 +68,26 @@ class LoopOperator(PublicOperator):
         if self.get_dag():
             self._check(package_of(self.dag))
 
-    def gather(self, package: DagPackage) -> None:
-        """Take the body out of the DAG, along with any edges that it has gained."""
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:
+        body, title = kwargs.get("body", ()), f"{cls.__name__} {kwargs.get('task_id')!r}"
+        check_single(title, kwargs)
+        # Airflow only makes the operator when an instance starts, too late to take tasks out of the DAG.
+        if any(is_task_function(item) or not callable(item) for item in _listed(body)):
+            raise DefinitionError(f"{title} is mapped, so its body can only be plain functions; map a task group")
+        return super().partial(**kwargs)
+
+    def take_body(self, package: DagPackage) -> None:
         lift(package, self.steps)
         reroute(package, self.steps, self, self, self)
         for step in self.steps:
-            if isinstance(step, LoopOperator):
-                step.gather(package)
+            if isinstance(step, NodeSource):
+                step.take_body(package)
 
     def ssis_node(self, place: Place) -> Node:
         if place.runner:
             check_runs_inside(self, place.runner)
-        runner = place.runner or Runner.within(place.package, self.task_group, vars(self))
+        runner = place.runner or EnclosingTask.within(place.package, self.task_group, vars(self))
         children = read_children(self.steps, replace(place, runner=runner))
         fields = {"control": self.control, "children": children, "keeps_output": place.runner is not None}
         return make_node(Loop, own_settings(self, place), name=place.name, **fields)
@@ -90,11 +98,11 @@ class LoopOperator(PublicOperator):
     def _step(self, item: Any) -> Any:
         if isinstance(item, XComArg):
             return item.operator  # type: ignore[attr-defined]
-        if hasattr(item, "_airflow_is_task_decorator"):
+        if is_task_function(item):
             return item().operator
         if isinstance(item, TaskGroup) and isinstance(item, NodeSource):
             raise DefinitionError(f"{self.task_id!r}: a body takes loop operators, not groups such as {item.node_id!r}")
-        if hasattr(item, "node_id"):
+        if isinstance(item, Operator | TaskGroup):
             return item
         if not callable(item):
             raise DefinitionError(f"{self.task_id!r}: its body holds {item!r}, which is not a task or a function")
@@ -105,13 +113,17 @@ class LoopOperator(PublicOperator):
             return FunctionStep(task_id=f"{self.task_id}.{name}", action=Function(item, lenient=True))
 
     def _check(self, package: DagPackage) -> None:
-        self.gather(package)
+        self.take_body(package)
         try:
-            check_early(self, package)
+            check(self, package)
         except ExpressionError as error:
             # It may yet become a step of another loop operator, which has that variable.
             if not error.message.startswith("unknown variable"):
                 raise
+
+
+def _listed(body: Body) -> list[Any]:
+    return list(body) if isinstance(body, list | tuple) else [body]
 
 
 class FunctionStep(StepOperator):

@@ -278,3 +278,13 @@ def trigger_dag_run(request: Any, context: Context, ti: Any) -> str:
 
     request.deferrable = False
     return str(_handle_trigger_dag_run(request, context, ti, structlog.get_logger("task"))[1].value)
+
+
+def airflow_is_loading() -> bool:
+    """Whether Airflow is importing a DAG file, and so will validate the DAGs that it makes."""
+    return DagContext.current_autoregister_module_name is not None
+
+
+def is_task_function(function: Any) -> bool:
+    """Whether it has the ``@task`` decorator, so that calling it makes a task."""
+    return hasattr(function, "_airflow_is_task_decorator")

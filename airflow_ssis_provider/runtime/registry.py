@@ -8,7 +8,6 @@ from typing import Any
 
 from airflow.sdk import DAG, TaskGroup
 
-from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.sequence import walk
 from airflow_ssis_provider.model.nodes import Constraint, Sequence
@@ -37,10 +36,11 @@ class DagPackage:
     :param paths: the node that each task id, lifted or not, stands for
     :param ends: the tasks of each node that has its own, by path
     :param passes: for each task inside a loop with ``mode="tasks"``, the path of that loop
-    :param repeated: the other tasks that Airflow runs many times in a run; they can read variables, but not write
+    :param repeated: mapped tasks, and those in Airflow's own looped groups; they can read variables, but not write
     :param from_outside: the lifted operators that had an edge from outside their body
-    :param borrowed: for the last task of a container, the outlets that it has only on behalf of its steps
+    :param forwarded_outlets: for the last task of a container, the outlets that it emits for its steps
     :param step_outlets: the outlets of each step that runs inside another task, by path
+    :param unchecked: the containers that have not been compiled yet, each with the file and line that made it
     :param model: the root, if it was imported; otherwise it is read from the tasks
     """
 
@@ -55,18 +55,22 @@ class DagPackage:
     passes: dict[str, str] = field(default_factory=dict)
     repeated: set[str] = field(default_factory=set)
     from_outside: set[str] = field(default_factory=set)
-    borrowed: dict[str, list[Any]] = field(default_factory=dict)
+    forwarded_outlets: dict[str, list[Any]] = field(default_factory=dict)
     step_outlets: dict[str, list[Any]] = field(default_factory=dict)
+    unchecked: list[tuple[Any, str]] = field(default_factory=list)
     persists: bool = False
     model: Sequence | None = None
     defaults: tuple[dict[str, Any], Any] | None = None  # the latest default_args, and an operator with only those
     executables: dict[str, Executable] = field(default_factory=dict)
 
     def own_outlets(self, operator: Any) -> list[Any]:
-        return [outlet for outlet in operator.outlets if outlet not in self.borrowed.get(operator.task_id, ())]
+        return [outlet for outlet in operator.outlets if outlet not in self.forwarded_outlets.get(operator.task_id, ())]
 
-    def compile(self, root: Sequence) -> None:
-        self.executables = {executable.ctx.path: executable for executable in walk(compile_node(root))}
+    def add(self, compiled: Executable) -> None:
+        self.executables |= {each.ctx.path: each for each in walk(compiled)}
+
+    def is_compiled(self, task_id: str) -> bool:
+        return self.paths.get(task_id) in self.executables
 
     @property
     def judges_by_state(self) -> bool:

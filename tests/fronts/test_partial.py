@@ -1,0 +1,76 @@
+"""Our operators as mapped tasks."""
+
+import pytest
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG, task
+from airflow.serialization.serialized_objects import DagSerialization
+
+from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ForLoopOperator
+
+STATEMENTS = ["insert into seen values (1)", "insert into nowhere values (2)"]
+COUNTER = {"variables": {"i": 0}, "assign": "@i = @i + 1"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "states", "rows"),
+    [
+        ({}, ["success", "failed"], [(1,)]),
+        ({"optional": True}, ["success", "success"], [(1,)]),
+        ({"disabled": True}, ["success", "success"], []),
+        ({"expressions": {"disabled": "1 == 1"}}, ["success", "success"], []),
+    ],
+)
+def test_a_steps_settings_take_effect(bench, database, settings, states, rows):
+    database.query("create table seen (i integer)")
+    ExecuteSQLOperator.partial(task_id="save", conn_id="target", **settings).expand(sql=STATEMENTS)
+    assert bench.run(states[-1]).states("save") == states
+    assert database.query("select i from seen") == rows
+
+
+@pytest.mark.parametrize(
+    ("settings", "state", "seen"), [({}, "failed", [0, 0]), ({"max_error_count": 0}, "success", [0, 0, 1, 1, 2])]
+)
+def test_a_loops_settings_take_effect(bench, settings, state, seen):
+    def work(ssis):
+        bench.seen.append(ssis.i)
+        if ssis.i == 0:
+            raise ValueError("boom")
+
+    ForLoopOperator.partial(task_id="loop", body=work, **COUNTER, **settings).expand(condition=["@i < 2", "@i < 3"])
+    assert bench.run(state).states("loop") == [state, state]
+    assert sorted(bench.seen) == seen
+
+
+def test_it_waits_for_the_xcom_that_it_reads(bench, database):
+    database.query("create table seen (i integer)")
+    fixed = {"task_id": "save", "conn_id": "target", "parameters": [bench.step("seven", lambda ssis: 7)]}
+    save = ExecuteSQLOperator.partial(**fixed).expand(sql=["insert into seen values (?)"])
+    bench.run()
+    assert (save.upstream_task_ids, database.query("select i from seen")) == ({"seven"}, [(7,)])
+
+
+def test_it_serialises_the_same_each_time():
+    def serialised():
+        with DAG("stable") as dag:
+            ForLoopOperator.partial(task_id="loop", body=[lambda ssis: 1], **COUNTER).expand(condition=["@i < 2"])
+        dag.validate()
+        return DagSerialization.to_json(dag)
+
+    assert serialised() == serialised()
+
+
+@pytest.mark.parametrize(
+    ("message", "keywords"),
+    [
+        ("give fail_package to that", lambda: {"fail_package": True}),
+        ("give fail_parent to that", lambda: {"fail_parent": True}),
+        ("give join to that", lambda: {"join": "any"}),
+        ("give force_result to that", lambda: {"force_result": "completion"}),
+        ("only an outermost loop group has parallel", lambda: {"parallel": 2}),
+        ("only be plain functions", lambda: {"body": [EmptyOperator(task_id="step")]}),
+        ("only be plain functions", lambda: {"body": task(lambda: None)}),
+    ],
+)
+def test_what_could_not_take_effect_is_refused(message, keywords):
+    with DAG("refused"), pytest.raises(DefinitionError, match=message):
+        ForLoopOperator.partial(**{"task_id": "loop", "body": print} | keywords())
