@@ -65,3 +65,15 @@ class LoopsPlugin(AirflowPlugin):
             "applies_to": _ON_OUR_DAGS,
         }
     ]
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        """The Dag processor imports Airflow's modules before it forks, but would import ours again for each file."""
+        if sys.argv[1:2] == ["dag-processor"]:
+            from airflow.sdk import conf
+
+            import airflow_ssis_provider as provider
+
+            if conf.getboolean("dag_processor", "parsing_pre_import_modules", fallback=True):
+                for name in dir(provider):
+                    getattr(provider, name)

@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,9 +13,9 @@ from airflow.dag_processing.dagbag import DagBag
 from airflow.serialization.serialized_objects import DagSerialization
 
 from dev.bench import report
-from tests.readers import packages as p
 
 _ROUNDS, _LOOPS, _TARGET = 5, 20, 1.5
+_PROCESSOR, _EACH_TIME, _LEFT_OUT = "as in the Dag processor", "all, as in a task", "left out"
 _SQL = "insert into fact_{number} (id, name, total) select id, name, sum(amount) from stage where day = ? group by 1, 2"
 # The designer saves about this much with every task: descriptions, contacts, ids and its place in the drawing.
 _DESIGNER = "x" * 1500
@@ -42,10 +43,13 @@ with DAG("ours"):
 """
 
 
-def _package(folder: Path) -> tuple[str, int]:
-    """Write a 1 MB package, and return a DAG file for it with the number of its steps."""
+def _package(folder: Path, size: int) -> tuple[str, int]:
+    """Write a package of so many bytes, and return a DAG file for it with the number of its steps."""
+    from tests.readers import packages as p  # it imports the provider, which the timed processes must not inherit
+
+    folder.mkdir()
     steps: list[str] = []
-    while sum(map(len, steps)) < 2**20:
+    while sum(map(len, steps)) < size:
         number = len(steps)
         step = p.sql(f"Load {number}", _SQL.format(number=number), inputs={0: "User::log"}, TaskContact=_DESIGNER)
         steps.append(step + (p.link(f"Load {number - 1}", f"Load {number}") if number else ""))
@@ -70,44 +74,50 @@ def _in_a_fork(file: Path, first: Path | None) -> float:
         return fork.submit(_parse, file).result()
 
 
-def _compare(title: str, folder: Path, ours: str, small: str, operators: int) -> None:
+def _compare(title: str, folder: Path, ours: str, small: str, operators: int, imports: str) -> None:
     """:param small: a DAG file that imports the same as ``ours``"""
     sources = {"ours": ours, "small_ours": small}
     sources |= {name: _STOCK.format(sql=_SQL, count=n) for name, n in (("stock", operators), ("small_stock", 1))}
     for name, source in sources.items():
         (folder / f"{name}.py").write_text(source)
-    for imports in ("included", "left out"):
-        files = [
-            (folder / f"{side}.py", None if imports == "included" else folder / f"small_{side}.py")
-            for side in ("stock", "ours")
-        ]
-        rounds = [[_in_a_fork(*file) for file in files] for _ in range(_ROUNDS)]
-        stock, own = (min(times) * 1000 for times in zip(*rounds, strict=True))
-        target = f"at most {_TARGET}x, {report.verdict(own <= _TARGET * stock)}"
-        report.row(
-            f"{title}: {operators} operators",
-            imports,
-            f"{stock:.0f} ms",
-            f"{own:.0f} ms",
-            f"{own / stock:.2f}x",
-            target,
-        )
+    files = [
+        (folder / f"{side}.py", folder / f"small_{side}.py" if imports == _LEFT_OUT else None)
+        for side in ("stock", "ours")
+    ]
+    rounds = [[_in_a_fork(*file) for file in files] for _ in range(_ROUNDS)]
+    stock, own = (min(times) * 1000 for times in zip(*rounds, strict=True))
+    target = f"at most {_TARGET}x, {report.verdict(own <= _TARGET * stock)}"
+    figures = f"{stock:.0f} ms", f"{own:.0f} ms", f"{own / stock:.2f}x"
+    report.row(f"{title}: {operators} operators", imports, *figures, target)
+
+
+def _rows(cases: list[tuple[str, Path, str, str, int]], imports: str) -> None:
+    """Run in a new process, which starts as the Dag processor does: it loads the plugins and Airflow's operators."""
+    sys.dont_write_bytecode = False
+    sys.argv[1:] = [] if imports == _EACH_TIME else ["dag-processor"]
+    import_module("airflow.plugins_manager").get_plugin_info()
+    import_module("airflow.providers.common.sql.operators.sql")
+    assert ("airflow_ssis_provider.engine" in sys.modules) == (imports != _EACH_TIME)
+    gc.freeze()
+    for case in cases:
+        _compare(*case, imports)
+    sys.stdout.flush()
 
 
 def main() -> None:
-    # The Dag processor imports a file's `airflow.` modules before it forks, and so never ours.
-    import_module("airflow.providers.common.sql.operators.sql")
-    gc.freeze()
     report.header("Parsing", "DAG", "Imports", "Stock DAG", "Ours", "Ratio", "Target")
+    sys.stdout.flush()
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        one = _WRITTEN.replace(f"range({_LOOPS})", "range(1)")
-        _compare(f"{_LOOPS} loops, counting their tasks", folder, _WRITTEN, one, 3 * _LOOPS)
-        _compare(f"{_LOOPS} loops, counting their tasks and steps", folder, _WRITTEN, one, 5 * _LOOPS)
-        (folder / "small").mkdir()
-        small = p.write(folder / "small", p.manager("target"), p.sql("Load", "select 1"))
-        source, steps = _package(folder)
-        _compare("1 MB package", folder, source, source.replace(str(folder / small.name), str(small)), steps)
+        folder, one = Path(name), _WRITTEN.replace(f"range({_LOOPS})", "range(1)")
+        (large, steps), (small, _) = _package(folder / "large", 2**20), _package(folder / "small", 1)
+        cases = [
+            (f"{_LOOPS} loops, counting their tasks", folder, _WRITTEN, one, 3 * _LOOPS),
+            (f"{_LOOPS} loops, counting their tasks and steps", folder, _WRITTEN, one, 5 * _LOOPS),
+            ("1 MB package", folder, large, small, steps),
+        ]
+        for imports in (_PROCESSOR, _EACH_TIME, _LEFT_OUT):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                process.submit(_rows, cases, imports).result()
 
 
 if __name__ == "__main__":
