@@ -14,8 +14,9 @@ from typing import Any, Literal, Unpack
 from airflow.sdk import DAG, BaseOperator, Param, XComArg
 
 from airflow_ssis_provider import readers
-from airflow_ssis_provider.building.from_model import add_package
+from airflow_ssis_provider.building.finalise import finalise, package_of
 from airflow_ssis_provider.building.keywords import DagKeywords
+from airflow_ssis_provider.building.layout import Layout
 from airflow_ssis_provider.building.reading import EnclosingTask, Place, read_node, settings_of
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Step
@@ -101,8 +102,11 @@ def _make_dag(package: Package, given: dict[str, Any]) -> DAG:
     if package.warnings:
         options["doc_md"] = "What differs from the original:\n\n" + "\n".join(f"    {w}" for w in package.warnings)
     dag = DAG(**options | given, params={name: _param(each) for name, each in package.parameters.items()})
+    built = package_of(dag)
+    built.model, built.parameters = package.root, {name: each.variable for name, each in package.parameters.items()}
     with outside_dag():
-        add_package(dag, package.root, {name: each.variable for name, each in package.parameters.items()})
+        Layout(built, dag.task_group, "", {}).add_imported(package.root)
+        finalise(built)
     return dag
 
 

@@ -21,7 +21,7 @@ from airflow_ssis_provider.building.loop_tasks import (
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import tasks_of
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
-from airflow_ssis_provider.model.nodes import Loop, Mode, Sequence, Transaction
+from airflow_ssis_provider.model.nodes import Loop, Mode, Node, Sequence, Transaction, child_path
 from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
@@ -65,12 +65,38 @@ class Layout:
 
     def add(self, node: Sequence, shape: Shape) -> tuple[BaseOperator, BaseOperator]:
         """Return the first and the last task. Steps that are tasks must be in the group already."""
+        first: BaseOperator
+        last: BaseOperator
         if shape is Shape.ONE_TASK:
-            task = NodeOperator(**self._arguments("run"))
-            return self._ends(task, task)
-        if not isinstance(node, Loop):
-            return self._sequence()
-        return self._batches(node.parallel) if shape is Shape.BATCHES else self._step_tasks(node.parallel)
+            first = last = NodeOperator(**self._arguments("run"))
+        elif isinstance(node, Loop):
+            first, last = self._batches(node.parallel) if shape is Shape.BATCHES else self._step_tasks(node.parallel)
+        else:
+            first, last = self._sequence()
+        self.package.ends[self.path] = Ends(first.task_id, last.task_id)
+        return first, last
+
+    def add_imported(self, node: Sequence) -> None:
+        """Nobody has written its steps as tasks, so make those too. Finalising gives a package its first and last."""
+        shape = Shape.of(node, imported=True)
+        if shape is Shape.SEQUENCE:
+            added = {child.name: self._imported_child(child) for child in node.children}
+            for child in node.children:
+                for constraint in child.constraints:
+                    added[constraint.source].set_downstream(added[child.name])
+        if self.path or shape is not Shape.SEQUENCE:
+            self.add(node, shape)
+
+    def _imported_child(self, node: Node) -> BaseOperator | TaskGroup:
+        dag, parent = self.package.dag, self.group
+        label, doc, path = node.label or node.name, node.description, child_path(self.path, node.name)
+        if isinstance(node, Sequence):
+            group = TaskGroup(node.name, group_display_name=label, tooltip=doc, dag=dag, parent_group=parent)
+            Layout(self.package, group, path, {}).add_imported(node)
+            return group
+        task = NodeOperator(task_id=node.name, task_display_name=label, doc=doc or None, dag=dag, task_group=parent)
+        self.package.paths[task.task_id], self.package.ends[path] = path, Ends(task.task_id, task.task_id)
+        return task
 
     def _sequence(self) -> tuple[BaseOperator, BaseOperator]:
         tasks = list(self.group.iter_tasks())
@@ -81,14 +107,14 @@ class Layout:
             link(start, first)
         for last in [task for task in tasks if not task.downstream_task_ids & inside]:
             link(last, finish)
-        return self._ends(start, finish)
+        return start, finish
 
     def _batches(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
-        plan = self._plan()
+        plan = PlanOperator(**self._arguments("plan", _LAST_ONLY))
         arguments = self._arguments("iterations", _FIRST_ONLY + _LAST_ONLY)
         arguments |= {"max_active_tis_per_dagrun": parallel or 1, "map_index_template": "{{ task.batch.label }}"}
         iterations = IterationsOperator.partial(**arguments, trigger_rule="all_success").expand(batch=plan.output)
-        return self._ends(plan, self._finish(iterations))
+        return plan, self._finish(iterations)
 
     def _step_tasks(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:
         """Move the group's tasks into one of Airflow's own loops, or into a mapped group."""
@@ -97,7 +123,7 @@ class Layout:
         dag, body = self.package.dag, list(self.group.children.values())
         tasks = [task for member in body for task in tasks_of(member)]
         lift(self.package, body)
-        plan = self._plan()
+        plan = PlanOperator(**self._arguments("plan", _LAST_ONLY))
         inside = {task.task_id for task in tasks}
         leaves = [task for task in tasks if not task.downstream_task_ids & inside]
 
@@ -114,15 +140,13 @@ class Layout:
                         task.map_index_template or "{{ ssis_task.label if ssis_task is defined else ti.map_index }}"
                     )
             if parallel or len(leaves) > 1:
-                kind = EndIterationOperator if parallel else EmptyOperator
-                arguments = self._arguments("end", _FIRST_ONLY + _LAST_ONLY)
-                arguments["task_group"] = group
-                end = kind(**arguments)
+                kind: Any = EndIterationOperator if parallel else EmptyOperator
+                end = kind(**self._arguments("end", _FIRST_ONLY + _LAST_ONLY) | {"task_group": group})
                 end.trigger_rule = TriggerRule.NONE_FAILED
                 for leaf in leaves:
                     link(leaf, end)
 
-        name = self._free("iterations")
+        name = self.package.free_id("iterations", self.group)
         factory = task_group(group_id=name, parent_group=self.group, dag=dag)(iteration)
         inner: Any
         if parallel:
@@ -136,10 +160,7 @@ class Layout:
             self.package.passes[task.task_id] = self.path
             if task.task_id not in inside:
                 self.package.paths[task.task_id] = self.path
-        return self._ends(plan, self._finish(inner))
-
-    def _plan(self) -> BaseOperator:
-        return PlanOperator(**self._arguments("plan", _LAST_ONLY))
+        return plan, self._finish(inner)
 
     def _finish(self, iterations: Any) -> BaseOperator:
         finish = FinishOperator(**self._arguments("finish", _FIRST_ONLY))
@@ -147,15 +168,8 @@ class Layout:
         iterations.set_downstream(finish)
         return finish
 
-    def _free(self, name: str) -> str:
-        return self.package.free_id(name, self.group)
-
     def _arguments(self, name: str, without: tuple[str, ...] = ()) -> dict[str, Any]:
-        task_id = self._free(name)
+        task_id = self.package.free_id(name, self.group)
         self.package.paths[self.group.child_id(task_id)] = self.path
         options = {option: value for option, value in self.options.items() if option not in without}
         return {**options, "task_id": task_id, "dag": self.package.dag, "task_group": self.group}
-
-    def _ends(self, first: BaseOperator, last: BaseOperator) -> tuple[BaseOperator, BaseOperator]:
-        self.package.ends[self.path] = Ends(first.task_id, last.task_id)
-        return first, last

@@ -22,10 +22,7 @@ from airflow_ssis_provider.model.nodes import Control, Event, Loop, Preparable, 
 from airflow_ssis_provider.model.settings import Computed
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
-_NOT_IN_TASKS_MODE = (
-    *("batch_size", "transaction", "exactly_once", "retain_connection"),
-    *("delay", "force_result", "optional"),
-)
+_NOT_IN_TASKS_MODE = ("batch_size", "transaction", "exactly_once", "retain_connection", "force_result", "optional")
 
 
 class LoopGroup(Container):

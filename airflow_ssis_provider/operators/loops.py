@@ -55,8 +55,7 @@ class LoopOperator(PublicOperator):
         self.control = control
         self.depend_on(control)
         check_single(f"{self.task_type} {self.task_id!r}", self.ssis_settings)
-        given = _listed(body)
-        if not given:
+        if not (given := _listed(body)):
             raise DefinitionError(f"{self.task_type} {self.task_id!r}: its body is empty; give it at least one step")
         self.steps: list[Any] = []
         for item in given:
