@@ -6,10 +6,25 @@ BIN := $(VENV)/bin
 DEV := $(VENV)/.dev
 DEV_SERVERS := $(VENV)/.dev-servers
 
+# The behaviour table, the contracts with Airflow, and two resumes from the Loops tab on a real scheduler.
+ON_EACH_AIRFLOW := tests/fronts/test_behaviour.py tests/operators/test_compat.py \
+	tests/ui/test_page.py::test_a_running_loop_fails_and_its_item_is_skipped \
+	tests/ui/test_page.py::test_a_failure_is_one_click_from_the_run_and_resumes
+
 .PHONY: test lint demo bench chaos cluster install install-all
 
 test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# As in `make test-3.2`. Those releases warn of their own dependencies, so warnings are no errors there.
+test-3.%: .venv-3.%/.dev
+	.venv-3.$*/bin/python -m pytest --numprocesses 2 --dist loadfile -W ignore $(or $(ARGS),$(ON_EACH_AIRFLOW))
+
+.PRECIOUS: .venv-3.%/.dev
+.venv-3.%/.dev: pyproject.toml dev/constraints/3.%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c dev/constraints/3.$*.txt --editable '.[dev]'
+	@touch $@
 
 lint: $(DEV)
 	$(BIN)/ruff check

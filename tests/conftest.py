@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 DAGS_FOLDER = Path(__file__).parent / "dags"
+AIRFLOW = ".".join(version("apache-airflow-core").split(".")[:2])
 DATABASE_KINDS = ["sqlite", "postgres", "mariadb"]
 
 # Airflow reads its settings on import, and test modules import it during collection.
@@ -42,7 +43,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("scheduler")
         if "tasks" in item.name.partition("[")[2].rstrip("]").split("-"):  # that front is Airflow's own loop
             item.add_marker("airflow_3_4")
-    if version("apache-airflow-core").startswith(("3.2.", "3.3.")):
+    if AIRFLOW in ("3.2", "3.3"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("airflow_3_4")])
         items[:] = [item for item in items if not item.get_closest_marker("airflow_3_4")]
 
@@ -148,15 +149,27 @@ def copy_sqlite(source, target):
         reader.backup(writer)
 
 
+def mend_dag_test():
+    """On Airflow 3.2 it builds its API anew for each task, which takes seconds, and gives callbacks no exception."""
+    from airflow.sdk.execution_time import supervisor, task_runner
+
+    supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
+    finalize = task_runner.finalize
+
+    def with_exception(ti, state, context, log, error=None):
+        finalize(ti, state, {**context, "exception": error}, log, error)
+
+    task_runner.finalize = with_exception
+
+
 @pytest.fixture(scope="session")
 def run_dag(airflow_db):
     """A function that calls ``dag.test()`` on any DAG object, checks the run's state and returns the DagRun."""
     from airflow.dag_processing.bundles.manager import DagBundlesManager
     from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
-    from airflow.sdk.execution_time import supervisor
 
-    # Airflow 3.2 would build its API anew for each task, which takes seconds.
-    supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
+    if AIRFLOW == "3.2":
+        mend_dag_test()
     folder = AIRFLOW_HOME / "dags"
     folder.mkdir(exist_ok=True)
     DagBundlesManager().sync_bundles_to_db()

@@ -160,7 +160,7 @@ def _json(response: httpx2.Response) -> Any:
 
 
 def _order(ti: Json) -> tuple[str, int, int]:
-    return ti["task_id"], (ti["loop_iteration"] or {}).get("iteration", 0), ti["map_index"]
+    return ti["task_id"], (ti.get("loop_iteration") or {}).get("iteration", 0), ti["map_index"]
 
 
 def _name(ti: Json) -> str:

@@ -49,7 +49,8 @@ def test_a_running_loop_fails_and_its_item_is_skipped(tab, runs, gates):
     page.get_by_role("button", name="Skip this item").click()
     page.get_by_role("button", name="Skip and clear").click()
     expect(page.locator("summary")).to_contain_text(re.compile("success.*4 of 4"))
-    expect(page.locator("tbody tr")).to_have_count(4)  # those of the first try too
+    page.get_by_label("Failures only").uncheck()
+    expect(page.locator("tbody tr:not(.details)")).to_have_count(4)  # those of the first try too
     runs["names"].wait()
 
 
@@ -133,6 +134,7 @@ def test_a_huge_loop_says_what_it_keeps(tab, runs):
     expect(page.locator("tbody tr").first).to_contain_text("30,000i=29999")
 
 
+@pytest.mark.airflow_3_4
 def test_other_dags_have_no_tab(visit, runs):
     page = visit(f"dags/plain/runs/{RUN_ID}")
     expect(page.locator("a[href$='/details']").first).to_be_visible()

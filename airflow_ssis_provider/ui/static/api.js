@@ -43,8 +43,10 @@ async function all(path, key, parameters) {
 export const getRun = () => request(run);
 export const listInstances = (filter) => all(`${run}/taskInstances`, "task_instances", { ...filter, order_by: "id" });
 
-export const listXComs = (prefix) =>
-  all(`${run}/taskInstances/~/xcomEntries`, "xcom_entries", { xcom_key_prefix_pattern: prefix });
+export async function listXComs(prefix) {
+  const entries = await all(`${run}/taskInstances/~/xcomEntries`, "xcom_entries", { xcom_key_prefix_pattern: prefix });
+  return entries.filter((entry) => entry.key.startsWith(prefix)); // an Airflow that lacks the filter ignores it
+}
 
 /** Reads one key of the task instance that an XCom entry belongs to. */
 export async function getXCom(entry, key) {
@@ -58,6 +60,15 @@ export async function getXCom(entry, key) {
 export async function clear(options) {
   const body = { dag_run_id: runId, only_failed: false, ...options };
   return (await request(`${dag}/clearTaskInstances`, { method: "POST", body })).task_instances;
+}
+
+/** Before 3.4, which brought regions, Airflow can neither name an instance by its id nor be told to keep its state. */
+export function clearInstances(instances) {
+  if ("region_id" in instances[0]) {
+    return clear({ dry_run: false, task_instance_ids: instances.map((each) => each.id), keep_task_state: true });
+  }
+  const names = instances.map((each) => (each.map_index < 0 ? each.task_id : [each.task_id, each.map_index]));
+  return clear({ dry_run: false, task_ids: names });
 }
 
 export async function setVariable(key, value) {

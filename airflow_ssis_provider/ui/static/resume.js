@@ -1,6 +1,6 @@
 // Resume and Skip: both clear the tasks that a loop's failure has kept from running.
 
-import { clear, runId, setVariable } from "./api.js";
+import { clear, clearInstances, runId, setVariable } from "./api.js";
 import { html, redraw } from "./dom.js";
 import { plural } from "./format.js";
 
@@ -47,10 +47,10 @@ export function drawResume(loop, skipKey, onResumed, ...others) {
 
   async function go(skip) {
     show(html("span", {}, "Resuming…"));
-    const ids = (await toClear(loop)).map((each) => each.id); // they may have changed while the question stood
-    if (!ids.length) return offer("Nothing is left to clear.");
+    const instances = await toClear(loop); // they may have changed while the question stood
+    if (!instances.length) return offer("Nothing is left to clear.");
     if (skip) await setVariable(skipKey, runId);
-    await clear({ dry_run: false, task_instance_ids: ids, keep_task_state: true });
+    await clearInstances(instances);
     onResumed();
   }
 

@@ -160,6 +160,7 @@ def test_metrics_count_every_iteration_and_sample_durations(recorded, monkeypatc
     assert 0 < timed.count("ssis.loop.iteration_duration") < 2_000
 
 
+@pytest.mark.airflow_3_4
 def test_groups_and_operators_document_their_loops(dag):
     with ForLoop("weeks", **counting(3), doc_md="Exports.") as group:
         first = ExpressionOperator(task_id="first", expression="@i = @i")

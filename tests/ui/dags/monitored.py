@@ -19,6 +19,7 @@ from airflow_ssis_provider import (
     When,
     declare_variables,
 )
+from airflow_ssis_provider.runtime.compat import HAS_LOOPS
 
 MARKUP = '<script>alert(1)</script><img src=x onerror="alert(1)">'
 PARAMS = {"gates": "/nonexistent", "count": 200}
@@ -81,7 +82,7 @@ with DAG("names", params=PARAMS):
 
 
 with DAG("modes", params=PARAMS):
-    with ForLoop("as_tasks", **counting(2), mode="tasks"):
+    with ForLoop("as_tasks", **counting(2), mode="tasks", parallel=None if HAS_LOOPS else 1):
 
         @task
         def check(ssis=None):
