@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
+
+from airflow.sdk import literal
 
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.node_task import NodeOperator
@@ -13,7 +16,7 @@ from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.model.nodes import Node, Preparable
 from airflow_ssis_provider.model.settings import field_names
 from airflow_ssis_provider.runtime.callbacks import WithCallbacks
-from airflow_ssis_provider.runtime.compat import current_dag
+from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag, may_come_from_xcom
 
 
 class PublicOperator(NodeOperator, NodeSource):
@@ -67,8 +70,16 @@ class StepOperator(PublicOperator):
 
     def __init__(self, *, action: Preparable, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.action = action if self.verbatim else templated(action)
+        self.action = action if self.verbatim else templated(self._with_xcoms_as_data(action))
         self.depend_on(self.action)
+
+    def _with_xcoms_as_data(self, action: Any) -> Any:
+        """As in any mapped task, a value that was expanded from an XCom is never a template."""
+        declared = self.dag.task_dict.get(self.task_id) if self.get_dag() else None
+        if not isinstance(declared, MappedOperator):
+            return action
+        data = [name for name in field_names(action) if may_come_from_xcom(declared, name)]
+        return replace(action, **{name: literal(vars(action)[name]) for name in data})
 
     def xcom_sources(self) -> Iterable[Any]:
         return references(self.action)

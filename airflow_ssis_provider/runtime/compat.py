@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import structlog
-from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, exceptions
+from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, XComArg, exceptions
 from airflow.sdk.bases.operator import ExecutorSafeguard
 from airflow.sdk.definitions._internal.contextmanager import DagContext, TaskGroupContext
 from airflow.sdk.definitions.mappedoperator import MappedOperator
@@ -288,3 +288,12 @@ def airflow_is_loading() -> bool:
 def is_task_function(function: Any) -> bool:
     """Whether it has the ``@task`` decorator, so that calling it makes a task."""
     return hasattr(function, "_airflow_is_task_decorator")
+
+
+def may_come_from_xcom(mapped: MappedOperator, name: str) -> bool:
+    """Whether the instances of a mapped task can get this argument from an XCom."""
+    given = mapped.expand_input.value
+    if isinstance(given, XComArg):  # expand_kwargs(xcom_arg)
+        owners: list[Any] = [mapped.dag, mapped.task_group]
+        return name not in mapped.partial_kwargs and not any(name in each.default_args for each in owners if each)
+    return isinstance(given, dict) and isinstance(given.get(name), XComArg)

@@ -49,6 +49,21 @@ def test_it_waits_for_the_xcom_that_it_reads(bench, database):
     assert (save.upstream_task_ids, database.query("select i from seen")) == ({"seven"}, [(7,)])
 
 
+def test_what_is_expanded_from_an_xcom_is_never_a_template(bench, database):
+    database.query("create table seen (how text, what text)")
+    sql = "insert into seen values ('%s', '{{ ti.map_index }}')"
+
+    def save(name):
+        return ExecuteSQLOperator.partial(task_id=name, conn_id="target")
+
+    save("written").expand(sql=[sql % "written"])
+    save("values").expand(sql=bench.step("a", lambda ssis: [sql % "values"]))
+    save("dicts").expand_kwargs(bench.step("b", lambda ssis: [{"sql": sql % "dicts"}]))
+    bench.run()
+    unchanged = "{{ ti.map_index }}"
+    assert dict(database.query("select * from seen")) == {"written": "0", "values": unchanged, "dicts": unchanged}
+
+
 def test_it_serialises_the_same_each_time():
     def serialised():
         with DAG("stable") as dag:
