@@ -8,7 +8,7 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -22,8 +22,9 @@ from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.system import run_values
 from airflow_ssis_provider.exceptions import DefinitionError, SsisError, UnsupportedError
+from airflow_ssis_provider.expressions.json_shape import with_leaves
+from airflow_ssis_provider.expressions.verbatim import unwrapped
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.readers.package import SKIP, Package
 from airflow_ssis_provider.readers.sidecar import read_sidecar, time_zone
 from airflow_ssis_provider.readers.values import variable_for, with_values
@@ -43,9 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
     for message in result["errors"]:
         print(f"error: {message}", file=sys.stderr)
     if arguments.json:
-        print(json.dumps(_plain(result)))
+        print(json.dumps(with_leaves(result, _json_value)))
     elif status < 2:
-        print(result["status"] if result["output"] is None else json.dumps(_plain(result["output"]), indent=2))
+        output = with_leaves(result["output"], _json_value)
+        print(result["status"] if output is None else json.dumps(output, indent=2))
     return status
 
 
@@ -120,12 +122,9 @@ def _output_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def _plain(value: Any) -> Any:
-    """Give a value as JSON can hold it. A decimal is text, because a JSON reader would make a float of a number."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | set | Recordset):
-        return [_plain(each) for each in value]
+def _json_value(value: Any) -> Any:
+    """A decimal is text, because a JSON reader would make a float of a number."""
+    value = unwrapped(value)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bytes):

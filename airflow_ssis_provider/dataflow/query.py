@@ -29,8 +29,6 @@ from airflow_ssis_provider.steps.options import is_computed
 _PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
 _NAME = re.compile(rf"\s*({_PART})\s*(\.|\Z)")
 Q = TypeVar("Q", bound="Sql")
-# Where a driver also gives other types as str: the codes of those that really are text.
-_TEXT_TYPES = {"PostgreSQL": (18, 19, 25, 705, 1042, 1043)}
 
 
 class PreparedDatabase(NamedTuple):
@@ -138,7 +136,7 @@ class SqlStage(Stage[Q]):
 
         def read(rows: Rows) -> None:
             if not results:
-                texts = _TEXT_TYPES.get(self.session.dialect.name)
+                texts = self.session.dialect.text_types
                 opaque = [place for place, column in enumerate(rows.description) if texts and column[1] not in texts]
                 results.append(Spool(rows.columns, f"the result of {self.settings.name}", self, opaque))
                 for batch in rows.batches():

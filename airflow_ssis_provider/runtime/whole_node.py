@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 import logging
 import math
-from collections import deque
 from pathlib import PurePath
 from typing import Any, cast
 
@@ -16,6 +15,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.expressions.dates import is_clock
+from airflow_ssis_provider.expressions.json_shape import with_leaves
 from airflow_ssis_provider.expressions.verbatim import Verbatim
 from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.model.recordset import Recordset
@@ -71,6 +71,8 @@ def _run(task: TaskHost) -> Any:
             checkpointer.keep(handover=task.clears)
             task.after_success(lambda: store.discard(POSITION))
         task.publish(run, outcome)
+    if outcome.status in (Status.SKIPPED, Status.BLOCKED) and task.own_work is None:
+        store.discard(POSITION)  # no success will follow
     task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
     outlets.emit(task, run, outcome)
     return output_of(task, run)
@@ -94,15 +96,15 @@ def output_of(task: TaskHost, run: Run) -> Any:
 
 
 def for_xcom(value: Any) -> Any:
+    return with_leaves(value, _xcom_value, whole=Recordset)
+
+
+def _xcom_value(value: Any) -> Any:
     """XCom refuses times, paths, bytes and NaN, and a recordset would be stored a second time."""
     if isinstance(value, Verbatim):
         value = value.plain()
     if isinstance(value, dt.datetime) and is_clock(value):
         return dt.datetime.fromisoformat(value.isoformat())
-    if isinstance(value, dict):
-        return {str(key): for_xcom(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset | deque):
-        return [for_xcom(item) for item in value]
     if isinstance(value, Recordset):
         return {"columns": list(value.columns), "rows": len(value)}
     if isinstance(value, bytes | bytearray | memoryview):

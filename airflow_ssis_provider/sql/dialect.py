@@ -83,6 +83,7 @@ class Dialect:
     empty_row = "DEFAULT VALUES"
     batches_rows = True  # the driver's executemany is worth using
     typed_columns = True  # else times are stored as text, and decimals as floats
+    text_types: tuple[object, ...] = ()  # if the driver gives other types as str too, its codes for real text
     instant_types: tuple[object, ...] = ()  # the driver's codes for columns that hold instants but take no offset
     wall_time_types: tuple[object, ...] = ()  # and for columns in which ``copy`` would drop an offset
 

@@ -60,6 +60,12 @@ class Rows:
             fitting = _FETCH_BYTES * len(sample) // (sum(weight(tuple(row)) for row in sample) or 1)
             batch = self._cursor.fetchmany(max(min(FETCH_ROWS, fitting, _GROWTH * len(batch)), 1))
 
+    def skip(self) -> None:
+        """Count the rows that nobody wants."""
+        self._mend = None
+        for _ in self.batches():
+            pass
+
     def __iter__(self) -> Iterator[Any]:
         for batch in self.batches():
             yield from batch
@@ -129,8 +135,7 @@ class Session:
                     rows = Rows(cursor, self)
                     if read:
                         read(rows)
-                    for _ in rows.batches():
-                        pass
+                    rows.skip()
                     returned.append(rows.count)
                 elif (count := self.driver.affected(cursor, statement)) >= 0:
                     changed.append(count)

@@ -15,6 +15,9 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+from airflow_ssis_provider.expressions.json_shape import is_array, with_leaves
+from airflow_ssis_provider.expressions.verbatim import unwrapped
+
 Path = tuple[str, ...]
 
 # A container of up to this many values, at any depth, is cheaper to send than to stand in for.
@@ -55,7 +58,7 @@ class Projection:
             asked.add(key)
 
     def _project(self, value: Any, path: Path) -> Any:
-        is_list = _is_list(value)
+        is_list = is_array(value)
         if not (is_list or isinstance(value, Mapping)) or path in self._whole or (path and _is_small(value)):
             return _plain(value)
         asked = self._asked.get(path, set())
@@ -66,10 +69,6 @@ class Projection:
         loaded = {key: self._project(item, (*path, key)) for key, item in found.items() if item is not _ABSENT}
         self.partial.append((path, len(value) if is_list else None, list(asked)))
         return loaded
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray | memoryview)
 
 
 def _entry(mapping: Mapping[Any, Any], key: str) -> Any:
@@ -92,13 +91,13 @@ def _is_small(container: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """A value as JSON holds it."""
+    return with_leaves(value, _js_value)
+
+
+def _js_value(value: Any) -> Any:
+    value = unwrapped(value)
     if value is None or isinstance(value, str | int):
         return value
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if _is_list(value) or isinstance(value, Set):
-        return [_plain(item) for item in value]
     if isinstance(value, Real | Decimal):
         whole = isinstance(value, Integral) or (isinstance(value, Decimal) and value.as_tuple().exponent == 0)
         return int(value) if whole else float(value) if math.isfinite(value) else None  # type: ignore[arg-type]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
-import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cache, lru_cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import UUID
 
@@ -32,7 +31,6 @@ from airflow_ssis_provider.sql.tokens import BACKTICKS, SqlToken, TokenKind, lex
 if TYPE_CHECKING:
     from airflow_ssis_provider.sql.session import Session
 
-log = logging.getLogger(__name__)
 
 _DDL = (
     r"^ (?:(?:CREATE|DROP)(?! (?:OR REPLACE )?TEMPORARY )|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|LOCK|UNLOCK|ANALYZE"
@@ -100,9 +98,14 @@ def _keep_zero_dates(connection: Any) -> None:
             readers[code] = lambda text, read=readers[code]: read(text) or text
 
 
-@lru_cache
-def _warn_of_float(name: str) -> None:
-    log.warning("The server sends only six digits of the FLOAT column %r; select CAST(%s AS DOUBLE)", name, name)
+def _whole_float(name: str, value: float | None) -> float | None:
+    """The server rounds a FLOAT to six digits, so one that needs them all has most likely lost some."""
+    if value is not None and float(f"{value:.5g}") != value:
+        raise StepError(
+            f"the server has rounded the FLOAT column {name!r} to six digits, as {value:g}; "
+            f"select CAST({name} AS DOUBLE) for its exact value, or ROUND({name}, 2) for fewer places"
+        )
+    return value
 
 
 class MySQLdb(AutocommitDriver):
@@ -127,13 +130,15 @@ class MySQLdb(AutocommitDriver):
         self._zone = SessionZone(name, self.connector.connect)
 
     def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
-        for name, code, _, _, _, places, *_ in description:
-            if code == _FLOAT and places in (31, None):  # a FLOAT(m, d) is sent with all its places
-                _warn_of_float(name)
-        instants, zone = [column[1] == _TIMESTAMP for column in description], self._zone
-        if not (zone and any(instants)):
+        readers: dict[int, Callable[[Any], Any]] = {}
+        for place, (name, code, _, _, _, decimals, *_) in enumerate(description):
+            if code == _FLOAT and decimals in (31, None):  # a FLOAT(m, d) is sent with all its places
+                readers[place] = partial(_whole_float, name)
+            elif code == _TIMESTAMP and self._zone:
+                readers[place] = self._zone.clock_time
+        if not readers:
             return None
-        return lambda row: [zone.clock_time(v) if instant else v for v, instant in zip(row, instants, strict=True)]
+        return lambda row: [readers[place](value) if place in readers else value for place, value in enumerate(row)]
 
     def close(self) -> None:
         if self._zone:

@@ -319,6 +319,7 @@ class Postgres(Dialect):
     conn_types = ("postgres",)
     token_rules = (_ESCAPED, *Dialect.token_rules, _OPERATORS)
     nested_comments = question_operator = True
+    text_types = (18, 19, 25, 705, 1042, 1043)
     patterns = PATTERNS | {
         Trait.ALONE: (
             rf"{CONTROL}|^ (?:VACUUM|REINDEX|CLUSTER|DISCARD|CALL|DO|ALTER TYPE|\w+ (?:DATABASE|TABLESPACE|SYSTEM"

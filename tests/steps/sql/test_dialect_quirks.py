@@ -81,10 +81,11 @@ def test_sqlite_times_that_compare_rightly(database, stored, condition, since, c
 
 
 @pytest.mark.parametrize("database", ["mariadb"], indirect=True)
-def test_a_mysql_float_is_whole_only_as_a_double(database, caplog):
+def test_a_mysql_float_that_the_server_has_rounded_is_refused(database):
     database.query("create table s (weight float)"), database.query("insert into s values (1234567)")
     settings = {"result_set": "single_row", "results": {0: "v"}}
     assert execute("select cast(weight as double) from s", {"v": 0.0}, **settings)["v"] == 1234567
-    assert "six digits" not in caplog.text
-    execute("select weight from s", {"v": 0.0}, **settings)
-    assert "CAST(weight AS DOUBLE)" in caplog.text
+    assert "CAST(weight AS DOUBLE)" in attempt("select weight from s", {"v": 0.0}, **settings).outcome.cause.message
+    assert attempt("select weight from s").outputs == {"sql": 1}
+    database.query("update s set weight = 19.99")
+    assert execute("select weight from s", {"v": 0.0}, **settings)["v"] == 19.99
