@@ -59,6 +59,13 @@ def action_from(kind: Callable[..., Preparable], arguments: Mapping[str, Any], *
     return kind(**{name: arguments[name] for name in field_names(kind) if name in arguments} | changes)
 
 
+def as_data(keywords: Mapping[str, Any], name: str, value: Any) -> Any:
+    """Keep an argument that a mapped task expanded from an XCom from being a template, as Airflow does."""
+    declared = dag.task_dict.get(keywords.get("task_id")) if (dag := keywords.get("dag")) else None
+    expanded = value is not None and isinstance(declared, MappedOperator) and may_come_from_xcom(declared, name)
+    return literal(value) if expanded else value
+
+
 class StepOperator(PublicOperator):
     """
     A step, as a task of its own or in the body of a loop. It also takes the keywords of ``NodeSettings``.
@@ -70,16 +77,12 @@ class StepOperator(PublicOperator):
 
     def __init__(self, *, action: Preparable, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.action = action if self.verbatim else templated(self._with_xcoms_as_data(action))
+        self.action: Any = action
+        if not self.verbatim:
+            given = {name: getattr(action, name) for name in field_names(action)}
+            data = {name: new for name, old in given.items() if (new := as_data(kwargs, name, old)) is not old}
+            self.action = templated(replace(action, **data) if data else action)  # type: ignore[type-var]
         self.depend_on(self.action)
-
-    def _with_xcoms_as_data(self, action: Any) -> Any:
-        """As in any mapped task, a value that was expanded from an XCom is never a template."""
-        declared = self.dag.task_dict.get(self.task_id) if self.get_dag() else None
-        if not isinstance(declared, MappedOperator):
-            return action
-        data = [name for name in field_names(action) if may_come_from_xcom(declared, name)]
-        return replace(action, **{name: literal(vars(action)[name]) for name in data})
 
     def xcom_sources(self) -> Iterable[Any]:
         return references(self.action)

@@ -32,7 +32,7 @@ from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Control, Loop, Node, Preparable, Step
 from airflow_ssis_provider.model.settings import Computed
 from airflow_ssis_provider.monitoring.link import LoopsLink
-from airflow_ssis_provider.operators.base import PublicOperator, StepOperator
+from airflow_ssis_provider.operators.base import PublicOperator, StepOperator, as_data
 from airflow_ssis_provider.runtime.compat import Operator, is_task_function, outside_dag
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.steps.function import Function
@@ -172,7 +172,8 @@ class ForeachOperator(LoopOperator):
         body: Body,
         **kwargs: Unpack[LoopOperatorKeywords],
     ) -> None:
-        super().__init__(control=controls.foreach(enumerator, mappings), body=body, **kwargs)
+        control = controls.foreach(as_data(kwargs, "enumerator", enumerator), mappings)
+        super().__init__(control=control, body=body, **kwargs)
 
 
 class ForeachADOOperator(LoopOperator):
@@ -195,7 +196,8 @@ class ForeachADOOperator(LoopOperator):
         body: Body,
         **kwargs: Unpack[LoopOperatorKeywords],
     ) -> None:
-        control = controls.foreach_ado(source, mappings, conn_id=conn_id, sql=sql, parameters=parameters)
+        query = {"conn_id": conn_id, "sql": sql, "parameters": parameters}
+        control = controls.foreach_ado(source, mappings, **{name: as_data(kwargs, name, query[name]) for name in query})
         super().__init__(control=control, body=body, **kwargs)
 
 
@@ -219,4 +221,5 @@ class DoWhileOperator(LoopOperator):
         body: Body,
         **kwargs: Unpack[LoopOperatorKeywords],
     ) -> None:
+        inputs = {name: as_data(kwargs, "inputs", value) for name, value in (inputs or {}).items()}
         super().__init__(control=controls.do_while(condition, language, inputs, keep_last), body=body, **kwargs)

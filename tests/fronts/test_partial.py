@@ -5,7 +5,15 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, task
 from airflow.serialization.serialized_objects import DagSerialization
 
-from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ForLoopOperator
+from airflow_ssis_provider import (
+    DefinitionError,
+    DoWhileOperator,
+    ExecuteSQLOperator,
+    ForeachADOOperator,
+    ForeachOperator,
+    ForLoopOperator,
+    ItemEnumerator,
+)
 
 STATEMENTS = ["insert into seen values (1)", "insert into nowhere values (2)"]
 COUNTER = {"variables": {"i": 0}, "assign": "@i = @i + 1"}
@@ -62,6 +70,23 @@ def test_what_is_expanded_from_an_xcom_is_never_a_template(bench, database):
     bench.run()
     unchanged = "{{ ti.map_index }}"
     assert dict(database.query("select * from seen")) == {"written": "0", "values": unchanged, "dicts": unchanged}
+
+
+def test_nor_is_what_a_loop_expands_from_an_xcom(bench, database):
+    text, seen = "{{ ti.map_index }}", []
+
+    def note(ssis):
+        seen.append(ssis["item"])
+
+    each = {"body": note, "variables": {"item": ""}, "mappings": {0: "item"}}
+    queries = bench.step("a", lambda ssis: [f"select '{text}'"])
+    ForeachADOOperator.partial(task_id="rows", conn_id="target", **each).expand(sql=queries)
+    lists = bench.step("b", lambda ssis: [text]).map(lambda item: ItemEnumerator([item]))
+    ForeachOperator.partial(task_id="items", **each).expand(enumerator=lists)
+    inputs = bench.step("c", lambda ssis: [{"inputs": {"item": text}}])
+    DoWhileOperator.partial(task_id="once", body=note, condition="false").expand_kwargs(inputs)
+    bench.run()
+    assert seen == [text] * 3
 
 
 def test_it_serialises_the_same_each_time():
