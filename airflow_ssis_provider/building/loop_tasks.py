@@ -17,7 +17,7 @@ from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import LONG_WAIT, Run
 from airflow_ssis_provider.model.nodes import Mode, Transaction
 from airflow_ssis_provider.monitoring.link import LoopsLink
-from airflow_ssis_provider.runtime import outlets, rerun
+from airflow_ssis_provider.runtime import compat, outlets, rerun
 from airflow_ssis_provider.runtime.batches import Batches, Plan, layout
 from airflow_ssis_provider.runtime.progress import fingerprint, succeeded
 from airflow_ssis_provider.runtime.step_tasks import StepTaskHost
@@ -69,7 +69,11 @@ class PlanOperator(BaseOperator):
         batches.put_plan(plan)
         if outcome and loop.node.mode is Mode.TASKS and not loop.ctx.parallel:
             raise DownstreamTasksSkipped(tasks=sorted(task.package.tasks_in_passes(loop.ctx.path)))
-        return [{"number": number, "label": label} for number, label in enumerate(_labels(loop, run, plan))]
+        labels = _labels(loop, run, plan)
+        if compat.WAITS_FOR_REMOVED and loop.node.mode is Mode.MAPPED and task.ti.try_number > 1:
+            had = max(len(task.states([later])) for later in self.downstream_task_ids)
+            labels += ["unused"] * (had - len(labels))
+        return [{"number": number, "label": label} for number, label in enumerate(labels)]
 
     def _check_alone(self, batches: Batches) -> None:
         """A new plan must not meet the instances of an old one."""
@@ -139,6 +143,8 @@ class IterationsOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         batches, number = _batches(context), self.batch["number"]
         plan = batches.load_plan()
+        if number >= (plan.batches or 0):
+            raise AirflowSkipException("the loop has fewer batches than before it was cleared")
         in_order = not batches.loop.ctx.parallel
         if in_order:
             self._await_turn(batches, number)

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import structlog
+from airflow import __version__
 from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, XComArg, exceptions
 from airflow.sdk.bases.operator import ExecutorSafeguard
 from airflow.sdk.definitions._internal.contextmanager import DagContext, TaskGroupContext
@@ -26,6 +27,7 @@ Operator = BaseOperator | MappedOperator
 HAS_LOOPS = find_spec("airflow.sdk.definitions._internal.loop") is not None  # 3.4, which also brought Dag importers
 # From 3.3, where waiting for a person has a state of its own.
 AWAITING_INPUT: tuple[type[BaseException], ...] = tuple(filter(None, [getattr(exceptions, "TaskAwaitingInput", None)]))
+WAITS_FOR_REMOVED = __version__.startswith("3.2.")  # a task never starts after a mapped one that has lost instances
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 
 

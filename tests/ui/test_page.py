@@ -106,7 +106,9 @@ def test_a_failure_is_one_click_from_the_run_and_resumes(visit, site, runs):
     frame.get_by_label("Search iterations").fill("1086")
     expect(frame.locator("tbody tr")).to_have_text(re.compile("87order_id=1086recovered"))
     frame.get_by_label("Log of iteration 87").click()
-    expect(page.get_by_text("each_order, iteration 87: order_id=1086")).to_be_visible()
+    expect(page.get_by_text("each_order, iteration").first).to_be_visible()  # only the lines in view are drawn
+    opened = re.search(r"each_order\.iterations/mapped/(\d+)", page.url)
+    assert "each_order, iteration 87: order_id=1086" in run.log("each_order.iterations", int(opened[1]))
 
 
 def test_steps_as_tasks_and_parallel_batches(tab, runs, gates):
