@@ -34,7 +34,7 @@ def for_every_task(options: Mapping[str, Any]) -> dict[str, Any]:
     return {option: value for option, value in options.items() if option not in _FIRST_ONLY + _LAST_ONLY}
 
 
-class Shape(Enum):
+class Arrangement(Enum):
     """Which tasks stand for a container."""
 
     ONE_TASK = auto()  # run
@@ -43,7 +43,7 @@ class Shape(Enum):
     STEP_TASKS = auto()  # plan >> its steps, for each iteration >> finish
 
     @classmethod
-    def of(cls, node: Sequence, *, imported: bool = False) -> Shape:
+    def of(cls, node: Sequence, *, imported: bool = False) -> Arrangement:
         if isinstance(node, Loop):
             return cls.STEP_TASKS if node.mode is Mode.TASKS else cls.BATCHES
         needs_one_process = node.transaction is Transaction.WHOLE or node.retain_connection
@@ -63,14 +63,16 @@ class Layout:
     path: str
     options: Mapping[str, Any]
 
-    def add(self, node: Sequence, shape: Shape) -> tuple[BaseOperator, BaseOperator]:
+    def add(self, node: Sequence, shape: Arrangement) -> tuple[BaseOperator, BaseOperator]:
         """Return the first and the last task. Steps that are tasks must be in the group already."""
         first: BaseOperator
         last: BaseOperator
-        if shape is Shape.ONE_TASK:
+        if shape is Arrangement.ONE_TASK:
             first = last = NodeOperator(**self._arguments("run"))
         elif isinstance(node, Loop):
-            first, last = self._batches(node.parallel) if shape is Shape.BATCHES else self._step_tasks(node.parallel)
+            first, last = (
+                self._batches(node.parallel) if shape is Arrangement.BATCHES else self._step_tasks(node.parallel)
+            )
         else:
             first, last = self._sequence()
         self.package.ends[self.path] = Ends(first.task_id, last.task_id)
@@ -78,13 +80,13 @@ class Layout:
 
     def add_imported(self, node: Sequence) -> None:
         """Nobody has written its steps as tasks, so make those too. Finalising gives a package its first and last."""
-        shape = Shape.of(node, imported=True)
-        if shape is Shape.SEQUENCE:
+        shape = Arrangement.of(node, imported=True)
+        if shape is Arrangement.SEQUENCE:
             added = {child.name: self._imported_child(child) for child in node.children}
             for child in node.children:
                 for constraint in child.constraints:
                     added[constraint.source].set_downstream(added[child.name])
-        if self.path or shape is not Shape.SEQUENCE:
+        if self.path or shape is not Arrangement.SEQUENCE:
             self.add(node, shape)
 
     def _imported_child(self, node: Node) -> BaseOperator | TaskGroup:

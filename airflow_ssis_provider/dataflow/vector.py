@@ -110,11 +110,11 @@ class _Evaluation:
                 return None
         return self._as(self._value(tree), self.formula.expression.type)
 
-    def _columns(self, root: nodes.Node) -> list[str]:
+    def _columns(self, root: nodes.SyntaxNode) -> list[str]:
         written = (node.name for node, _ in nodes.walk(root) if isinstance(node, nodes.ColumnName))
         return list(dict.fromkeys(column_name(name, self.formula.columns) or "" for name in written))
 
-    def _value(self, node: nodes.Node) -> _Value:
+    def _value(self, node: nodes.SyntaxNode) -> _Value:
         part, names = self.parts[node], self._columns(node)
         array = _KERNELS[type(node)](self, node) if names else None
         if array is None:
@@ -143,7 +143,7 @@ class _Evaluation:
             result = pc.if_else(self._value(test).array, self._as(self._value(arm), kind), result)
         return result
 
-    def _call(self, node: nodes.Call) -> Array | None:
+    def _call(self, node: nodes.FunctionCall) -> Array | None:
         name, (first, *rest), kind = node.name.upper(), node.operands, self.parts[node].type
         source = self.parts[first].type.kind
         if name == "ISNULL":
@@ -231,6 +231,6 @@ _KERNELS: dict[type, Callable[[_Evaluation, Any], Array | None]] = {
     nodes.Cast: _Evaluation._cast,
     nodes.Unary: _Evaluation._unary,
     nodes.Conditional: _Evaluation._conditional,
-    nodes.Call: _Evaluation._call,
+    nodes.FunctionCall: _Evaluation._call,
     nodes.Chain: _Evaluation._chain,
 }

@@ -13,7 +13,7 @@ from airflow_ssis_provider.expressions import closures, dates, nodes, operators
 from airflow_ssis_provider.expressions.casts import cast_function, unchanged
 from airflow_ssis_provider.expressions.closures import Code, Run
 from airflow_ssis_provider.expressions.errors import Location, did_you_mean
-from airflow_ssis_provider.expressions.functions import Parameter, check_count, find_function
+from airflow_ssis_provider.expressions.functions import BuiltinParameter, check_count, find_function
 from airflow_ssis_provider.expressions.parser import MAX_NESTING, parse
 from airflow_ssis_provider.expressions.symbols import Assignment, Expression, Symbol, Symbols
 from airflow_ssis_provider.expressions.types import (
@@ -97,7 +97,7 @@ def _checked(text: object) -> str:
 class _Compiler:
     def __init__(self, text: str, symbols: Symbols, columns: Symbols | None, casts: Casts = cast_function) -> None:
         self._casts = casts
-        self._parts: dict[nodes.Node, Code] = {}
+        self._parts: dict[nodes.SyntaxNode, Code] = {}
         self._text = text
         self._symbols = symbols
         self._columns = columns
@@ -107,7 +107,7 @@ class _Compiler:
         self._volatile = False
         self._cost = 0
 
-    def compile(self, tree: nodes.Node) -> Code:
+    def compile(self, tree: nodes.SyntaxNode) -> Code:
         done: list[Code] = []
         for node, depth in nodes.walk(tree):
             first = len(done) - len(node.operands)
@@ -126,7 +126,7 @@ class _Compiler:
             raise self._unreadable(tree)
         return done[0]
 
-    def finish(self, code: Code, tree: nodes.Node) -> Expression:
+    def finish(self, code: Code, tree: nodes.SyntaxNode) -> Expression:
         location = self._location(tree.position)
         if self._cost > _MAX_COST:
             raise location.error(f"with its expression variables, this takes more than {_MAX_COST:,} operations")
@@ -137,15 +137,15 @@ class _Compiler:
     def _location(self, position: int) -> Location:
         return Location(self._text, position)
 
-    def _check_operands(self, node: nodes.Node, operands: Sequence[Code]) -> None:
+    def _check_operands(self, node: nodes.SyntaxNode, operands: Sequence[Code]) -> None:
         for child, code in zip(node.operands, operands, strict=True):
-            if code.type is _OBJECT and not (isinstance(node, nodes.Call) and node.name.upper() == "ISNULL"):
+            if code.type is _OBJECT and not (isinstance(node, nodes.FunctionCall) and node.name.upper() == "ISNULL"):
                 raise self._unreadable(child)
             if isinstance(child, nodes.Literal) and child.type.kind == "DT_STR" and not isinstance(node, nodes.Cast):
                 message = "NULL(DT_STR, ...) must be the whole expression or follow a cast; use NULL(DT_WSTR, n)"
                 raise self._location(child.position).error(message)
 
-    def _unreadable(self, node: nodes.Node) -> ExpressionError:
+    def _unreadable(self, node: nodes.SyntaxNode) -> ExpressionError:
         message = "an expression cannot read an Object variable, except through ISNULL; give the variable a type"
         return self._location(node.position).error(message)
 
@@ -195,7 +195,7 @@ class _Compiler:
         fallback = closures.lazily(partial(null_stand_in, target), self._location(position))
         return self._folded(target, closures.coalesce(code.run, fallback), [code])
 
-    def variable(self, node: nodes.Variable) -> Symbol:
+    def variable(self, node: nodes.VariableName) -> Symbol:
         try:
             symbol = self._symbols.find(node.name)
         except ExpressionError as error:
@@ -208,7 +208,7 @@ class _Compiler:
     def _literal(self, node: nodes.Literal, operands: Sequence[Code]) -> Code:
         return closures.constant(node.type, node.value)
 
-    def _variable(self, node: nodes.Variable, operands: Sequence[Code]) -> Code:
+    def _variable(self, node: nodes.VariableName, operands: Sequence[Code]) -> Code:
         return self._read(self.variable(node), node.position)
 
     def _column(self, node: nodes.ColumnName, operands: Sequence[Code]) -> Code:
@@ -240,7 +240,7 @@ class _Compiler:
     def _cast(self, node: nodes.Cast, operands: Sequence[Code]) -> Code:
         return self.cast(operands[0], node.type, node.position)
 
-    def _require_boolean(self, user: str, node: nodes.Node, code: Code) -> None:
+    def _require_boolean(self, user: str, node: nodes.SyntaxNode, code: Code) -> None:
         if code.type.kind != "DT_BOOL":
             raise self._location(node.position).error(f"{user} needs a Boolean, found {code.type.kind}")
 
@@ -283,7 +283,7 @@ class _Compiler:
         arms = [(test.run, run) for test, run in zip(tests, runs, strict=True)]
         return self._folded(common, closures.conditional(arms, otherwise), operands)
 
-    def _call(self, node: nodes.Call, operands: Sequence[Code]) -> Code:
+    def _call(self, node: nodes.FunctionCall, operands: Sequence[Code]) -> Code:
         name = node.name.upper()
         if name in _SPECIAL_FORMS:
             count, rule = _SPECIAL_FORMS[name]
@@ -300,7 +300,7 @@ class _Compiler:
         operation = function.bind(arguments[0].type)
         return self._apply(operation.type, operation.apply, arguments, node.position)
 
-    def _argument(self, label: str, parameter: Parameter, node: nodes.Node, code: Code) -> Code:
+    def _argument(self, label: str, parameter: BuiltinParameter, node: nodes.SyntaxNode, code: Code) -> Code:
         location = self._location(node.position)
         if code.type.kind not in parameter.kinds:
             raise location.error(f"{label} must be {parameter.description}, found {code.type.kind}{parameter.advice}")
@@ -311,11 +311,11 @@ class _Compiler:
             return closures.constant(code.type, run({})) if code.constant else Code(code.type, run)
         return code
 
-    def _is_null(self, node: nodes.Call, operands: Sequence[Code]) -> Code:
+    def _is_null(self, node: nodes.FunctionCall, operands: Sequence[Code]) -> Code:
         operand = operands[0].run
         return self._folded(BOOL, lambda values: operand(values) is None, operands)
 
-    def _replace_null(self, node: nodes.Call, operands: Sequence[Code]) -> Code:
+    def _replace_null(self, node: nodes.FunctionCall, operands: Sequence[Code]) -> Code:
         value, fallback = operands
         if BLOBS & {value.type.kind, fallback.type.kind}:
             raise ExpressionError("REPLACENULL does not take DT_TEXT, DT_NTEXT or DT_IMAGE")
@@ -326,28 +326,28 @@ class _Compiler:
         fallback = self.cast(fallback, result, node.operands[1].position)
         return self._folded(result, closures.coalesce(value.run, fallback.run), [value, fallback])
 
-    def _clock(self, node: nodes.Call, operands: Sequence[Code]) -> Code:
+    def _clock(self, node: nodes.FunctionCall, operands: Sequence[Code]) -> Code:
         self._volatile = True
         in_utc = node.name.upper() == "GETUTCDATE"
         code = Code(TIMESTAMP, lambda values: dates.now(dt.UTC if in_utc else dates.time_zone(values)))
         return self._by_rules(code, node.position)
 
 
-def _is_clock(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Call) and node.name.upper() in _CLOCKS
+def _is_clock(node: nodes.SyntaxNode) -> bool:
+    return isinstance(node, nodes.FunctionCall) and node.name.upper() in _CLOCKS
 
 
 _Rule = Callable[[_Compiler, Any, Sequence[Code]], Code]
 
-_RULES: dict[type[nodes.Node], _Rule] = {
+_RULES: dict[type[nodes.SyntaxNode], _Rule] = {
     nodes.Literal: _Compiler._literal,
-    nodes.Variable: _Compiler._variable,
+    nodes.VariableName: _Compiler._variable,
     nodes.ColumnName: _Compiler._column,
     nodes.Unary: _Compiler._unary,
     nodes.Cast: _Compiler._cast,
     nodes.Chain: _Compiler._chain,
     nodes.Conditional: _Compiler._conditional,
-    nodes.Call: _Compiler._call,
+    nodes.FunctionCall: _Compiler._call,
 }
 # Functions that see NULL or the clock, with their argument counts. The others are pure, and live in functions/.
 _SPECIAL_FORMS: dict[str, tuple[int, _Rule]] = {

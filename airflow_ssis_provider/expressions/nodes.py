@@ -15,13 +15,13 @@ from airflow_ssis_provider.expressions.types import DataType
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Node:
+class SyntaxNode:
     position: int
-    operands: tuple[Node, ...]
+    operands: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Literal(Node):
+class Literal(SyntaxNode):
     """A number, string or Boolean, or ``NULL(type)`` with the value None."""
 
     type: DataType
@@ -29,29 +29,29 @@ class Literal(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Variable(Node):
+class VariableName(SyntaxNode):
     name: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class ColumnName(Node):
+class ColumnName(SyntaxNode):
     """Named ``Name``, ``Source.Name``, ``#123`` or ``#{path}``: without brackets, but with the ``#`` and braces."""
 
     name: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Unary(Node):
+class Unary(SyntaxNode):
     operator: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Cast(Node):
+class Cast(SyntaxNode):
     type: DataType
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Chain(Node):
+class Chain(SyntaxNode):
     """Operands joined left to right by operators of one precedence; ``positions`` has each operator's offset."""
 
     operators: tuple[str, ...]
@@ -59,16 +59,16 @@ class Chain(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Conditional(Node):
+class Conditional(SyntaxNode):
     """``a ? b : c ? d : e``. The operands are in written order: test and result pairs, then the last result."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Call(Node):
+class FunctionCall(SyntaxNode):
     name: str
 
 
-def walk(root: Node) -> Iterator[tuple[Node, int]]:
+def walk(root: SyntaxNode) -> Iterator[tuple[SyntaxNode, int]]:
     """Every node with its depth, operands first and in written order, without recursion."""
     stack = [(root, iter(root.operands))]
     while stack:

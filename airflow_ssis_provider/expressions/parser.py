@@ -15,7 +15,7 @@ from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import nodes
 from airflow_ssis_provider.expressions.errors import Location
 from airflow_ssis_provider.expressions.lexer import Token, tokenize
-from airflow_ssis_provider.expressions.nodes import Node
+from airflow_ssis_provider.expressions.nodes import SyntaxNode
 from airflow_ssis_provider.expressions.types import BOOL, INTEGERS, KINDS, DataType, data_type
 
 MAX_LENGTH = 100_000
@@ -37,11 +37,11 @@ _HINTS = {
     "WHEN": "a choice is written test ? a : b",
 }
 
-_Rule = Generator[Any, Node, Node]
+_Rule = Generator[Any, SyntaxNode, SyntaxNode]
 
 
 @lru_cache(maxsize=512)
-def parse(text: str, assignable: bool = False) -> tuple[nodes.Variable | None, Node]:
+def parse(text: str, assignable: bool = False) -> tuple[nodes.VariableName | None, SyntaxNode]:
     """Parse an expression. The first item is the target of a leading ``@name =``, which needs ``assignable``."""
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}", text, 0)
@@ -52,7 +52,7 @@ def parse(text: str, assignable: bool = False) -> tuple[nodes.Variable | None, N
     return target, tree
 
 
-def _drive(rule: _Rule) -> Node:
+def _drive(rule: _Rule) -> SyntaxNode:
     stack = [rule]
     result: Any = None
     while stack:
@@ -62,7 +62,7 @@ def _drive(rule: _Rule) -> Node:
         except StopIteration as finished:
             stack.pop()
             result = finished.value
-    tree: Node = result
+    tree: SyntaxNode = result
     return tree
 
 
@@ -110,14 +110,14 @@ class _Parser:
         self.expect(")", expected)
         self._nesting -= 1
 
-    def target(self) -> nodes.Variable | None:
+    def target(self) -> nodes.VariableName | None:
         name = self._peek()
         if name.kind == "word" and self._peek(1).kind == "=":
             raise ExpressionError(f"a variable starts with @: write @{name.text}", self._text, name.position)
         if name.kind != "variable" or self._peek(1).kind != "=":
             return None
         self._index += 2
-        return nodes.Variable(name.position, (), name.value)
+        return nodes.VariableName(name.position, (), name.value)
 
     def expression(self) -> _Rule:
         operands = [(yield self._binary(1))]
@@ -187,16 +187,16 @@ class _Parser:
         while self._accept(","):
             arguments.append((yield self.expression()))
         self._close("an operator, a comma or )")
-        return nodes.Call(name.position, tuple(arguments), name.text)
+        return nodes.FunctionCall(name.position, tuple(arguments), name.text)
 
-    def _leaf(self) -> Node:
+    def _leaf(self) -> SyntaxNode:
         if self._peek().kind not in ("literal", "variable", "column", "word"):
             raise self._unexpected("a value")
         kind, text, position, value = self._take()
         if kind == "literal":
             return nodes.Literal(position, (), *value)
         if kind == "variable":
-            return nodes.Variable(position, (), value)
+            return nodes.VariableName(position, (), value)
         if text.upper() in ("TRUE", "FALSE"):
             return nodes.Literal(position, (), BOOL, text.upper() == "TRUE")
         if text.upper() == "NULL":

@@ -36,7 +36,7 @@ def assigned_pieces(key: str, values: Values) -> list[Piece]:
     return known if known and "".join(piece.text for piece in known) == values[key] else [Piece(values[key], True)]
 
 
-def _pieces(node: nodes.Node, expression: Expression, values: Values) -> Iterator[Piece]:
+def _pieces(node: nodes.SyntaxNode, expression: Expression, values: Values) -> Iterator[Piece]:
     code = expression.parts[node]
     if code.type.kind not in STRINGS:
         return
@@ -49,10 +49,10 @@ def _pieces(node: nodes.Node, expression: Expression, values: Values) -> Iterato
         yield from _pieces(taken, expression, values)
     elif code.source:
         yield from pieces(code.source, values) if code.source.run(values) is not None else [Piece("", True)]
-    elif isinstance(node, nodes.Variable) and code.key:
+    elif isinstance(node, nodes.VariableName) and code.key:
         yield from assigned_pieces(code.key, values)
-    elif isinstance(node, nodes.Literal | nodes.Variable):
-        yield Piece(code.run(values), isinstance(node, nodes.Variable))
+    elif isinstance(node, nodes.Literal | nodes.VariableName):
+        yield Piece(code.run(values), isinstance(node, nodes.VariableName))
     else:
         texts = (each for each in node.operands if expression.parts[each].type.kind in STRINGS)
         given = (each for each in texts if expression.parts[each].run(values) is not None)

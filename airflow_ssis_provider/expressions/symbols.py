@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.expressions.closures import Code
-    from airflow_ssis_provider.expressions.nodes import Node
+    from airflow_ssis_provider.expressions.nodes import SyntaxNode
     from airflow_ssis_provider.expressions.types import DataType
 
 Values = dict[str, Any]
@@ -34,9 +34,9 @@ class Expression:
     run: Callable[[Values], Any] = field(repr=False)
     reads: frozenset[str]
     volatile: bool
-    tree: Node = field(repr=False)
+    tree: SyntaxNode = field(repr=False)
     cost: int = field(default=1, repr=False)
-    parts: dict[Node, Code] = field(default_factory=dict, repr=False)
+    parts: dict[SyntaxNode, Code] = field(default_factory=dict, repr=False)
 
     @property
     def constant(self) -> bool:

@@ -11,7 +11,7 @@ from airflow.sdk import TaskGroup
 from airflow_ssis_provider.building.bodies import lift, reroute
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.keywords import SequenceKeywords, TaskGroupKeywords
-from airflow_ssis_provider.building.layout import Layout, Shape, for_every_task
+from airflow_ssis_provider.building.layout import Arrangement, Layout, for_every_task
 from airflow_ssis_provider.building.reading import (
     EnclosingTask,
     NodeSource,
@@ -45,9 +45,9 @@ class Container(TaskGroup, NodeSource):
         self.ends: tuple[Any, Any] | None = None  # its first and its last task
         around = containers_around(self)
         self.runs_inside = any(container.holds_its_body for container in around)
-        self.is_step = bool(around) and around[-1].shape is Shape.STEP_TASKS and not self.runs_inside
+        self.is_step = bool(around) and around[-1].shape is Arrangement.STEP_TASKS and not self.runs_inside
         self._header = self.make_node(self.ssis_settings, name=group_id)  # its node, less the body and the handlers
-        self.shape = Shape.ONE_TASK if self.is_step else Shape.of(self._header)
+        self.shape = Arrangement.ONE_TASK if self.is_step else Arrangement.of(self._header)
         if not self.holds_its_body:  # then its steps are among its tasks
             self.default_args = self.default_args | for_every_task(kwargs)
 
@@ -58,7 +58,7 @@ class Container(TaskGroup, NodeSource):
     @property
     def holds_its_body(self) -> bool:
         """Whether its body runs inside its own tasks."""
-        return self.shape in (Shape.ONE_TASK, Shape.BATCHES)
+        return self.shape in (Arrangement.ONE_TASK, Arrangement.BATCHES)
 
     def __enter__(self) -> Self:
         if self.body is not None:

@@ -9,7 +9,7 @@ from airflow.sdk import DAG
 
 from airflow_ssis_provider.building.bodies import lift, reroute
 from airflow_ssis_provider.building.keywords import HandlerKeywords
-from airflow_ssis_provider.building.layout import Shape
+from airflow_ssis_provider.building.layout import Arrangement
 from airflow_ssis_provider.building.reading import Place, containers_around
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
@@ -36,7 +36,7 @@ class Handler(Container):
         kwargs["variables"] = {**kwargs.get("variables", {}), "System::Propagate": propagate}
         kwargs["add_suffix_on_collision"] = True
         super().__init__(self.event.value, **kwargs)
-        self.shape = Shape.ONE_TASK  # that of the event's source
+        self.shape = Arrangement.ONE_TASK  # that of the event's source
         around = containers_around(self)
         owner = target if target is not None else around[-1] if around else self.dag
         handlers = settings_for(owner).setdefault("handlers", {})

@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator
 from airflow_ssis_provider.building import controls
 from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
 from airflow_ssis_provider.building.keywords import LoopKeywords
-from airflow_ssis_provider.building.layout import Shape
+from airflow_ssis_provider.building.layout import Arrangement
 from airflow_ssis_provider.building.reading import Place, check_single
 from airflow_ssis_provider.building.settings import LoopSettings, make_node
 from airflow_ssis_provider.building.templates import references
@@ -68,7 +68,7 @@ class LoopGroup(Container):
         if self._placeholder:
             place.package.paths[self._placeholder.task_id] = place.path
         node = super().ssis_node(place)
-        if self.shape is Shape.STEP_TASKS:
+        if self.shape is Arrangement.STEP_TASKS:
             self._check_tasks_mode(node)
         return node
 

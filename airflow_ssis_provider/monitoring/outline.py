@@ -9,8 +9,10 @@ from typing import Any
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
-from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.model.nodes import Node, Status, Step
 from airflow_ssis_provider.monitoring.text import Mask, masked
+from airflow_ssis_provider.runtime.callbacks import WithCallbacks
+from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
 
 Outline = dict[str, Any]
 
@@ -58,8 +60,9 @@ def _lines(shape: Outline) -> Iterator[str]:
         yield from (f"  {line}" for line in _lines(child))
 
 
-def _kind(node: Any) -> str:
-    action = getattr(node, "action", None)
-    if action is None:
-        return str(node.kind)
-    return str(getattr(getattr(action, "operator", None), "operator_name", type(action).__name__))
+def _kind(node: Node) -> str:
+    if not isinstance(node, Step):
+        return node.kind
+    if isinstance(node.action, EmbeddedOperator | WithCallbacks):
+        return str(node.action.operator.operator_name)
+    return type(node.action).__name__

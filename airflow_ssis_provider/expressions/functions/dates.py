@@ -10,7 +10,7 @@ from typing import NamedTuple
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.dates import comparable, out_of_range, without_zone
 from airflow_ssis_provider.expressions.errors import show
-from airflow_ssis_provider.expressions.functions.registry import INTEGER, Parameter, function
+from airflow_ssis_provider.expressions.functions.registry import INTEGER, BuiltinParameter, function
 from airflow_ssis_provider.expressions.numbers import integer_fitter
 from airflow_ssis_provider.expressions.types import I4, STRINGS, TEMPORALS, TIMESTAMP
 
@@ -63,8 +63,10 @@ def _read_part(name: str) -> _Part:
     raise ExpressionError(f"expected a date part ({choices}), found {show(name)}")
 
 
-_PART = Parameter('a date part in quotes, such as "day"', STRINGS, read=_read_part)
-_DATE = Parameter("a date", TEMPORALS, '; text needs a cast, as in (DT_DBTIMESTAMP) "2020-01-31"', cast_to=TIMESTAMP)
+_PART = BuiltinParameter('a date part in quotes, such as "day"', STRINGS, read=_read_part)
+_DATE = BuiltinParameter(
+    "a date", TEMPORALS, '; text needs a cast, as in (DT_DBTIMESTAMP) "2020-01-31"', cast_to=TIMESTAMP
+)
 _fit_i4 = integer_fitter(I4)
 
 

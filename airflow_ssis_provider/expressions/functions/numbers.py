@@ -9,13 +9,13 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import show
-from airflow_ssis_provider.expressions.functions.registry import INTEGER, Parameter, at_least, function, generic
+from airflow_ssis_provider.expressions.functions.registry import INTEGER, BuiltinParameter, at_least, function, generic
 from airflow_ssis_provider.expressions.numbers import EXACT
 from airflow_ssis_provider.expressions.operators import Operation, fitter
 from airflow_ssis_provider.expressions.types import DECIMALS, I4, MAX_PRECISION, NUMBERS, R8, DataType
 
-_NUMBER = Parameter("a number", NUMBERS)
-_DOUBLE = Parameter("a number", NUMBERS, cast_to=R8)
+_NUMBER = BuiltinParameter("a number", NUMBERS)
+_DOUBLE = BuiltinParameter("a number", NUMBERS, cast_to=R8)
 
 
 def _keeping_type(number: DataType, body: Callable[..., Any]) -> Operation:

@@ -16,7 +16,7 @@ _Bind = Callable[[DataType], Operation]
 
 
 @dataclass(frozen=True, slots=True)
-class Parameter:
+class BuiltinParameter:
     """
     What one argument may be.
 
@@ -32,17 +32,17 @@ class Parameter:
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class Builtin:
     """:param bind: gives the result type and the body for the type of the first argument"""
 
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[BuiltinParameter, ...]
     bind: _Bind
 
 
-STRING = Parameter("a string", STRINGS, "; cast it, as in (DT_WSTR, 20) x")
-INTEGER = Parameter("an integer", INTEGERS, "; cast it, as in (DT_I4) x")
+STRING = BuiltinParameter("a string", STRINGS, "; cast it, as in (DT_WSTR, 20) x")
+INTEGER = BuiltinParameter("an integer", INTEGERS, "; cast it, as in (DT_I4) x")
 
-_FUNCTIONS: dict[str, Function] = {}
+_FUNCTIONS: dict[str, Builtin] = {}
 
 # Names from T-SQL and other languages, and what to write for them.
 _ELSEWHERE = {
@@ -58,27 +58,27 @@ _ELSEWHERE = {
 }
 
 
-def generic(name: str, *parameters: Parameter) -> Callable[[_Bind], _Bind]:
+def generic(name: str, *parameters: BuiltinParameter) -> Callable[[_Bind], _Bind]:
     """Declare a function that depends on the type of its first argument."""
 
     def register(bind: _Bind) -> _Bind:
-        _FUNCTIONS[name] = Function(parameters, bind)
+        _FUNCTIONS[name] = Builtin(parameters, bind)
         return bind
 
     return register
 
 
-def function(name: str, *parameters: Parameter, returns: DataType) -> Callable[[_Body], _Body]:
+def function(name: str, *parameters: BuiltinParameter, returns: DataType) -> Callable[[_Body], _Body]:
     """Declare a function with one body and one result type."""
 
     def register(body: _Body) -> _Body:
-        _FUNCTIONS[name] = Function(parameters, lambda first: Operation(returns, body))
+        _FUNCTIONS[name] = Builtin(parameters, lambda first: Operation(returns, body))
         return body
 
     return register
 
 
-def find_function(name: str, other_names: Iterable[str]) -> Function:
+def find_function(name: str, other_names: Iterable[str]) -> Builtin:
     if found := _FUNCTIONS.get(name.upper()):
         return found
     instead = _ELSEWHERE.get(name.upper())

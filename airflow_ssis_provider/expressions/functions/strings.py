@@ -6,13 +6,20 @@ import re
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.casts import encoder
-from airflow_ssis_provider.expressions.functions.registry import INTEGER, STRING, Parameter, at_least, function, generic
+from airflow_ssis_provider.expressions.functions.registry import (
+    INTEGER,
+    STRING,
+    BuiltinParameter,
+    at_least,
+    function,
+    generic,
+)
 from airflow_ssis_provider.expressions.operators import Operation
 from airflow_ssis_provider.expressions.strings import change_case, check_size, from_units, to_units
 from airflow_ssis_provider.expressions.types import BLOBS, I4, RANGES, STRINGS, WSTR, DataType
 
 
-@generic("LEN", Parameter("a string or a BLOB", STRINGS | BLOBS | {"DT_BYTES"}, STRING.advice))
+@generic("LEN", BuiltinParameter("a string or a BLOB", STRINGS | BLOBS | {"DT_BYTES"}, STRING.advice))
 def _len(argument: DataType) -> Operation:
     if argument.kind in STRINGS:
         return Operation(I4, lambda text: len(to_units(text)))

@@ -13,7 +13,16 @@ from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.biml.names import last_part, variable_name
 from airflow_ssis_provider.readers.package import Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Document, Executable, Kind, Link, Manager, Part, Variable, truth
+from airflow_ssis_provider.readers.ssis.objects import (
+    Document,
+    DtsExecutable,
+    DtsVariable,
+    Kind,
+    Link,
+    Manager,
+    Part,
+    truth,
+)
 from airflow_ssis_provider.readers.xml import Element, attributes, content, members, tag
 
 _ENUMERATORS = {
@@ -117,7 +126,7 @@ _TYPES = {"AnsiString": "String", "Date": "DateTime", "Currency": "Decimal", "Gu
 def parse_package(element: Element, roots: list[Element]) -> Document:
     """:param roots: the ``Biml`` elements that may define its connections and its project"""
     name = element.get("Name", "")
-    document = Document(root=Executable(), file_name=f"{name}.dtsx")
+    document = Document(root=DtsExecutable(), file_name=f"{name}.dtsx")
     document.managers = [_manager(each) for root in roots for each in root.iterfind("{*}Connections/*")]
     for use in members(element, "Connection"):
         for manager in (each for each in document.managers if each.name == use.get("ConnectionName")):
@@ -137,11 +146,11 @@ class _Reader:
     def __init__(self, document: Document) -> None:
         self._document = document
 
-    def executable(self, element: Element, path: str) -> Executable:
+    def executable(self, element: Element, path: str) -> DtsExecutable:
         """:param path: what a configuration would call it"""
         kind = _KINDS.get(tag(element), tag(element))
         name = element.get("EventType", "") if kind == Kind.HANDLER else element.get("Name", "")
-        found = Executable(name=name, kind=kind, element=element, expressions=_expressions(element))
+        found = DtsExecutable(name=name, kind=kind, element=element, expressions=_expressions(element))
         found.variables = [_variable(each) for each in members(element, "Variable")]
         tasks = list(element.iterfind("{*}Tasks/*"))
         found.children = [self.executable(each, f"{path}\\{each.get('Name')}") for each in tasks]
@@ -158,14 +167,14 @@ class _Reader:
             found.fault = error
         return found
 
-    def _inherit(self, owner: Executable, path: str) -> None:
+    def _inherit(self, owner: DtsExecutable, path: str) -> None:
         for variable in owner.variables:
             if source := variable.properties.get("InheritFromPackageParentConfigurationString"):
                 target = f"{path}.Variables[{variable.name}].Properties[Value]"
                 properties = {"ConfigurationString": source, "ConfigurationVariable": target}
                 self._document.configurations.append(Part(name=variable.name, kind="0", properties=properties))
 
-    def _settings(self, found: Executable, element: Element) -> None:
+    def _settings(self, found: DtsExecutable, element: Element) -> None:
         stated = {name: value for name, value in attributes(element).items() if name not in _PASSED_OVER}
         for child in element:
             if tag(child).endswith(("Input", "Output", "XPath")) and found.kind in (*_TEXTS, Kind.FILE_SYSTEM):
@@ -214,18 +223,18 @@ def _pairs(element: Element, name: str) -> list[tuple[str, str]]:
     return [(row.get("Name", ""), variable_name(element, row.get("VariableName", ""))) for row in rows]
 
 
-def _sql(found: Executable, element: Element) -> None:
+def _sql(found: DtsExecutable, element: Element) -> None:
     found.tables["results"] = _pairs(element, "Result")
     rows = zip(_pairs(element, "Parameter"), members(element, "Parameter"), strict=True)
     found.tables["parameters"] = [(*pair, row.get("Direction", "Input"), "") for pair, row in rows]
 
 
-def _file_system(found: Executable, element: Element) -> None:
+def _file_system(found: DtsExecutable, element: Element) -> None:
     flags = ("ReadOnly", "Hidden", "Archive", "System")
     found.properties["Attributes"] = ", ".join(f for f in flags if truth(found.properties.pop(f"{f}Attribute", "")))
 
 
-def _mail(found: Executable, element: Element) -> None:
+def _mail(found: DtsExecutable, element: Element) -> None:
     found.properties["SmtpConnection"] = found.properties.pop("Connection", "")
     files = [each.get("Path") or content(each).strip() for each in element.iterfind("{*}Attachments/*")]
     if not all(files):
@@ -233,18 +242,18 @@ def _mail(found: Executable, element: Element) -> None:
     found.properties["FileAttachments"] = "|".join(files)
 
 
-def _bindings(found: Executable, element: Element) -> None:
+def _bindings(found: DtsExecutable, element: Element) -> None:
     found.tables["bindings"] = _pairs(element, "ParameterBinding")
 
 
-def _foreach(found: Executable, element: Element) -> None:
+def _foreach(found: DtsExecutable, element: Element) -> None:
     """Biml puts the enumerator's settings on the loop itself."""
     mappings = _pairs(element, "VariableMapping")
     found.tables["mappings"] = [
         (name if name.lstrip("-").isdecimal() else str(place), variable)
         for place, (name, variable) in enumerate(mappings)
     ]
-    enumerator = found.enumerator = Executable(kind=f"{_ENUMERATORS[tag(element)]} enumerator", element=element)
+    enumerator = found.enumerator = DtsExecutable(kind=f"{_ENUMERATORS[tag(element)]} enumerator", element=element)
     if tag(element) == "ForEachSmoLoop":
         enumerator.properties["EnumURN"] = _urn(found.properties)
     if tag(element) == "ForEachNodeListLoop":
@@ -275,7 +284,7 @@ def _urn(properties: dict[str, str]) -> str:
     return "/".join(steps)
 
 
-_DETAILS: dict[str, Callable[[Executable, Element], None]] = {
+_DETAILS: dict[str, Callable[[DtsExecutable, Element], None]] = {
     Kind.EXECUTE_PACKAGE: _bindings,
     Kind.EXECUTE_SQL: _sql,
     Kind.FILE_SYSTEM: _file_system,
@@ -284,7 +293,7 @@ _DETAILS: dict[str, Callable[[Executable, Element], None]] = {
 }
 
 
-def _link(container: Executable, mode: str) -> None:
+def _link(container: DtsExecutable, mode: str) -> None:
     """In a Linear container, a task with no constraints of its own follows the one before it."""
     if mode not in ("Linear", "LinearOnCompletion", "LinearOnSuccess", "Parallel"):
         raise Unsupported("Invalid setting", f"ConstraintMode must be Linear or Parallel, not {mode!r}")
@@ -329,11 +338,11 @@ def _type(element: Element) -> str:
     return _TYPES.get(name, name)
 
 
-def _variable(element: Element, namespace: str = "") -> Variable:
+def _variable(element: Element, namespace: str = "") -> DtsVariable:
     properties = {name.removeprefix("Is"): value for name, value in attributes(element).items()}
     properties["Value"] = properties["Expression"] = content(element)
     name = f"{namespace or element.get('Namespace', 'User')}::{element.get('Name', '')}"
-    return Variable(name=name, kind=_type(element), properties=properties, element=element)
+    return DtsVariable(name=name, kind=_type(element), properties=properties, element=element)
 
 
 def _manager(element: Element) -> Manager:

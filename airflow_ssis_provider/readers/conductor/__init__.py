@@ -9,7 +9,7 @@ from typing import Any
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.variables import PackageVariable
-from airflow_ssis_provider.readers.conductor.builder import Builder, Reading
+from airflow_ssis_provider.readers.conductor.builder import Reading, WorkflowBuilder
 from airflow_ssis_provider.readers.conductor.definition import Library, flatten, load, workflows_in
 from airflow_ssis_provider.readers.conductor.redact import redact, redacted_text
 from airflow_ssis_provider.readers.conductor.steps.workflow import PARAMETER, Json, State, variable_name
@@ -21,7 +21,7 @@ def read(path: Path, options: Options) -> Package:
     workflows = workflows_in(document, path.stem)
     definition = _choose(workflows, options)
     reading = Reading(problems, Library(path, workflows))
-    builder = Builder(definition, reading)
+    builder = WorkflowBuilder(definition, reading)
     root = builder.workflow()
     defaults = definition.get("inputTemplate", {})
     read_names = [p.keys[2] for p in builder.paths if p.keys[:2] == ("workflow", "input") and len(p.keys) > 2]

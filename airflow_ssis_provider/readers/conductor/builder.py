@@ -91,7 +91,7 @@ class _Place:
         return "/".join((*self.refs, name))
 
 
-class Builder:
+class WorkflowBuilder:
     """:param callers: the definitions of the workflows through which this one is reached"""
 
     def __init__(self, definition: Json, reading: Reading, callers: tuple[Json, ...] = ()) -> None:
@@ -331,7 +331,7 @@ class Builder:
         callers = (*self._callers, self._definition)
         if definition in callers:
             raise Unsupported("Recursive sub-workflow", f"workflow {definition['name']!r} calls itself; {SUPPLY}")
-        node = Builder(definition, self._reading, callers).workflow(info, place.inside(info.ref).refs)
+        node = WorkflowBuilder(definition, self._reading, callers).workflow(info, place.inside(info.ref).refs)
         limits = (node.timeout, timeout_of(task.get("taskDefinition", {}), "TIME_OUT_WF"))
         result = Status.SUCCESS if info.optional else None
         return replace(node, force_result=result, timeout=min(filter(None, limits), default=None))

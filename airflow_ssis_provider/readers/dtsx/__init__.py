@@ -10,7 +10,7 @@ from airflow_ssis_provider.readers.dtsx.project import MANIFEST, Project, open_a
 from airflow_ssis_provider.readers.package import Options, Package, UnreadableError, choose_package, read_bytes
 from airflow_ssis_provider.readers.ssis.builder import build
 from airflow_ssis_provider.readers.ssis.connections import FILES
-from airflow_ssis_provider.readers.ssis.objects import Document, Variable
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsVariable
 from airflow_ssis_provider.readers.xml import Element, attributes, load_xml
 
 _PROJECT_PARAMETER = re.compile(r"\$Project::\w+")
@@ -52,7 +52,7 @@ def _ask_for_parameters(document: Document) -> None:
         for name in _PROJECT_PARAMETER.findall(" ".join(manager.expressions.values())):
             needed[name] = needed.get(name, False) or manager.kind in FILES
     for name, required in needed.items():
-        document.parameters.append(Variable(name=name, kind="String", properties={"Required": str(required)}))
+        document.parameters.append(DtsVariable(name=name, kind="String", properties={"Required": str(required)}))
     if needed:
         document.warnings.append(f"there is no Project.params beside it, so these are text: {', '.join(needed)}")
 

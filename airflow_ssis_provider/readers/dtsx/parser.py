@@ -13,7 +13,16 @@ from typing import Any, TypeVar
 
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Document, Executable, Kind, Link, Manager, Part, Variable, truth
+from airflow_ssis_provider.readers.ssis.objects import (
+    Document,
+    DtsExecutable,
+    DtsVariable,
+    Kind,
+    Link,
+    Manager,
+    Part,
+    truth,
+)
 from airflow_ssis_provider.readers.xml import Element, attributes, content, members, tag
 
 P = TypeVar("P", bound=Part)
@@ -141,8 +150,8 @@ def _data(element: Element) -> Element | None:
     return element.find("{*}ObjectData/*")
 
 
-def _executable(element: Element) -> Executable:
-    found = _part(Executable, element)
+def _executable(element: Element) -> DtsExecutable:
+    found = _part(DtsExecutable, element)
     data = _data(element)
     found.kind = _kind(found.properties.get("ExecutableType") or found.properties.get("CreationName", ""))
     if data is not None:
@@ -174,7 +183,7 @@ def _kind(spelling: str) -> str:
     return _KINDS.get(word.lower(), word or "Unknown")
 
 
-def _read_data(found: Executable, data: Element) -> None:
+def _read_data(found: DtsExecutable, data: Element) -> None:
     name = tag(data)
     if name == "pipeline":
         return
@@ -189,7 +198,7 @@ def _rows(data: Element, name: str) -> list[dict[str, str]]:
     return [attributes(child) for child in data.iterchildren(f"{{*}}{name}")]
 
 
-def _sql(found: Executable, data: Element) -> None:
+def _sql(found: DtsExecutable, data: Element) -> None:
     found.tables["results"] = [
         (row.get("ResultName", "0"), row.get("DtsVariableName", "")) for row in _rows(data, "ResultBinding")
     ]
@@ -204,16 +213,16 @@ def _sql(found: Executable, data: Element) -> None:
     ]
 
 
-def _mail(found: Executable, data: Element) -> None:
+def _mail(found: DtsExecutable, data: Element) -> None:
     found.properties["FileAttachments"] = "|".join(row.get("FileName", "") for row in _rows(data, "Attachments"))
 
 
-def _script(found: Executable, data: Element) -> None:
+def _script(found: DtsExecutable, data: Element) -> None:
     items = data.iterchildren("{*}ProjectItem")
     found.code = "\n".join(item.text for item in items if item.text and _CODE.search(item.get("Name", "")))
 
 
-def _child_package(found: Executable, data: Element) -> None:
+def _child_package(found: DtsExecutable, data: Element) -> None:
     found.properties |= {tag(child): content(child) for child in data if tag(child) != "ParameterAssignment"}
     found.tables["bindings"] = [
         (row.findtext("{*}ParameterName", ""), row.findtext("{*}BindedVariableOrParameterName", ""))
@@ -221,19 +230,19 @@ def _child_package(found: Executable, data: Element) -> None:
     ]
 
 
-def _items(found: Executable, data: Element) -> None:
+def _items(found: DtsExecutable, data: Element) -> None:
     found.tables["items"] = [
         [(_TYPES.get(cell.get("Type", "8"), "String"), cell.get("Value", "")) for cell in map(attributes, row)]
         for row in data
     ]
 
 
-def _restrictions(found: Executable, data: Element) -> None:
+def _restrictions(found: DtsExecutable, data: Element) -> None:
     if len(data):
         found.fault = Unsupported("Schema Rowset restrictions", "its restrictions are not read from the file")
 
 
-_DETAILS: dict[str, Callable[[Executable, Any], None]] = {
+_DETAILS: dict[str, Callable[[DtsExecutable, Any], None]] = {
     "SqlTaskData": _sql,
     "SendMailTaskData": _mail,
     "ScriptProject": _script,
@@ -243,8 +252,8 @@ _DETAILS: dict[str, Callable[[Executable, Any], None]] = {
 }
 
 
-def _variable(element: Element) -> Variable:
-    variable = _part(Variable, element)
+def _variable(element: Element) -> DtsVariable:
+    variable = _part(DtsVariable, element)
     variable.name = f"{variable.properties.get('Namespace', 'User')}::{variable.name}"
     value = element.find("{*}VariableValue")
     variable.kind = "Object" if value is None else _TYPES.get(attributes(value).get("DataType", "8"), "Object")
@@ -254,19 +263,19 @@ def _variable(element: Element) -> Variable:
     return variable
 
 
-def _parameter(element: Element) -> Variable:
-    parameter = _part(Variable, element)
+def _parameter(element: Element) -> DtsVariable:
+    parameter = _part(DtsVariable, element)
     parameter.name = f"$Package::{parameter.name}"
     parameter.kind = _TYPES.get(parameter.properties.get("DataType", ""), "String")
     parameter.properties["Value"] = parameter.properties.get("ParameterValue", "")
     return parameter
 
 
-def _link(container: Executable) -> None:
+def _link(container: DtsExecutable) -> None:
     known = {key: child for child in container.children for key in (child.id.upper(), child.properties.get("refId"))}
     unmarked = {child.name: child for child in container.children if "refId" not in child.properties}
 
-    def end(reference: str) -> Executable | None:
+    def end(reference: str) -> DtsExecutable | None:
         return known.get(reference) or unmarked.get(reference.rpartition("\\")[2])
 
     for element in members(container.element, "PrecedenceConstraint"):

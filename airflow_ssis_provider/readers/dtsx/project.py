@@ -17,7 +17,7 @@ from airflow_ssis_provider.readers.package import (
     UnreadableError,
     read_bytes,
 )
-from airflow_ssis_provider.readers.ssis.objects import Document, Manager, Variable
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsVariable, Manager
 from airflow_ssis_provider.readers.xml import Element, attributes, content, count_nodes, load_xml, members
 from airflow_ssis_provider.steps.paths import PathMap, is_windows
 
@@ -108,7 +108,7 @@ class Project:
         return [parse_manager(root) for root in self._shared(".conmgr")]
 
     @cached_property
-    def _parameters(self) -> list[Variable]:
+    def _parameters(self) -> list[DtsVariable]:
         return [_parameter(each) for root in self._shared("project.params") for each in members(root, "Parameter")]
 
     def _shared(self, ending: str) -> list[Element]:
@@ -162,7 +162,7 @@ def _listing(folder: Path) -> list[str]:
         return []
 
 
-def _parameter(element: Element) -> Variable:
+def _parameter(element: Element) -> DtsVariable:
     properties = {attributes(each).get("Name", ""): content(each) for each in element.iter("{*}Property")}
     kind = _TYPES.get(properties.get("DataType", ""), "String")
-    return Variable(name=f"$Project::{attributes(element).get('Name')}", kind=kind, properties=properties)
+    return DtsVariable(name=f"$Project::{attributes(element).get('Name')}", kind=kind, properties=properties)

@@ -43,10 +43,10 @@ from airflow_ssis_provider.readers.package import (
     identifier,
 )
 from airflow_ssis_provider.readers.ssis import children, enumerators, tasks
-from airflow_ssis_provider.readers.ssis.configurations import Outcome, configure
+from airflow_ssis_provider.readers.ssis.configurations import Unapplied, configure
 from airflow_ssis_provider.readers.ssis.connections import Connections
 from airflow_ssis_provider.readers.ssis.notes import notes
-from airflow_ssis_provider.readers.ssis.objects import Document, Executable, Kind
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, Kind
 from airflow_ssis_provider.readers.ssis.retain import retain_connections
 from airflow_ssis_provider.readers.ssis.settings import common_settings, differences, is_disabled
 from airflow_ssis_provider.readers.ssis.start import BODY, starting_with
@@ -93,7 +93,7 @@ class Extras:
 
 
 def build(document: Document, options: Options) -> Package:
-    builder = Builder(options)
+    builder = PackageBuilder(options)
     root = builder.package(document, identifier(document.root.name), None, ())
     limit = document.root.properties.get("MaxConcurrentExecutables", "")
     return Package(
@@ -107,7 +107,7 @@ def build(document: Document, options: Options) -> Package:
     )
 
 
-class Builder:
+class PackageBuilder:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.problems = Problems(options)
@@ -143,14 +143,14 @@ class Builder:
             self.warnings[f"{place}: {warning}"] = None
         return starting_with(first, root)
 
-    def _configuring(self, document: Document, left: Outcome, root: Sequence, where: Where) -> Iterator[Step]:
+    def _configuring(self, document: Document, left: Unapplied, root: Sequence, where: Where) -> Iterator[Step]:
         """Yield a step for each configuration that could not be applied as the file was read."""
         for part in document.configurations:
             if part not in left.tables | left.unmapped | left.unsupported:
                 continue
             place = f"{where.place}.Configurations[{part.name}]"
             given = self.problems.override(place)
-            with self._reporting(Executable(), place):
+            with self._reporting(DtsExecutable(), place):
                 action: Preparable
                 if given is not None:
                     action = as_action(given)
@@ -165,7 +165,7 @@ class Builder:
                 compile_node(step, CompileContext(replace(root, children=()), where.ctx))
                 yield step
 
-    def _node(self, source: Executable, name: str, where: Where, more: Declarations | None = None) -> Node:
+    def _node(self, source: DtsExecutable, name: str, where: Where, more: Declarations | None = None) -> Node:
         self._check_limits(where)
         given = self._override(source, where.place)
         base: dict[str, Any] = {"name": name, "label": source.name or name, "ssis_rules": True}
@@ -298,7 +298,7 @@ class Builder:
         options = replace(self.options, quick=False)
 
         def load(location: str) -> Sequence:
-            late = Builder(options)
+            late = PackageBuilder(options)
             inner = late._inline(
                 task, Sequence(name="child", quiet=True), children.opened(find, location), ctx, where.callers
             )
@@ -332,7 +332,7 @@ class Builder:
         holder = replace(shell, variables={**shell.variables, **bindings.variables}, children=(child,))
         return starting_with([copy] if bindings.copies else [], holder)
 
-    def _handlers(self, source: Executable, where: Where, ctx: CompileContext) -> dict[Event, Sequence]:
+    def _handlers(self, source: DtsExecutable, where: Where, ctx: CompileContext) -> dict[Event, Sequence]:
         found = {}
         for handler in source.handlers:
             step = f".EventHandlers[{handler.name}]"
@@ -349,12 +349,12 @@ class Builder:
                 self.problems.add(Problem(place, f"{handler.name} handler", message, place))
         return found
 
-    def _override(self, source: Executable, place: str) -> Any:
+    def _override(self, source: DtsExecutable, place: str) -> Any:
         if source.kind in (Kind.PACKAGE, Kind.HANDLER):
             return self.problems.override(place)
         return self.problems.override(place, place.removeprefix(f"{_ROOT}\\"), source.name)
 
-    def _pass_over(self, source: Executable, place: str, *, handlers: bool = True) -> None:
+    def _pass_over(self, source: DtsExecutable, place: str, *, handlers: bool = True) -> None:
         """An override for something inside what does not run is not misspelt."""
         self.problems.override(f"{place}.ForEachEnumerator")
         inner = [(child, f"{place}\\{child.name}") for child in source.children]
@@ -364,7 +364,7 @@ class Builder:
             self._pass_over(part, inner_place)
 
     @contextmanager
-    def _reporting(self, source: Executable, place: str, *, settled: bool = False) -> Iterator[None]:
+    def _reporting(self, source: DtsExecutable, place: str, *, settled: bool = False) -> Iterator[None]:
         try:
             yield
         except UnreadableError:
@@ -413,7 +413,7 @@ def _plain_step(task: TaskReader, base: dict[str, Any]) -> Step | None:
     return None if task.retained or computed_name else Step(**base, **settings, action=action, timeout=task.timeout)
 
 
-def _constrained(node: Node, source: Executable, names: dict[str, str], ctx: CompileContext) -> Node:
+def _constrained(node: Node, source: DtsExecutable, names: dict[str, str], ctx: CompileContext) -> Node:
     links = source.links
     if not links:
         return node
@@ -435,7 +435,7 @@ def _as_sequence(node: Node) -> Sequence:
     return Sequence(**kept, children=(inner,))
 
 
-def _stops_propagation(handler: Executable) -> bool:
+def _stops_propagation(handler: DtsExecutable) -> bool:
     return any(each.name == "System::Propagate" and not each.flag("Value", True) for each in handler.variables)
 
 

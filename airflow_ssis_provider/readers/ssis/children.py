@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Document, Executable, Part, Variable
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, DtsVariable, Part
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.ssis.variables import Declarations
 
@@ -43,7 +43,7 @@ class Bindings:
     :param scope: the task's
     """
 
-    def __init__(self, task: Executable, child: Document, scope: Scope) -> None:
+    def __init__(self, task: DtsExecutable, child: Document, scope: Scope) -> None:
         self.variables: Declarations = {}
         self.copies: list[tuple[str, str]] = []
         self._task, self._child, self._scope = task, child, scope
@@ -63,7 +63,7 @@ class Bindings:
         for source, part, name in inherited:
             if self._scope.lookup(source) is None:
                 child.warnings.append(f"its configuration is not applied: the parent has no variable {source}")
-            elif isinstance(part, Variable) and part in child.root.variables and name == "Value":
+            elif isinstance(part, DtsVariable) and part in child.root.variables and name == "Value":
                 if not part.flag("EvaluateAsExpression"):
                     part.properties.pop("ReadOnly", None)
                     copies.append((part.name, self._held(source)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from airflow_ssis_provider.readers.package import FileAbsentError, FileUnmappedError, UnreadableError, Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Document, Executable, Kind, Part
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, Kind, Part
 from airflow_ssis_provider.readers.xml import content, tag
 from airflow_ssis_provider.steps.paths import PathMap
 
@@ -20,7 +20,7 @@ IDENTITY = {"Name", "Namespace", "ID", "CreationName"}
 
 
 @dataclass
-class Outcome:
+class Unapplied:
     """
     What is left to do once the configurations that can be applied have been.
 
@@ -35,9 +35,9 @@ class Outcome:
     unsupported: dict[Part, Unsupported] = field(default_factory=dict)
 
 
-def configure(document: Document, paths: PathMap) -> Outcome:
+def configure(document: Document, paths: PathMap) -> Unapplied:
     """As in SSIS, a source or a target that is not there earns a warning, and the saved value stands."""
-    outcome = Outcome()
+    outcome = Unapplied()
     for configuration in document.configurations:
         try:
             _apply(document, configuration, paths, outcome)
@@ -52,7 +52,7 @@ def configure(document: Document, paths: PathMap) -> Outcome:
     return outcome
 
 
-def _apply(document: Document, configuration: Part, paths: PathMap, outcome: Outcome) -> None:
+def _apply(document: Document, configuration: Part, paths: PathMap, outcome: Unapplied) -> None:
     kind, source = configuration.kind, configuration.properties.get("ConfigurationString", "")
     target = configuration.properties.get("ConfigurationVariable", "")
     if kind in _INDIRECT:
@@ -109,13 +109,13 @@ def find_property(document: Document, path: str) -> tuple[Part, str]:
     steps = _STEP.findall(path)[1:]
     part: Part | None = document.root
     for child, collection, key in steps[:-1]:
-        part = _inside(document, part, collection, child or key) if isinstance(part, Executable) else None
+        part = _inside(document, part, collection, child or key) if isinstance(part, DtsExecutable) else None
     if part is None or not steps or not steps[-1][1]:
         raise LookupError(f"the package has no {path}")
     return part, steps[-1][2] or steps[-1][1]
 
 
-def _inside(document: Document, owner: Executable, collection: str, key: str) -> Part | None:
+def _inside(document: Document, owner: DtsExecutable, collection: str, key: str) -> Part | None:
     if "ForEachEnumerator" in (collection, key):
         return owner.enumerator
     parts: dict[str, Sequence[Part]] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from airflow_ssis_provider.readers.ssis.objects import Executable, truth
+from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, truth
 from airflow_ssis_provider.readers.ssis.settings import PASSED_OVER
 from airflow_ssis_provider.readers.xml import is_secret, redacted_text
 
@@ -15,7 +15,7 @@ _LABELS = {"ReadOnlyVariables": "Reads", "ReadWriteVariables": "Writes"}
 _STRING = re.compile(r'((?:Variables|Connections|Parameters)\s*[\[(]\s*)?"(?:[^"\\]|\\.?|"")*+"?')
 
 
-def notes(source: Executable, extra: str = "") -> str:
+def notes(source: DtsExecutable, extra: str = "") -> str:
     shown = {name: value for name, value in source.properties.items() if name not in _DULL and truth(value)}
     lines = [f"{_LABELS.get(name, name)}: {value}" for name, value in shown.items() if not is_secret(name)]
     lines += [f"{name} = {text}" for name, text in source.expressions.items() if not is_secret(name)]

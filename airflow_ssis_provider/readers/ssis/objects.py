@@ -58,7 +58,7 @@ class Part:
 
 
 @dataclass(kw_only=True, eq=False)
-class Variable(Part):
+class DtsVariable(Part):
     """A variable or a parameter. Its ``name`` has the namespace, and its ``kind`` is a type such as ``Int32``."""
 
 
@@ -84,7 +84,7 @@ class Link:
 
 
 @dataclass(kw_only=True, eq=False)
-class Executable(Part):
+class DtsExecutable(Part):
     """
     A task, a container, an event handler or a Foreach loop's enumerator.
 
@@ -93,16 +93,16 @@ class Executable(Part):
     :param fault: why the reader already knows that it cannot run
     """
 
-    variables: list[Variable] = field(default_factory=list)
-    children: list[Executable] = field(default_factory=list)
+    variables: list[DtsVariable] = field(default_factory=list)
+    children: list[DtsExecutable] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
-    handlers: list[Executable] = field(default_factory=list)
-    enumerator: Executable | None = None
+    handlers: list[DtsExecutable] = field(default_factory=list)
+    enumerator: DtsExecutable | None = None
     tables: dict[str, list[Any]] = field(default_factory=dict)
     code: str = ""
     fault: Unsupported | None = None
 
-    def walk(self) -> Iterator[Executable]:
+    def walk(self) -> Iterator[DtsExecutable]:
         yield self
         for inner in (*self.children, *self.handlers):
             yield from inner.walk()
@@ -119,11 +119,11 @@ class Document:
     :param configurations: those that are switched on, in order; the ``kind`` of each is SSIS's number
     """
 
-    root: Executable
+    root: DtsExecutable
     file_name: str
     project: Any = None
     managers: list[Manager] = field(default_factory=list)
-    parameters: list[Variable] = field(default_factory=list)
+    parameters: list[DtsVariable] = field(default_factory=list)
     configurations: list[Part] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

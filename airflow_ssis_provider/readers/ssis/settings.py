@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_ssis_provider.model.nodes import Status, Transaction
-from airflow_ssis_provider.readers.ssis.objects import Executable
+from airflow_ssis_provider.readers.ssis.objects import DtsExecutable
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 _RESULTS = {"-1": None, "0": Status.SUCCESS, "1": Status.FAILURE, "2": Status.COMPLETION}
@@ -36,11 +36,11 @@ def common_settings(task: TaskReader) -> dict[str, Any]:
     }
 
 
-def is_disabled(source: Executable) -> bool:
+def is_disabled(source: DtsExecutable) -> bool:
     return source.flag("Disable") and "Disable" not in source.expressions
 
 
-def differences(package: Executable) -> Iterator[str]:
+def differences(package: DtsExecutable) -> Iterator[str]:
     """Say where a package runs otherwise here, in ways that no override could mend."""
     if package.flag("SaveCheckpoints"):
         yield "no checkpoint file is kept: clearing the failed tasks resumes a run, and a new run starts from the top"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Executable, Manager, truth
+from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, Manager, truth
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.readers.ssis.connections import Connections
@@ -24,7 +24,7 @@ class TaskReader:
     ``source.element`` is its XML. ``expressions`` holds the property expressions that nobody has taken yet.
     """
 
-    def __init__(self, source: Executable, connections: Connections) -> None:
+    def __init__(self, source: DtsExecutable, connections: Connections) -> None:
         self.source = source
         self.connections = connections
         self.options = connections.options

@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.model.nodes import Event, Node
 from airflow_ssis_provider.model.variables import PackageVariable
-from airflow_ssis_provider.readers.ssis.objects import Executable, Kind, Variable
+from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, DtsVariable, Kind
 
 Declarations = dict[str, PackageVariable]
 
@@ -46,7 +46,7 @@ class Copy:
         return copy
 
 
-def declare(variable: Variable) -> PackageVariable:
+def declare(variable: DtsVariable) -> PackageVariable:
     properties = variable.properties
     expression = variable.expressions.get("Value") or properties.get("Expression", "")
     if expression.strip() and (variable.flag("EvaluateAsExpression") or "Value" in variable.expressions):
@@ -60,7 +60,7 @@ def declare(variable: Variable) -> PackageVariable:
     return PackageVariable(value or None, variable.kind, read_only=variable.flag("ReadOnly"))
 
 
-def declarations(source: Executable) -> Declarations:
+def declarations(source: DtsExecutable) -> Declarations:
     """Declare an executable's variables, with the system variables whose values the file knows."""
     system: Declarations = {}
     if source.kind == Kind.PACKAGE:

@@ -11,7 +11,14 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.readers.conductor.steps.placeholders import java_text
-from airflow_ssis_provider.readers.conductor.steps.task import COMPLETED, Perform, Recorder, TaskFailed, TaskInfo, Work
+from airflow_ssis_provider.readers.conductor.steps.task import (
+    COMPLETED,
+    Perform,
+    TaskFailed,
+    TaskInfo,
+    TaskRecorder,
+    Work,
+)
 from airflow_ssis_provider.readers.conductor.steps.workflow import (
     CALL,
     ENDED,
@@ -168,5 +175,5 @@ class Leave:
         return leave
 
 
-def _caller(info: TaskInfo, state: State) -> Recorder:
-    return Recorder(info, state.home.parent or state.home)
+def _caller(info: TaskInfo, state: State) -> TaskRecorder:
+    return TaskRecorder(info, state.home.parent or state.home)

@@ -12,7 +12,7 @@ from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
-from airflow_ssis_provider.readers.conductor.steps.task import COMPLETED, Recorder, TaskInfo
+from airflow_ssis_provider.readers.conductor.steps.task import COMPLETED, TaskInfo, TaskRecorder
 from airflow_ssis_provider.readers.conductor.steps.workflow import RUNNING, TASK, Json, variable_name
 from airflow_ssis_provider.steps.loops.history import History
 
@@ -47,19 +47,19 @@ class WorkflowLoop:
         return [None, self.condition, None, None]
 
     def prepare(self, ctx: CompileContext) -> Driver:
-        return _DoWhileDriver(self, ctx)
+        return _WorkflowLoopDriver(self, ctx)
 
 
-class _DoWhileDriver(Driver):
+class _WorkflowLoopDriver(Driver):
     def __init__(self, loop: WorkflowLoop, ctx: CompileContext) -> None:
         super().__init__(ctx)
         info = loop.info
         self._loop, self._history = loop, History(info.ref, loop.keep_last)
-        self._recorder = Recorder(info, ctx)
+        self._recorder = TaskRecorder(info, ctx)
         self._state = state = self._recorder.state
         # The loop's own output hides an input of its name, so that is not filled for the condition.
         shown = {name: value for name, value in info.inputs.items() if name != info.ref}
-        self._inputs = Recorder(replace(info, inputs=shown), ctx).inputs
+        self._inputs = TaskRecorder(replace(info, inputs=shown), ctx).inputs
         self._outputs = state.outputs(loop.body)
         self._items = None if loop.items is None else state.template(loop.items)
         self._text = " ".join(loop.condition.split())
@@ -180,7 +180,7 @@ class _ForkDriver(Driver):
 
     def __init__(self, fork: DynamicFork, ctx: CompileContext) -> None:
         super().__init__(ctx)
-        self._fork, self._recorder = fork, Recorder(fork.info, ctx)
+        self._fork, self._recorder = fork, TaskRecorder(fork.info, ctx)
         self._outputs = self._recorder.state.outputs((fork.task,))
 
     def start(self, run: Run, frame: Frame) -> None:

@@ -61,7 +61,7 @@ class TaskInfo:
         return "COMPLETED_WITH_ERRORS" if self.optional else "FAILED"
 
 
-class Recorder:
+class TaskRecorder:
     """Fills the inputs of one task, and keeps its record."""
 
     def __init__(self, info: TaskInfo, ctx: CompileContext) -> None:
@@ -110,7 +110,7 @@ class WorkflowTask:
     start_delay: float = 0
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Json]:
-        recorder, perform = Recorder(self.info, ctx), self.work.prepare(ctx)
+        recorder, perform = TaskRecorder(self.info, ctx), self.work.prepare(ctx)
 
         def execute(run: Run) -> Json:
             if self.start_delay:
