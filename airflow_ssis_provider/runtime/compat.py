@@ -1,4 +1,4 @@
-"""Every use of Airflow that is not public API, or that differs between 3.2, 3.3 and 3.4. Each has a contract test."""
+"""Every use of Airflow that is not public API, or that differs between 3.2, 3.3 and 3.4."""
 
 from __future__ import annotations
 

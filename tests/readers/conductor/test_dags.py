@@ -7,7 +7,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from airflow_ssis_provider import load_package
-from tests.steps.conductor.workflows import call, echo, jq, loop, run, switch, task, terminate, workflow
+from tests.readers.conductor.workflows import call, echo, jq, loop, run, switch, task, terminate, workflow
 
 PICK = jq("pick", ".all[.n - 1]", all="${loop.input.all}", n="${loop.output.iteration}")
 PICKING = loop("$.loop.iteration < $.all.length", PICK, inputs={"all": "${workflow.input.all}"})

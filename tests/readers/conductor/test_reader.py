@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from airflow_ssis_provider import readers
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.readers.package import UnreadableError
-from tests.steps.conductor.workflows import call, echo, inline, jq, loop, read, run, switch, task, terminate, workflow
+from tests.readers.conductor.workflows import call, echo, inline, jq, loop, read, run, switch, task, terminate, workflow
 from tests.support import run_package
 
 BODY = echo("e", 1)

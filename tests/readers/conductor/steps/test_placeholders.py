@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.readers.conductor.steps.paths import walk
 from airflow_ssis_provider.readers.conductor.steps.placeholders import compile_template, paths_in
-from tests.steps.conductor.workflows import echo, read, run, stored, task, workflow
+from tests.readers.conductor.workflows import echo, read, run, stored, task, workflow
 
 DATA = {
     "n": 2,

@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_ssis_provider.readers.conductor.steps import transform
-from tests.steps.conductor.workflows import echo, jq, loop, run, workflow
+from tests.readers.conductor.workflows import echo, jq, loop, run, workflow
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.outcome import BreakLoop
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.runtime.host import AirflowHost
-from tests.steps.conductor.workflows import (
+from tests.readers.conductor.workflows import (
     call,
     echo,
     inline,

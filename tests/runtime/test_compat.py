@@ -1,6 +1,7 @@
 """What we assume of Airflow's non-public API. A failure here after an upgrade says where to look."""
 
 import ast
+import json
 import socket
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from pathlib import Path
 import airflow.sdk
 import pytest
 from airflow.dag_processing.dagbag import DagBag
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.providers.standard.operators.python import BranchPythonOperator
 from airflow.sdk import DAG, BaseOperator, TaskGroup, get_current_context, task, task_group
 
 import airflow_ssis_provider
@@ -45,11 +48,12 @@ def test_the_current_dag_and_group():
 def test_parsing_a_file_validates_its_dag(tmp_path):
     (tmp_path / "hooked.py").write_text(
         "from airflow.sdk import DAG\n"
-        "from airflow_ssis_provider.runtime.compat import before_validation\n"
+        "from airflow_ssis_provider.runtime.compat import airflow_is_loading, before_validation\n"
         "dag = DAG('hooked')\n"
         "before_validation(dag, lambda: dag.tags.add('validated'))\n"
+        "dag.tags.add(f'loading {airflow_is_loading()}')\n"
     )
-    assert DagBag(tmp_path).dags["hooked"].tags == {"validated"}
+    assert DagBag(tmp_path).dags["hooked"].tags == {"validated", "loading True"}
 
 
 @pytest.mark.airflow_3_4
@@ -159,3 +163,71 @@ def test_a_hook_may_yield_metadata():
 
     compat.run_hook(hook, {"outlet_events": events}, 3)
     assert events[asset].extra == {"rows": 3}
+
+
+def test_a_dag_can_find_a_task_that_was_taken_out():
+    with DAG("including") as dag:
+        step = BaseOperator(task_id="step")
+    compat.unregister(dag, step)
+    with compat.including(dag, {"step": step}, {}):
+        assert dag.get_task("step") is step
+    assert not dag.has_task("step")
+
+
+def test_a_branch_says_what_it_skips(run_dag):
+    seen = []
+    with DAG("branching") as dag:
+        branch = BranchPythonOperator(task_id="branch", python_callable=lambda: "taken")
+
+        @task
+        def taken(ti=None):
+            seen.extend(compat.skipped_by(branch, lambda key: ti.xcom_pull("branch", key=key)))
+
+        branch >> [taken(), task(task_id="left")(lambda: None)()]
+    run_dag(dag)
+    assert seen == ["left"]
+
+
+def test_a_mapped_task_shows_which_arguments_are_xcoms():
+    with DAG("expanded"):
+        rows = task(task_id="rows")(lambda: ["a"])()
+        some = BashOperator.partial(task_id="some").expand(bash_command=rows, cwd=["a"])
+        whole = BashOperator.partial(task_id="whole", cwd="a").expand_kwargs(rows)
+    for mapped in (some, whole):
+        assert [compat.may_come_from_xcom(mapped, name) for name in ("bash_command", "cwd")] == [True, False]
+
+
+def test_a_task_function_is_told_from_a_plain_one():
+    assert compat.is_task_function(task(lambda: None)) and not compat.is_task_function(lambda: None)
+
+
+def test_what_a_tasks_context_has_on_each_version(run_dag):
+    seen, asset = [], airflow.sdk.Asset("keyed")
+
+    def work():
+        context = get_current_context()
+        events = context["outlet_events"][asset]
+        seen.extend([compat.task_state(context), compat.partition_keys(events) is compat.partition_keys(events)])
+
+    with DAG("context") as dag:
+        task(work, outlets=[asset])()
+    run_dag(dag)
+    later = not airflow.__version__.startswith("3.2.")
+    assert [seen[0] is not None, seen[1]] == [later, later]
+
+
+def test_lines_of_both_kinds_of_logger_can_be_held_back():
+    script = """
+import logging, sys, structlog
+from airflow.sdk.log import configure_logging
+from airflow_ssis_provider.runtime import compat as compat
+configure_logging(json_output=True, output=sys.stdout.buffer, sending_to_supervisor=True)
+held = []
+with compat.diverted_logs(lambda level, line, write: held.append((line, write))):
+    structlog.get_logger("task").warning("one")
+    logging.getLogger("other").warning("two")
+for line, write in reversed(held):
+    write(line)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert [json.loads(line)["event"] for line in printed.splitlines()] == ["two", "one"]

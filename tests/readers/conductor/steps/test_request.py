@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from airflow_ssis_provider.readers.conductor.steps import request
-from tests.steps.conductor.workflows import echo, loop, run, task, workflow
+from tests.readers.conductor.workflows import echo, loop, run, task, workflow
 
 
 class Mirror(BaseHTTPRequestHandler):

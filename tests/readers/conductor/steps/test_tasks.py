@@ -8,7 +8,7 @@ from airflow_ssis_provider.engine.run import Run, Suspended
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.readers.conductor.steps.wait import seconds_to_wait
 from airflow_ssis_provider.runtime.host import AirflowHost
-from tests.steps.conductor.workflows import call, echo, inline, read, run, switch, task, terminate, workflow
+from tests.readers.conductor.workflows import call, echo, inline, read, run, switch, task, terminate, workflow
 from tests.support import variables
 
 
