@@ -62,9 +62,9 @@ export async function clear(options) {
   return (await request(`${dag}/clearTaskInstances`, { method: "POST", body })).task_instances;
 }
 
-/** Before 3.4, which brought regions, Airflow can neither name an instance by its id nor be told to keep its state. */
+/** Before 3.4, which brought loops, Airflow can neither name an instance by its id nor be told to keep its state. */
 export function clearInstances(instances) {
-  if ("region_id" in instances[0]) {
+  if ("in_loop" in instances[0]) {
     return clear({ dry_run: false, task_instance_ids: instances.map((each) => each.id), keep_task_state: true });
   }
   const names = instances.map((each) => (each.map_index < 0 ? each.task_id : [each.task_id, each.map_index]));

@@ -1,4 +1,4 @@
-// Fetches the records that tasks leave in XCom; operators/monitoring/record.py describes them.
+// Fetches the records that tasks leave in XCom; monitoring/record.py describes them.
 
 import { getXCom, listXComs } from "./api.js";
 
