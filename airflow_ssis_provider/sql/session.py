@@ -17,9 +17,10 @@ from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
 
 FETCH_ROWS = 5_000
 _FIRST_FETCH = 16  # until it is known how wide the rows are
+_LARGEST_FETCH = 500  # the next rows may be far wider than those so far
 _GROWTH = 8
 _FETCH_BYTES = 8 << 20
-_SAMPLE = 256
+_SAMPLE = 24
 _CANCEL_AGAIN = 0.5
 _SHOWN_SQL, _SHOWN_VALUE, _SHOWN_VALUES = 4_000, 200, 50
 
@@ -49,16 +50,30 @@ class Rows:
         self.count = 0
 
     def batches(self) -> Iterator[Sequence[Any]]:
-        batch, self._first = self._first, ()
-        while batch:
+        for batch in self._gathered():
             self.count += len(batch)
             yield list(map(self._mend, batch)) if self._mend else batch
             self._check()
-            if self.count < _FIRST_FETCH:
-                break
-            sample = batch[:: 1 + len(batch) // _SAMPLE]
-            fitting = _FETCH_BYTES * len(sample) // (sum(weight(tuple(row)) for row in sample) or 1)
-            batch = self._cursor.fetchmany(max(min(FETCH_ROWS, fitting, _GROWTH * len(batch)), 1))
+
+    def _gathered(self) -> Iterator[Sequence[Any]]:
+        rows, self._first = self._first, ()
+        if len(rows) < _FIRST_FETCH:
+            yield from filter(len, [rows])
+            return
+        batch: list[Any] = []
+        size = 0
+        while rows:
+            sample = rows[:: 1 + len(rows) // _SAMPLE]
+            width = sum(weight(tuple(row)) for row in sample) // len(sample) or 1
+            batch += rows
+            size += width * len(rows)
+            if len(batch) >= FETCH_ROWS or size >= _FETCH_BYTES:
+                yield batch
+                batch, size = [], 0
+            room = min(FETCH_ROWS - len(batch), (_FETCH_BYTES - size) // width)
+            rows = self._cursor.fetchmany(max(min(room, _LARGEST_FETCH, _GROWTH * len(rows)), 1))
+        if batch:
+            yield batch
 
     def skip(self) -> None:
         """Count the rows that nobody wants."""

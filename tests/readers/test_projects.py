@@ -153,3 +153,12 @@ def test_a_package_without_its_project_asks_for_what_is_missing(project, databas
     assert package.problems == ()
     assert package.needs["connections"] == ["target"]
     assert {name: each.required for name, each in package.parameters.items()} == {"N": False, "Size": True}
+
+
+def test_an_archive_of_many_bloated_packages_is_refused_as_a_whole(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.ispac", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("@Project.manifest", MANIFEST)
+        for number in range(11):
+            archive.writestr(f"{number}.dtsx", b"<a/>" * 1_900_000)
+    with pytest.raises(UnreadableError, match="limit of 20,000,000 tags"):
+        readers.packages(tmp_path / "x.ispac")

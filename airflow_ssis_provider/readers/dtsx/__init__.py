@@ -38,6 +38,8 @@ def packages(path: Path) -> list[str]:
     if path.suffix.lower() == ".dtsx":
         return []
     project, manifest = _open(path)
+    if path.suffix.lower() == ".ispac":
+        project.check_size()
     return list(_listed(manifest) or _held(project, path))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
@@ -23,6 +24,7 @@ from airflow_ssis_provider.steps.paths import PathMap, is_windows
 
 MAX_ARCHIVE_BYTES = 512 * 2**20
 MAX_ARCHIVE_FILES = 10_000
+MAX_ARCHIVE_NODES = 20_000_000
 MAX_PROJECT_NODES = 4_000_000
 MANIFEST = "@Project.manifest"
 
@@ -46,6 +48,15 @@ class Project:
         self._trees: dict[str, Element] = {}
         self._nodes = 0
         self._faults: list[str] = []
+
+    def check_size(self) -> None:
+        """Refuse at once what would take minutes to read one package after another."""
+        nodes = 0
+        for read in self.files.values():
+            with suppress(UnreadableError):  # reported with the package that needs it
+                nodes += count_nodes(read())
+            if nodes > MAX_ARCHIVE_NODES:
+                raise UnreadableError(f"it is past the limit of {MAX_ARCHIVE_NODES:,} tags and attributes; split it")
 
     def tree(self, name: str) -> Element:
         name = self._spelling(name)
