@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import traceback
 from collections.abc import Iterator
 
 from airflow_ssis_provider.exceptions import DefinitionError, StepError, UnknownNameError
@@ -16,7 +17,13 @@ _FATAL_CLASSES = frozenset(
         *("NameError", "ImportError", "TemplateSyntaxError", "TemplateNotFound"),
     }
 )
-_FATAL_TEXTS = {"AirflowNotFoundException": "conn_id", "UndefinedError": "is undefined"}
+_FATAL_TEXTS = {
+    "AirflowNotFoundException": "conn_id",
+    "AirflowRuntimeError": "VARIABLE_NOT_FOUND",
+    "AirflowException": "exit code 127",  # BashOperator's shell has not found a program
+    "UndefinedError": "is undefined",
+    "ValueError": "No filesystem registered",
+}
 _FATAL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ESTALE)
 
 
@@ -34,14 +41,23 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+def _is_wrong_call(error: TypeError) -> bool:
+    """Whether Airflow or the engine could not call a user's function at all."""
+    callers = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    ours = bool(callers) and callers[-1].startswith(("airflow.", "airflow_ssis_provider."))
+    return ours and "() missing " in str(error)
+
+
 def _is_fatal(error: BaseException) -> bool:
     if isinstance(error, StepError):
         return error.fatal
     names = {kind.__name__ for kind in type(error).__mro__}
     if isinstance(error, DefinitionError | UnknownNameError) or names & _FATAL_CLASSES:
         return True
+    if isinstance(error, TypeError):
+        return _is_wrong_call(error)
     if isinstance(error, OSError):
         return error.errno in _FATAL_ERRNOS
     if names & {"DatabaseError", "InterfaceError"}:
         return dialect_of(error).is_outage(error)
-    return any(name in names and text in str(error) for name, text in _FATAL_TEXTS.items())
+    return any(name in names and text in str(error) for name, text in _FATAL_TEXTS)

@@ -47,5 +47,8 @@ class Host(Protocol):
     def render(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         """Render the value of a ``Template``."""
 
+    def render_sql(self, value: Any, ctx: CompileContext, run: Run) -> Any:
+        """Do as ``render`` does, but give None for NULL alone, and refuse it in longer text."""
+
     def render_path(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         """Do as ``render`` does, but give a ``BuiltPath`` for Jinja text."""

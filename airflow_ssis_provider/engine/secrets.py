@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections import deque
+from os import PathLike
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -37,8 +38,10 @@ class Secrets(dict[str, Any]):
     def found_in(self, value: Any) -> bool:
         if not self or (isinstance(value, Tracked) and value.edits is not None):
             return False  # what goes into a tracked container is checked as it does
-        if isinstance(value, bytes | bytearray):
-            value = value.decode(errors="replace")
+        if isinstance(value, bytes | bytearray | memoryview):
+            value = bytes(value).decode(errors="replace")
+        elif isinstance(value, PathLike):
+            value = str(value)
         if isinstance(value, str):
             return any(form in value if len(form) >= _SHORT else form == value for form in self._forms)
         if isinstance(value, dict):

@@ -136,7 +136,8 @@ class SequenceExecutable(Executable):
             return None
         outcomes, skips = frame.outcomes, {path for outcome in frame.outcomes.values() for path in outcome.skips}
         refusal: Outcome | None = Outcome(Status.SKIPPED)
-        if not skips or skips.isdisjoint(each.ctx.path for each in walk(child)):
+        # Airflow starts a task with the rule "always" at once, before any branch can skip it.
+        if not skips or child.node.join == "always" or skips.isdisjoint(each.ctx.path for each in walk(child)):
             names = (*(constraint.source for constraint in child.node.constraints), *child.setups)
             refusal = child.admit(run, {name: outcomes[name].status for name in names})
         if refusal:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from airflow.sdk import literal
+from airflow.sdk import DAG, literal
 
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.node_task import NodeOperator
@@ -32,8 +32,13 @@ class PublicOperator(NodeOperator, NodeSource):
         settings = {**(ssis_settings or {}), **take(self.keywords, kwargs)}
         super().__init__(**kwargs)
         self.ssis_settings = settings
-        if self.get_dag():
-            package_of(self.dag)
+
+    @NodeOperator.dag.setter  # type: ignore[attr-defined, untyped-decorator]
+    def dag(self, dag: DAG | None) -> None:
+        """An operator may join its DAG after it is made, through ``add_task`` or an edge."""
+        NodeOperator.dag.fset(self, dag)  # type: ignore[attr-defined]
+        if dag:
+            package_of(dag)
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:

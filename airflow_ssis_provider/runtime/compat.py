@@ -15,6 +15,7 @@ from airflow import __version__
 from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, XComArg, exceptions
 from airflow.sdk.bases.operator import ExecutorSafeguard
 from airflow.sdk.definitions._internal.contextmanager import DagContext, TaskGroupContext
+from airflow.sdk.definitions._internal.setup_teardown import SetupTeardownContext
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 from airflow.sdk.definitions.taskgroup import MappedTaskGroup
 
@@ -58,11 +59,13 @@ def metadata_database() -> Iterator[None]:
 
 @contextmanager
 def outside_dag() -> Iterator[None]:
-    """Operators made here join no DAG."""
+    """Operators made here join no DAG, and no ``with teardown:`` block."""
     DagContext.push(None)  # type: ignore[arg-type]
+    in_block, SetupTeardownContext.active = SetupTeardownContext.active, False
     try:
         yield
     finally:
+        SetupTeardownContext.active = in_block
         DagContext.pop()
 
 
@@ -91,6 +94,8 @@ def unregister(dag: DAG, member: Operator | TaskGroup) -> None:
         member.task_group.children.pop(member.node_id, None)
     for task in member.iter_tasks() if isinstance(member, TaskGroup) else [member]:
         dag.task_dict.pop(task.task_id, None)
+        for block in SetupTeardownContext.context_map.values():
+            block[:] = [each for each in block if each is not task]
 
 
 def register(dag: DAG, group: TaskGroup, task: Operator) -> None:

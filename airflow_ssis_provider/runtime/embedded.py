@@ -22,10 +22,10 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.settings import Expr
-from airflow_ssis_provider.runtime import compat
+from airflow_ssis_provider.runtime import compat, outlets
 from airflow_ssis_provider.runtime.callbacks import Callbacks
 from airflow_ssis_provider.runtime.registry import groups_around
-from airflow_ssis_provider.runtime.step_context import step_context, xcom
+from airflow_ssis_provider.runtime.step_context import clear_xcoms, step_context, xcom
 from airflow_ssis_provider.runtime.task_host import TaskHost, host_task
 
 _VARIES = re.compile(r"\{[{%]|\b(?:call|exec|execute)\b", re.IGNORECASE)  # a template, or a procedure's own SQL
@@ -83,6 +83,7 @@ class _Pass:
         self._callbacks = Callbacks(self._operator, step.callbacks, self._context, ctx, run)
 
     def perform(self) -> Any:
+        clear_xcoms(self._run, self._ctx)
         with compat.executing(self._operator, self._context), self._among_its_siblings(), self._callbacks.around():
             result = _call(self._run, self._execute, self._operator)
         result = result if self._operator.do_xcom_push else None
@@ -103,6 +104,8 @@ class _Pass:
         if after:
             compat.run_hook(after, context, result)
         compat.run_hook(operator.post_execute, context)
+        if operator.outlets:
+            self._run.values.secrets.refuse(outlets.described(context["outlet_events"]), "its asset event would hold")
         return result
 
     def _see_through(self, work: Callable[[], Any]) -> Any:

@@ -68,8 +68,7 @@ class AirflowHost:
     def render(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         raise StepError("a template or an XComArg can only be rendered in an Airflow task", permanent=True)
 
-    def render_path(self, value: Any, ctx: CompileContext, run: Run) -> Any:
-        return self.render(value, ctx, run)
+    render_sql = render_path = render
 
     def _connection_field(self, reference: str) -> Any:
         conn_id, _, field = reference.rpartition(".")

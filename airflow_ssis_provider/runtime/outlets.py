@@ -32,7 +32,7 @@ class OutletObserver(Observer):
     def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
         path = node.ctx.path
         if path in self._declared and node is not run.root and _has_worked(node, outcome):
-            earned = {path: _described(self.events.pop(path, {}))}
+            earned = {path: described(self.events.pop(path, {}))}
             run.databases.when_settled(node.ctx, lambda kept: add(run.notes, earned) if kept else None)
 
 
@@ -75,7 +75,7 @@ def _has_worked(node: Executable, outcome: Outcome) -> bool:
     return outcome.status in (Status.SUCCESS, Status.COMPLETION) and not forced
 
 
-def _described(accessors: Any) -> dict[tuple[str, str, str], dict[str, Any]]:
+def described(accessors: Any) -> dict[tuple[str, str, str], dict[str, Any]]:
     found = {}
     for outlet, accessor in accessors.items():
         if isinstance(outlet, Asset):

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, cast
 from airflow.sdk import Context
 
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.engine.notes import Note
+from airflow_ssis_provider.engine.notes import TRIES, Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import Variables
+from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.runtime.compat import task_state
 
 if TYPE_CHECKING:
@@ -27,6 +28,13 @@ def xcom(key: str) -> Note[Any]:
     return Note(key, per_iteration=True)
 
 
+def clear_xcoms(run: Run, ctx: CompileContext) -> None:
+    """As in Airflow, a try starts without those of the try before."""
+    own = f"{ctx.path}/"
+    for key in [key for key in run.outputs if f"{key}/".startswith(own) and key != own + _FIRST_POKE.name]:
+        del run.outputs[key]
+
+
 def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -> Context:
     ti = StepInstance(task, ctx, run, operator)
     own = {"task": operator, "ti": ti, "task_instance": ti, "ssis": Variables(ctx, run.values)}
@@ -38,7 +46,8 @@ def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -
         if operator.inlets:
             own["inlet_events"] = type(task.context["inlet_events"])(operator.inlets)
     if operator is not task.context["task"] and (params := operator.params.keys() - task.dag.params.keys()):
-        own["params"] = {name: operator.params[name] for name in params} | dict(task.context["params"])
+        merged = {name: operator.params[name] for name in params} | dict(task.context["params"])
+        own["params"] = task.step_params[ctx.path] = merged
     return cast(Context, {**task.context, **own})
 
 
@@ -48,6 +57,8 @@ class StepInstance:
     def __init__(self, host: TaskHost, ctx: CompileContext, run: Run, operator: Any) -> None:
         self._host, self._ctx, self._run = host, ctx, run
         self.task, self.task_id = operator, operator.task_id
+        if isinstance(node := ctx.node, Step) and node.owns_retries:
+            self.try_number, self.max_tries = (TRIES.get(run, ctx) or 0) + 1, len(node.retry_delays)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._host.ti, name)

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
+from types import ModuleType
 from typing import Any, NoReturn, cast
 
 import yaml
@@ -41,12 +42,12 @@ from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.runtime.logs import LogObserver
 from airflow_ssis_provider.runtime.monitor import Monitor, Share, Steps
 from airflow_ssis_provider.runtime.outlets import OutletObserver
-from airflow_ssis_provider.runtime.path_templates import PathTemplates
 from airflow_ssis_provider.runtime.progress import whereabouts
 from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.results import RESULT_KEY, Result, merge_writes, outcome_of
 from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.store import XComStore
+from airflow_ssis_provider.runtime.templates import PathTemplates, environment_for, marking_nulls, with_nulls
 
 _NOT_ENTERED: dict[str | None, Status] = {
     "skipped": Status.SKIPPED,
@@ -74,6 +75,7 @@ class TaskHost(AirflowHost):
         self.executable: Executable = self.package.executables[self.package.paths[self.ti.task_id]]
         self.own_work: Callable[[], Any] | None = None  # set where the task's operator is not one of ours
         self.pulled: dict[str, Any] = {}
+        self.step_params: dict[str, dict[str, Any]] = {}  # of the steps that have params of their own
         self.touched: Run | None = None
         self.known_secrets = Secrets()
         self.is_rerun = rerun.is_asked_for(self.dag_run)
@@ -333,9 +335,11 @@ class TaskHost(AirflowHost):
 
     @cached_property
     def jinja(self) -> Any:
-        environment: Any = self.dag.get_template_env()
-        environment.from_string = lru_cache(256)(environment.from_string)
-        return environment
+        return environment_for(self.dag.get_template_env(), self._is_constant)
+
+    def _is_constant(self, holder: Any) -> bool:
+        given = (self.context["params"], self.dag_run.conf, self.context["macros"], *self.step_params.values())
+        return isinstance(holder, ModuleType) or any(holder is each for each in given if each is not None)
 
     def secret(self, reference: str) -> str:
         compat.mask_at_source()
@@ -346,6 +350,10 @@ class TaskHost(AirflowHost):
         context = step_context(self, ctx, run, self.context["task"])
         return self.context["task"].render_template(value, context, self.jinja)
 
+    def render_sql(self, value: Any, ctx: CompileContext, run: Run) -> Any:
+        context = step_context(self, ctx, run, self.context["task"])
+        return with_nulls(self.context["task"].render_template(value, context, self._sql_jinja))
+
     def render_path(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         if isinstance(value, list | tuple):
             return [self.render_path(item, ctx, run) for item in value]
@@ -355,7 +363,11 @@ class TaskHost(AirflowHost):
 
     @cached_property
     def _paths(self) -> PathTemplates:
-        return PathTemplates(self.dag)
+        return PathTemplates(environment_for(self.dag.get_template_env(force_sandboxed=True), self._is_constant))
+
+    @cached_property
+    def _sql_jinja(self) -> Any:
+        return marking_nulls(self.jinja)
 
     def _result_of(self, task_id: str) -> Result | None:
         if task_id in self.package.repeated:

@@ -20,7 +20,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 
-from airflow_ssis_provider.engine.built_path import PATH
+from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import SsisError, StepError
@@ -60,7 +60,7 @@ class ExecuteProcess:
     """
 
     executable: str = field(metadata=PATH)
-    arguments: str | Sequence[Any] = ()
+    arguments: str | Sequence[Any] = field(default=(), metadata=PATH)
     working_directory: str | None = field(default=None, metadata=PATH)
     env: Mapping[str, Any] | None = None
     stdin_variable: str | None = None
@@ -148,7 +148,9 @@ class ExecuteProcess:
                 command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=env, start_new_session=True
             )
         except (OSError, ValueError) as error:
-            raise StepError(f"{command[0]} could not be started: {error}") from None
+            fixed = not any(isinstance(path, BuiltPath) for path in (self.executable, self.working_directory))
+            absent = isinstance(error, FileNotFoundError | PermissionError)
+            raise StepError(f"{command[0]} could not be started: {error}", fatal=fixed and absent) from None
 
     def _program(self, run: Run, folder: Path | None, env: Mapping[str, str]) -> str:
         name = str(self.executable)

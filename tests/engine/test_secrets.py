@@ -1,5 +1,7 @@
 """A secret reaches no stored position. tests/failures searches a real Airflow for one."""
 
+from pathlib import Path
+
 import pytest
 
 from airflow_ssis_provider.model.nodes import Loop, Status
@@ -31,6 +33,7 @@ def append_and_fail(ssis):
         lambda ssis: ssis.__setitem__("text", repr(ssis["password"])),
         lambda ssis: ssis["short"].update({ssis["password"]: 1}),
         lambda ssis: ssis["short"]["inner"].append((ssis["password"],)),
+        lambda ssis: ssis["short"].update(file=Path("/keys", ssis["password"], "a")),
         append_and_fail,
         lambda ssis: {"rows": [ssis["password"].encode()]},
         lambda ssis: f"never read through its variable: {SECRET}",

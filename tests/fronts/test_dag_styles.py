@@ -108,3 +108,13 @@ def test_a_loop_operator_in_a_mapped_group(run_dag):
         each.expand(word=["a", "b"])
     run_dag(made)
     assert sorted(seen) == [("a", 0), ("a", 1), ("b", 0), ("b", 1)]
+
+
+def test_operators_that_join_their_dag_later(run_dag):
+    seen, late = [], DAG("joined_later")
+    counter = {"variables": {"i": 0}, "condition": "@i < 2", "assign": "@i = @i + 1"}
+    EmptyOperator(task_id="first", dag=late) >> ForLoopOperator(
+        task_id="loop", body=lambda ssis: seen.append(ssis.i), **counter
+    )
+    run_dag(late)
+    assert seen == [0, 1]

@@ -7,6 +7,8 @@ from airflow.sdk.exceptions import AirflowSkipException
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
+from airflow_ssis_provider import PackageVariable
+
 pytestmark = pytest.mark.parametrize("bench", ["mapped", "operator"], indirect=True)
 
 
@@ -59,3 +61,15 @@ def test_extras_and_aliases_arrive(bench):
         "part1": {"i": 1},
         "yielded": {"rows": 3},
     }
+
+
+def test_an_event_cannot_hold_a_secret(bench, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_PLANTED", "s3cret-word")
+    asset = Asset(f"{bench.dag.dag_id}.leaky")
+
+    def tell(ssis=None, outlet_events=None):
+        outlet_events[asset].extra["key"] = ssis.key
+
+    secret = {"key": PackageVariable("planted", sensitive=True)}
+    bench.count("loop", 1, lambda: task(tell, outlets=[asset])(), variables=secret)
+    assert "a sensitive value" in bench.run("failed").error

@@ -268,3 +268,38 @@ def test_a_large_variable_can_be_written_as_yaml(bench):
     bench.count("loop", 1, lambda: bench.step("dump", lambda ssis: bench.seen.append(yaml.safe_dump(ssis.data))))
     bench.run()
     assert bench.seen == [yaml.safe_dump(given)]
+
+
+def test_each_try_has_its_own_number_and_xcoms(bench):
+    def flaky(ti):
+        bench.seen.append((ti.try_number, ti.max_tries))
+        if ti.try_number == 1:
+            ti.xcom_push("bad_rows", 17)
+            raise ValueError
+
+    def body():
+        first = PythonOperator(task_id="flaky", python_callable=flaky, retries=2, retry_delay=timedelta())
+        first >> task(task_id="look")(lambda ti=None: bench.seen.append(ti.xcom_pull(first.task_id, key="bad_rows")))()
+
+    bench.count("loop", 2, body)
+    bench.run()
+    assert bench.seen == [(1, 2), (2, 2), None] * 2
+
+
+def test_a_branch_cannot_skip_a_step_that_always_runs(bench):
+    def body():
+        branch = BranchPythonOperator(task_id="branch", python_callable=lambda: "loop.taken")
+        branch >> [bench.note("taken"), bench.note("left"), bench.note("audit", trigger_rule="always")]
+
+    bench.count("loop", 1, body)
+    bench.run()
+    assert bench.seen == ["taken", "audit"]
+
+
+@pytest.mark.parametrize("bench", ["mapped", "operator"], indirect=True)
+def test_a_loop_in_the_block_of_a_teardown(bench):
+    with bench.note("down").as_teardown(setups=bench.note("up")):
+        loop = bench.count("loop", 2, lambda: bench.note("work"))
+    assert {up for first in loop.roots for up in first.upstream_task_ids} == {"up"}
+    bench.run()
+    assert bench.seen == ["up", "work", "work", "down"]

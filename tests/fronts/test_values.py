@@ -116,3 +116,23 @@ def test_dicts_from_xcom_are_mapped_only_by_name(bench, kind):
         bench.loop(kind, name, note, variables={"who": ""}, mappings={column: "who"}, **given)
     assert "map their values by name" in bench.run("failed").errors["by_place"]
     assert bench.seen == [("see_by_name", "Lee")]
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_template_never_stores_null_as_a_word(bench, database, native):
+    bench.dag.render_template_as_native_obj = native
+    database.query("create table seen (how text, what text)")
+
+    def insert(how, what, *parameters):
+        sql = f"insert into seen values ('{how}', {what})"
+        return ExecuteSQLOperator(task_id=how, conn_id="target", sql=sql, parameters=parameters, optional=True)
+
+    def body():
+        insert("alone", "?", "{{ ssis.name }}")
+        insert("default", "?", "{{ ssis.name or 'nobody' }}")
+        insert("within", "?", "Dear {{ ssis.name }}")
+        insert("spliced", "'{{ ssis.name }}'")
+
+    bench.count("loop", 1, body, variables={"name": PackageVariable(None, "String")})
+    bench.run()
+    assert dict(database.query("select * from seen")) == {"alone": None, "default": "nobody"}

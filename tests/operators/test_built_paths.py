@@ -5,6 +5,7 @@ from airflow.sdk import DAG
 
 from airflow_ssis_provider import (
     DataFlowOperator,
+    ExecuteProcessOperator,
     ExpressionOperator,
     FileSystemOperator,
     ForeachADOOperator,
@@ -83,3 +84,14 @@ def test_a_template_may_give_null_a_default(for_names, tmp_path):
     step = {"task_id": "it", "operation": "create_directory", "source": "{{ ssis.root }}/{{ ssis.name or 'unknown' }}"}
     for_names([None], lambda: FileSystemOperator(**step))
     assert [path.name for path in (tmp_path / "customers").iterdir()] == ["unknown"]
+
+
+@pytest.mark.parametrize("how", ["template", "expression"])
+def test_a_path_in_a_programs_argument(for_names, tmp_path, how):
+    (tmp_path / "customers").mkdir()
+    given = {
+        "template": {"arguments": ["--", f"{tmp_path}/customers/{{{{ ssis.name }}}}"]},
+        "expression": {"expressions": {"arguments": '"-- " + @root + "/" + @name'}},
+    }
+    for_names([None, "../other", "a"], lambda: ExecuteProcessOperator(task_id="it", executable="touch", **given[how]))
+    assert list(contents(tmp_path)) == ["customers/a"]

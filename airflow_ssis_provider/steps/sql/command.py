@@ -131,7 +131,13 @@ def _reader(parameter: Any, ctx: CompileContext) -> Callable[[Run], Any]:
     if isinstance(parameter, str):
         read = ctx.reader(parameter)
         return lambda run: read(run.values)
-    return ctx.setting(parameter, "a parameter")
+    return _setting(parameter, "a parameter", ctx)
+
+
+def _setting(value: Any, part: str, ctx: CompileContext, kind: type | None = None) -> Callable[[Run], Any]:
+    if isinstance(value, Template):
+        return lambda run: run.host.render_sql(value.value, ctx, run)
+    return ctx.setting(value, part, kind)
 
 
 def _names_file(given: ExecuteSQL) -> bool:
@@ -151,28 +157,29 @@ def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
     if given.sql_file is None and not as_template:
         if not isinstance(given.sql, str | Expr | Template):
             raise ctx.refuse(f"sql must be text, with ; or GO between statements, not {type(given.sql).__name__}")
-        return ctx.setting(given.sql, "sql", str)
-    location = ctx.setting(given.sql if as_template else given.sql_file, "sql_file", str)
+        return _setting(given.sql, "sql", ctx, str)
+    name = given.sql if as_template else given.sql_file
+    location = ctx.setting(name, "sql_file", str)
     encoding = ctx.setting(given.encoding, "encoding", str)
 
     def read(run: Run) -> Any:
         where = os.fspath(location(run))
         mapped = where if given.paths is None else str(resolve(run, where, given.paths))
-        text = _read(_find(run, mapped, given.search_path), encoding(run))
+        text = _read(_find(run, mapped, given.search_path, fixed=not is_computed(name)), encoding(run))
         jinja = (as_template or given.render_file) and ("{{" in text or "{%" in text)
-        return run.host.render(text, ctx, run) if jinja else text
+        return run.host.render_sql(text, ctx, run) if jinja else text
 
     return read
 
 
-def _find(run: Run, location: str, folders: tuple[str, ...]) -> Path:
+def _find(run: Run, location: str, folders: tuple[str, ...], *, fixed: bool) -> Path:
     path = run.host.path(location)
     relative = "://" not in location and not path.is_absolute()
     places = [Path(folder, location) for folder in folders] if relative and folders else [path]
     for place in places:
         if place.is_file():
             return place
-    raise StepError(f"there is no SQL file {' or '.join(map(str, places))}")
+    raise StepError(f"there is no SQL file {' or '.join(map(str, places))}", fatal=fixed)
 
 
 def _read(path: Path, encoding: str | None) -> str:

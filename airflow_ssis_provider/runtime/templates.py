@@ -1,4 +1,4 @@
-"""Renders a path's template so that what the author wrote can be told from what came from data."""
+"""Jinja environments that tell what the author wrote from what came from data."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 import jinja2
-from airflow.sdk import DAG
 
 from airflow_ssis_provider.engine.built_path import BuiltPath
 from airflow_ssis_provider.engine.view import Variables, pieces_of
@@ -15,6 +14,47 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.pieces import Piece
 
 _MARK = "\0"  # stands where each {{ }} was; no path can hold it
+_NULL = "\ufdd0"  # a noncharacter, which stands for None
+
+
+def environment_for(environment: Any, is_constant: Callable[[Any], bool]) -> Any:
+    """
+    Make a DAG's environment compile each template once.
+
+    :param is_constant: whether an object is the same for every item, so that a name which it lacks is a mistake
+    """
+
+    class Undefined(environment.undefined):  # type: ignore[misc]
+        def __init__(self, hint: str | None = None, obj: Any = jinja2.utils.missing, name: Any = None, **more: Any):
+            super().__init__(hint or (f"{name!r} is undefined" if is_constant(obj) else None), obj, name, **more)
+
+    return _overlay(environment, undefined=Undefined)
+
+
+def _overlay(environment: Any, **changes: Any) -> Any:
+    changed = environment.overlay(**changes)
+    changed.from_string = lru_cache(256)(type(changed).from_string.__get__(changed))
+    return changed
+
+
+def marking_nulls(environment: Any) -> Any:
+    return _overlay(environment, finalize=lambda value: _NULL if value is None else value)
+
+
+def with_nulls(rendered: Any) -> Any:
+    """Give None for a template that is nothing but NULL. In longer text Jinja would spell it as a word."""
+    if type(rendered) in (list, tuple):
+        return type(rendered)(map(with_nulls, rendered))
+    if type(rendered) is dict:
+        return {key: with_nulls(item) for key, item in rendered.items()}
+    if not isinstance(rendered, str) or _NULL not in rendered:
+        return rendered
+    if rendered != _NULL:
+        raise StepError(
+            "a template would write NULL into SQL or a parameter as the word None; "
+            "pass the variable itself as a parameter, or give a default, as in {{ ssis.name or '' }}"
+        )
+    return None
 
 
 class _Null(jinja2.Undefined):
@@ -22,7 +62,9 @@ class _Null(jinja2.Undefined):
 
     def __str__(self) -> NoReturn:
         name = f"{self._undefined_name!r}" if self._undefined_name else "a value"
-        raise StepError(f"{name} is NULL, which cannot be part of a path; give it a default, or leave the item out")
+        raise StepError(
+            f"{name} is NULL, which cannot be part of a path or an argument; give it a default, or leave the item out"
+        )
 
     __repr__ = __str__
 
@@ -34,12 +76,12 @@ class _Null(jinja2.Undefined):
 
 
 class PathTemplates:
-    def __init__(self, dag: DAG) -> None:
-        environment: Any = dag.get_template_env(force_sandboxed=True).overlay(finalize=self._output, optimized=False)
+    def __init__(self, sandboxed: Any) -> None:
+        environment = _overlay(sandboxed, finalize=self._output, optimized=False)
         for name in ("getattr", "getitem", "call"):
             setattr(environment, name, self._watching(getattr(environment, name)))
         environment.tests = environment.tests | {"none": lambda value: value is None or isinstance(value, _Null)}
-        self._compile = lru_cache(256)(environment.from_string)
+        self._compile = environment.from_string
         self._read: dict[str, list[Piece]] = {}  # the texts that have been looked up
         self._held: str | None = None  # the latest, unless a call gave it
         self._outputs: list[list[Piece]] = []
