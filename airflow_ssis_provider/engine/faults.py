@@ -17,13 +17,14 @@ _FATAL_CLASSES = frozenset(
         *("NameError", "ImportError", "TemplateSyntaxError", "TemplateNotFound"),
     }
 )
-_FATAL_TEXTS = {
-    "AirflowNotFoundException": "conn_id",
-    "AirflowRuntimeError": "VARIABLE_NOT_FOUND",
-    "AirflowException": "exit code 127",  # BashOperator's shell has not found a program
-    "UndefinedError": "is undefined",
-    "ValueError": "No filesystem registered",
-}
+_FATAL_TEXTS = (
+    ("AirflowNotFoundException", "conn_id"),
+    ("AirflowRuntimeError", "VARIABLE_NOT_FOUND"),
+    ("AirflowException", "exit code 127"),  # BashOperator's shell has not found a program
+    ("UndefinedError", "is undefined"),
+    ("ValueError", "No filesystem registered"),
+    ("ValueError", "Unsupported filesystem"),
+)
 _FATAL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ESTALE)
 
 

@@ -46,7 +46,7 @@ def tolerant(bench, step):
 @pytest.mark.parametrize("name", MISTAKES)
 def test_what_is_wrong_for_every_item(bench, database, name):
     tolerant(bench, MISTAKES[name])
-    bench.run("failed")
+    assert "iteration 1" in bench.run("failed").error
     assert bench.seen == [("began", 1)]
 
 
