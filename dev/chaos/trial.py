@@ -12,7 +12,7 @@ from random import Random
 from tempfile import mkdtemp
 from typing import Any
 
-import httpx2
+import httpx
 
 from dev.chaos.faults import WEIGHTS, Faults
 from dev.servers import Airflow, Database, Postgres, Run
@@ -79,7 +79,7 @@ class Trial:
         while (waiting or running) and time.monotonic() < deadline:
             time.sleep(self._random.uniform(0.5, 2.5))
             self._revive()
-            with suppress(httpx2.HTTPError):  # the API fails for a moment after its database has restarted
+            with suppress(httpx.HTTPError):  # the API fails for a moment after its database has restarted
                 running = {name: run for name, run in running.items() if not self._has_ended(run)}
                 for name in [name for name in loops if waiting and name not in running]:
                     running[name] = self.airflow.api.trigger(name, {"pause": _PAUSE})

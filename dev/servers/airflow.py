@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-import httpx2
+import httpx
 
 from dev.servers.client import Client
 from dev.servers.database import Database, sqlite_database
@@ -173,6 +173,6 @@ class Airflow(Server):
         if not self._listening():
             return {}
         try:
-            return dict(httpx2.get(f"{self.url}/api/v2/monitor/health", trust_env=False).raise_for_status().json())
-        except httpx2.HTTPError:
+            return dict(httpx.get(f"{self.url}/api/v2/monitor/health", trust_env=False).raise_for_status().json())
+        except httpx.HTTPError:
             return {}

@@ -7,7 +7,7 @@ from typing import Any, Self
 from urllib.parse import quote
 from uuid import uuid4
 
-import httpx2
+import httpx
 
 from dev.servers.process import tail, wait_until
 
@@ -25,8 +25,8 @@ class Client:
 
     def __init__(self, url: str, user: str, password: str) -> None:
         # Without keep-alive, no request meets a connection that a restart or an idle time-out has closed.
-        limits = httpx2.Limits(max_keepalive_connections=0)
-        self.http = httpx2.Client(base_url=f"{url}/api/v2", timeout=60, limits=limits, trust_env=False)
+        limits = httpx.Limits(max_keepalive_connections=0)
+        self.http = httpx.Client(base_url=f"{url}/api/v2", timeout=60, limits=limits, trust_env=False)
         self.token = self.request("POST", f"{url}/auth/token", username=user, password=password)["access_token"]
         self.http.headers["Authorization"] = f"Bearer {self.token}"
 
@@ -62,7 +62,7 @@ class Client:
 
         def parsed() -> bool:
             response = self.http.get(f"/dags/{dag_id}")
-            return response.status_code != httpx2.codes.NOT_FOUND and not _json(response)["is_stale"]
+            return response.status_code != httpx.codes.NOT_FOUND and not _json(response)["is_stale"]
 
         with suppress(TimeoutError):
             wait_until(settled, dag_id, timeout, POLL_INTERVAL)
@@ -150,10 +150,10 @@ class Run:
         return "\n".join(map(_log_line, self.api.get(path, full_content=True, **place)["content"]))
 
 
-def _json(response: httpx2.Response) -> Any:
+def _json(response: httpx.Response) -> Any:
     try:
         response.raise_for_status()
-    except httpx2.HTTPStatusError as error:
+    except httpx.HTTPStatusError as error:
         error.add_note(response.text)
         raise
     return response.json() if response.content else None
