@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
+from uuid import uuid4
 
 import jinja2
 
@@ -14,7 +15,7 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.pieces import Piece
 
 _MARK = "\0"  # stands where each {{ }} was; no path can hold it
-_NULL = "\ufdd0"  # a noncharacter, which stands for None
+_NULL = f"<{uuid4()}>"  # stands for None; no data can hold it
 
 
 def environment_for(environment: Any, is_constant: Callable[[Any], bool]) -> Any:
