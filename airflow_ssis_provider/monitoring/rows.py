@@ -34,11 +34,11 @@ class Describer:
         self._inner = len(loop.ctx.path) + 1
         self._names: dict[str, str] = {}
         self._writes = -1
-        self._sites: dict[str, CompileContext] = {}
+        self._contexts: dict[str, CompileContext] = {}
         self.log = log_of(ti)
 
     def note_failure(self, ctx: CompileContext) -> None:
-        self._sites[ctx.path] = ctx
+        self._contexts[ctx.path] = ctx
 
     def row(self, run: Run, frame: Frame, state: str, seconds: float, steps: Steps, failures: Sequence[Failure]) -> Row:
         values, mask, outputs = run.values, run.hide, run.outputs
@@ -58,7 +58,7 @@ class Describer:
 
     def failure(self, run: Run, cause: Failure, row: Row | None, *, skippable: bool = False) -> dict[str, Any]:
         """Give all that there is to know, with the variables as the failed step saw them."""
-        scope = self._sites.get(cause.step, self._loop.ctx).scope
+        scope = self._contexts.get(cause.step, self._loop.ctx).scope
         visible = run.values.scratch().visible(scope).items()
         return _error(run, cause, _FAILURE_WIDTH) | {
             "variables": {name: shown(value, run.hide, name, _ERROR_WIDTH) for name, value in visible},

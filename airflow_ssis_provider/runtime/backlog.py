@@ -23,7 +23,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.runtime.compat import put_variable
-from airflow_ssis_provider.runtime.variables import read_variable, variable_key
+from airflow_ssis_provider.runtime.variables import LARGEST_VARIABLE, read_variable, variable_key
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 LISTED = "listed"  # in place of a run's id, for the items of every run
-_LARGEST = 8 << 20  # MySQL's column takes 16 MiB, after encryption
 _MESSAGE = 500
 _UNTRIED = "the loop had ended before this item"
 
@@ -164,7 +163,7 @@ def update(task: TaskHost, run: Run, fresh: Iterable[Entry], done: set[str]) -> 
             Variable.delete(key(dag_id))
         return
     lines = ",\n".join(Codec().dumps(entry) for entry in kept.values())
-    if len(lines) > _LARGEST:
+    if len(lines) > LARGEST_VARIABLE:
         raise StepError(f"{len(kept):,} failed items are too many to list, so no watermark moves. {_advice(task)}")
     text = f'{{"format": {json.dumps(FORMAT)}, "items": [\n{lines}\n]}}'
     put_variable(key(dag_id), text, "Items that failed and have not run again. Remove one to dismiss it.")

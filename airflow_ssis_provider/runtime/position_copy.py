@@ -17,11 +17,9 @@ from airflow_ssis_provider.runtime.compat import put_variable
 from airflow_ssis_provider.runtime.store import StateStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
 from airflow_ssis_provider.runtime.task_state import DESCRIPTION, position_variable, state_of
-from airflow_ssis_provider.runtime.variables import read_variable
+from airflow_ssis_provider.runtime.variables import LARGEST_VARIABLE, read_variable
 
 log = logging.getLogger(__name__)
-
-_LARGEST = 8 << 20  # MySQL's column takes 16 MiB, after encryption
 
 
 class _InMemory(StateStore):
@@ -43,8 +41,8 @@ def save(task: TaskHost, key: str) -> None:
             return
         in_memory = _InMemory(task.context)
         in_memory.put(key, record)
-        if len(text := json.dumps(in_memory.records)) > _LARGEST:
-            raise ValueError(f"it is larger than {_LARGEST >> 20} MiB")
+        if len(text := json.dumps(in_memory.records)) > LARGEST_VARIABLE:
+            raise ValueError(f"it is larger than {LARGEST_VARIABLE >> 20} MiB")
         put_variable(position_variable(task.ti), text, DESCRIPTION)
         log.info(
             "A clear will resume this task. To start it again, first delete the Variable %s", position_variable(task.ti)

@@ -9,6 +9,8 @@ from airflow.sdk import Variable
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.runtime.compat import fetch_variable
 
+LARGEST_VARIABLE = 8 << 20  # MySQL's column takes 16 MiB, after encryption
+
 _KEY_COLUMN = 250
 
 
