@@ -2,7 +2,7 @@
 
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.model.nodes import Constraint, Sequence, Step
+from airflow_ssis_provider.model.nodes import Constraint, SequenceNode, Step
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.function import Function
 
@@ -14,7 +14,7 @@ def step(name, action, after=(), **settings):
 
 
 def package(*children, **settings):
-    return Sequence(name="package", children=children, **settings)
+    return SequenceNode(name="package", children=children, **settings)
 
 
 def run_package(model, position=None, **options):

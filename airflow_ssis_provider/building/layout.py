@@ -21,7 +21,7 @@ from airflow_ssis_provider.building.loop_tasks import (
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import tasks_of
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
-from airflow_ssis_provider.model.nodes import Loop, Mode, Node, Sequence, Transaction, child_path
+from airflow_ssis_provider.model.nodes import Loop, Mode, Node, SequenceNode, Transaction, child_path
 from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
@@ -43,7 +43,7 @@ class Arrangement(Enum):
     STEP_TASKS = auto()  # plan >> its steps, for each iteration >> finish
 
     @classmethod
-    def of(cls, node: Sequence, *, imported: bool = False) -> Arrangement:
+    def of(cls, node: SequenceNode, *, imported: bool = False) -> Arrangement:
         if isinstance(node, Loop):
             return cls.STEP_TASKS if node.mode is Mode.TASKS else cls.BATCHES
         needs_one_process = node.transaction is Transaction.WHOLE or node.retain_connection
@@ -63,7 +63,7 @@ class Layout:
     path: str
     options: Mapping[str, Any]
 
-    def add(self, node: Sequence, shape: Arrangement) -> tuple[BaseOperator, BaseOperator]:
+    def add(self, node: SequenceNode, shape: Arrangement) -> tuple[BaseOperator, BaseOperator]:
         """Return the first and the last task. Steps that are tasks must be in the group already."""
         first: BaseOperator
         last: BaseOperator
@@ -78,7 +78,7 @@ class Layout:
         self.package.ends[self.path] = Ends(first.task_id, last.task_id)
         return first, last
 
-    def add_imported(self, node: Sequence) -> None:
+    def add_imported(self, node: SequenceNode) -> None:
         """Nobody has written its steps as tasks, so make those too. Finalising gives a package its first and last."""
         shape = Arrangement.of(node, imported=True)
         if shape is Arrangement.SEQUENCE:
@@ -92,7 +92,7 @@ class Layout:
     def _imported_child(self, node: Node) -> BaseOperator | TaskGroup:
         dag, parent = self.package.dag, self.group
         label, doc, path = node.label or node.name, node.description, child_path(self.path, node.name)
-        if isinstance(node, Sequence):
+        if isinstance(node, SequenceNode):
             group = TaskGroup(node.name, group_display_name=label, tooltip=doc, dag=dag, parent_group=parent)
             Layout(self.package, group, path, {}).add_imported(node)
             return group

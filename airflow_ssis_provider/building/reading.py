@@ -16,7 +16,7 @@ from airflow_ssis_provider.building.settings import make_node
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
-from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, Sequence, Status, Step, child_path
+from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, SequenceNode, Status, Step, child_path
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.runtime.callbacks import CALLBACKS
 from airflow_ssis_provider.runtime.compat import MappedOperator, airflow_is_loading, outside_dag, was_given
@@ -180,14 +180,14 @@ def check_runs_inside(operator: BaseOperator, runner: EnclosingTask) -> None:
             )
 
 
-def read_root(package: DagPackage, members: Iterable[Any]) -> Sequence:
+def read_root(package: DagPackage, members: Iterable[Any]) -> SequenceNode:
     """Read a DAG as a package. Its params are the ``$Package::`` parameters."""
     params = package.dag.params
     package.parameters = {name: f"$Package::{name}" for name in params}
     declared = {f"$Package::{name}": _parameter(params.get_param(name)) for name in params}
     place = Place(package)
     settings = own_settings(package, place) | {"variables": declared | package.variables}
-    return make_node(Sequence, settings, name=package.dag.dag_id, children=read_children(members, place))
+    return make_node(SequenceNode, settings, name=package.dag.dag_id, children=read_children(members, place))
 
 
 def containers_around(member: Any) -> list[Any]:
@@ -220,7 +220,7 @@ def compile_alone(member: Any, package: DagPackage) -> None:
     ctx.scope.declared.update({**root.variables, **package.variables})  # so that only those it uses are compiled
     for container in containers_around(member):
         variables = container.ssis_settings.get("variables", {})
-        ctx = CompileContext(Sequence(name=place_of(container, package).name, variables=variables), ctx)
+        ctx = CompileContext(SequenceNode(name=place_of(container, package).name, variables=variables), ctx)
     compile_node(read_node(member, place_of(member, package)), ctx)
 
 

@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.precedence import in_order
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.step import StepExecutable
-from airflow_ssis_provider.model.nodes import Call, Event, Loop, Node, Sequence
+from airflow_ssis_provider.model.nodes import Call, Event, Loop, Node, SequenceNode
 
 MAX_DEPTH = 100
 
@@ -25,7 +25,7 @@ def compile_node(node: Node, parent: CompileContext | None = None, event: Event 
     if sum(1 for _ in ctx.outward()) > MAX_DEPTH:
         raise ctx.refuse(f"containers and child packages nest more than {MAX_DEPTH} deep")
     executable: Executable
-    if isinstance(node, Sequence):
+    if isinstance(node, SequenceNode):
         executable = container = LoopExecutable(ctx) if isinstance(node, Loop) else SequenceExecutable(ctx)
         container.children = [compile_node(child, ctx) for child in in_order(node.children, ctx.title)]
         container.complete()

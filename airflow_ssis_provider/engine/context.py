@@ -22,7 +22,7 @@ from airflow_ssis_provider.expressions import (
     infer_variable_type,
 )
 from airflow_ssis_provider.expressions.pieces import history_key, pieces
-from airflow_ssis_provider.model.nodes import Event, Loop, Node, Sequence, Transaction, child_path
+from airflow_ssis_provider.model.nodes import Event, Loop, Node, SequenceNode, Transaction, child_path
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
 
@@ -67,7 +67,7 @@ class CompileContext:
         self.lends_copies = False  # its Python code may change a list without calling the list's methods
         self.recorded = False  # its transaction commits the position too
         self.control_keys: frozenset[str] = frozenset()  # the keys that decide how often a loop runs
-        self.needs_one_process = isinstance(node, Sequence) and node.retain_connection
+        self.needs_one_process = isinstance(node, SequenceNode) and node.retain_connection
         self._read: set[str] = set()
         self._variables: dict[str, Variable] = {}
         self._writers: dict[str, Writer] = {}
@@ -108,7 +108,7 @@ class CompileContext:
         """The keys that the node itself is known to read, less those that it reads only to write them."""
         symbols = [variable.symbol for variable in self._variables.values()]
         named = {key for symbol in symbols for key in (symbol.compute.reads if symbol.compute else [symbol.key])}
-        return (self._read | named) - (self.control_keys if isinstance(self.node, Sequence) else self.writes)
+        return (self._read | named) - (self.control_keys if isinstance(self.node, SequenceNode) else self.writes)
 
     def short_name(self, key: str) -> str:
         return shorten(self.scope.by_key[key].symbol.name)
@@ -285,7 +285,7 @@ def _present(value: Any, part: str) -> Any:
 
 
 def _starts_afresh(node: Node) -> bool:
-    return isinstance(node, Sequence) and not node.keeps_variables
+    return isinstance(node, SequenceNode) and not node.keeps_variables
 
 
 def _replaced(given: T, changes: Mapping[str, Any]) -> T:

@@ -15,7 +15,7 @@ from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
 from airflow_ssis_provider.exceptions import SsisError, StepError
-from airflow_ssis_provider.model.nodes import Event, Loop, Sequence, Status, Step, Transaction
+from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Step, Transaction
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
@@ -37,7 +37,7 @@ class Executable(ABC):
         self.overrules_entry = node.join in TRIGGER_RULES and ctx.parent is not ctx.root
         self.output_is_read = isinstance(node, Loop) and node.keeps_output
         self._transacted = ctx.transaction is ctx and node.transaction is Transaction.WHOLE
-        self._retains = isinstance(node, Sequence) and node.retain_connection
+        self._retains = isinstance(node, SequenceNode) and node.retain_connection
         self._observed = not node.quiet and any(above.node.handlers for above in ctx.outward())
         self.settings = ctx.settings(node)
         self.start_key = ctx.scope.key("System::ContainerStartTime")

@@ -12,14 +12,14 @@ from airflow_ssis_provider.engine.outcome import Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TEARDOWN, ancestors, find_setups
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.model.nodes import Node, Sequence, Status
+from airflow_ssis_provider.model.nodes import Node, SequenceNode, Status
 
 _NOT_RUN = (Status.SKIPPED, Status.BLOCKED)
 
 
 class SequenceExecutable(Executable):
-    node: Sequence
-    settings: Callable[[Run], Sequence]
+    node: SequenceNode
+    settings: Callable[[Run], SequenceNode]
 
     def __init__(self, ctx: CompileContext) -> None:
         super().__init__(ctx)
@@ -157,7 +157,7 @@ def walk(executable: Executable) -> Iterator[Executable]:
 def _tolerates_nothing(container: CompileContext, root: CompileContext) -> bool:
     """Whether one error in a container is sure to fail the whole run."""
     for ctx in container.outward():
-        if isinstance(ctx.node, Sequence) and ctx.node.max_error_count != 1:
+        if isinstance(ctx.node, SequenceNode) and ctx.node.max_error_count != 1:
             return False
         if ctx is root or ctx.node.force_result:
             return ctx is root

@@ -97,10 +97,10 @@ class Container(TaskGroup, NodeSource):
         if options := sorted(self.options.keys() - {"trigger_rule"}):
             raise DefinitionError(f"{self.title} runs inside another container's task, so give that one {options[0]}")
 
-    def make_node(self, settings: Mapping[str, Any], **fields: Any) -> nodes.Sequence:
-        return make_node(nodes.Sequence, settings, **fields)
+    def make_node(self, settings: Mapping[str, Any], **fields: Any) -> nodes.SequenceNode:
+        return make_node(nodes.SequenceNode, settings, **fields)
 
-    def ssis_node(self, place: Place) -> nodes.Sequence:
+    def ssis_node(self, place: Place) -> nodes.SequenceNode:
         inner = place
         if self.holds_its_body and not place.runner:
             inner = replace(place, runner=EnclosingTask.within(self.package, self, self.options))

@@ -14,7 +14,7 @@ from airflow_ssis_provider.building.reading import Place, containers_around
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
 from airflow_ssis_provider.groups.settings import Configurable, settings_for
-from airflow_ssis_provider.model.nodes import Event, Sequence
+from airflow_ssis_provider.model.nodes import Event, SequenceNode
 from airflow_ssis_provider.runtime.compat import unregister
 
 
@@ -51,7 +51,7 @@ class Handler(Container):
         reroute(self.package, self.body)
         unregister(self.dag, self)
 
-    def handler_node(self, owner: Place) -> Sequence:
+    def handler_node(self, owner: Place) -> SequenceNode:
         place = replace(owner.child(self.event.value), prefixes=(f"{self.group_id}.",))
         return self.ssis_node(place)
 

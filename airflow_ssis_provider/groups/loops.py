@@ -18,7 +18,7 @@ from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.precedence import is_plain
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
-from airflow_ssis_provider.model.nodes import Control, Event, Loop, Preparable, Sequence, Step
+from airflow_ssis_provider.model.nodes import Control, Event, Loop, Preparable, SequenceNode, Step
 from airflow_ssis_provider.model.settings import Computed
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
@@ -64,7 +64,7 @@ class LoopGroup(Container):
     def make_node(self, settings: Mapping[str, Any], **fields: Any) -> Loop:
         return make_node(Loop, settings, control=self.control, keeps_output=self._placeholder is not None, **fields)
 
-    def ssis_node(self, place: Place) -> Sequence:
+    def ssis_node(self, place: Place) -> SequenceNode:
         if self._placeholder:
             place.package.paths[self._placeholder.task_id] = place.path
         node = super().ssis_node(place)

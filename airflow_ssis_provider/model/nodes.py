@@ -110,7 +110,7 @@ class Node:
     quiet: bool = False  # it is only plumbing, so it raises no events
     ssis_rules: bool | None = None
     transaction: Transaction = Transaction.JOIN
-    handlers: Mapping[Event, Sequence] = field(default_factory=dict)
+    handlers: Mapping[Event, SequenceNode] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
@@ -145,7 +145,7 @@ class Step(Node):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sequence(Node):
+class SequenceNode(Node):
     """
     A container that runs its children once. A package and an event handler are sequences too.
 
@@ -170,7 +170,7 @@ class Sequence(Node):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loop(Sequence):
+class Loop(SequenceNode):
     """
     A container that repeats its children. ``control.prepare(ctx)`` returns the driver that says how often.
 
@@ -202,7 +202,7 @@ class Call(Node):
     """Runs ``load(target)`` in its place, for a child package whose name an expression gives."""
 
     target: str
-    load: Callable[[str], Sequence]
+    load: Callable[[str], SequenceNode]
 
     @property
     def kind(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.exceptions import DefinitionError, UnsupportedError
-from airflow_ssis_provider.model.nodes import Preparable, Sequence, Step
+from airflow_ssis_provider.model.nodes import Preparable, SequenceNode, Step
 from airflow_ssis_provider.steps.function import Function
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class Package:
     :param needs: what an installation must supply, as ``{"connections": [...], "paths": [...]}``
     """
 
-    root: Sequence
+    root: SequenceNode
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     problems: tuple[Problem, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from airflow.sdk import DAG, TaskGroup
 
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.sequence import walk
-from airflow_ssis_provider.model.nodes import Constraint, Sequence
+from airflow_ssis_provider.model.nodes import Constraint, SequenceNode
 from airflow_ssis_provider.runtime.compat import Operator
 
 _ATTRIBUTE = "_ssis_package"
@@ -29,7 +29,7 @@ class DagPackage:
     """
     One for each DAG that uses this provider.
 
-    :param ssis_settings: the fields of the root ``Sequence`` that the DAG's author has set
+    :param ssis_settings: the fields of the root ``SequenceNode`` that the DAG's author has set
     :param constraints: the edges, by their two task ids, that are more than success constraints
     :param parameters: the variable that each DAG param sets
     :param lifted: the operators that run inside other tasks, by id
@@ -59,7 +59,7 @@ class DagPackage:
     step_outlets: dict[str, list[Any]] = field(default_factory=dict)
     unchecked: list[tuple[Any, str]] = field(default_factory=list)
     persists: bool = False
-    model: Sequence | None = None
+    model: SequenceNode | None = None
     defaults: tuple[dict[str, Any], Any] | None = None  # the latest default_args, and an operator with only those
     executables: dict[str, Executable] = field(default_factory=dict)
 

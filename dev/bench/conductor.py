@@ -11,7 +11,7 @@ from typing import Any
 from airflow_ssis_provider import readers
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Step
+from airflow_ssis_provider.model.nodes import Loop, Node, SequenceNode, Step
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.function import Function
 from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
@@ -36,7 +36,7 @@ def _imported(body: dict[str, Any], count: int) -> Node:
 def _python(count: int) -> Node:
     control = DoWhileControl(condition=_MORE, language="javascript", inputs={"elements": list(range(count))})
     pick = Step(name="pick", action=Function(lambda ssis: {"result": ssis["System::Iteration"] - 1}))
-    return Sequence(name="package", children=(Loop(name="loop", control=control, children=(pick,)),))
+    return SequenceNode(name="package", children=(Loop(name="loop", control=control, children=(pick,)),))
 
 
 def _microseconds(model: Node, count: int) -> float:

@@ -19,7 +19,7 @@ from airflow_ssis_provider import Expr, FileEnumerator
 from airflow_ssis_provider.dataflow import DatabaseDestination, DataFlow, DerivedColumn, FlatFileSource, Lookup
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.model.nodes import Loop, Node, Sequence, Status, Step
+from airflow_ssis_provider.model.nodes import Loop, Node, SequenceNode, Status, Step
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from dev.servers import Postgres
@@ -54,7 +54,7 @@ def _flow(path: str | Expr, *, transform: bool = False) -> Step:
 
 def _run(node: Node) -> None:
     outcome = Run(
-        compile_node(Sequence(name="package", children=(node,), variables={"file": ""})), AirflowHost()
+        compile_node(SequenceNode(name="package", children=(node,), variables={"file": ""})), AirflowHost()
     ).execute()
     assert outcome and outcome.status is Status.SUCCESS, outcome
 

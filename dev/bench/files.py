@@ -11,7 +11,7 @@ from typing import Any
 
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.model.nodes import Loop, Sequence, Step
+from airflow_ssis_provider.model.nodes import Loop, SequenceNode, Step
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.enumerators.file import FileEnumerator
@@ -30,7 +30,7 @@ def fill(folder: Path, count: int) -> Path:
 
 
 def new_run(*children: Loop) -> Run:
-    return Run(compile_node(Sequence(name="package", children=children, variables={"file": ""})), AirflowHost())
+    return Run(compile_node(SequenceNode(name="package", children=children, variables={"file": ""})), AirflowHost())
 
 
 def enumerate_files(folder: Path) -> list[str]:

@@ -83,12 +83,12 @@ def test_a_flow_is_checked_without_the_extra_and_asks_for_it_when_it_runs(tmp_pa
     printed = without_the_extra(f"""
 from airflow_ssis_provider.dataflow import *
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.model.nodes import Sequence, Step
+from airflow_ssis_provider.model.nodes import SequenceNode, Step
 flow = DataFlow(components=[
     FlatFileSource(path={source(tmp_path, "a" + chr(10) + "1").path!r}, columns={{"a": "DT_NUMERIC,5,2"}}),
     DerivedColumn(columns={{"b": "a * 2"}}), Sort(by=["b"]), Aggregate(columns={{"b": "sum"}}),
 ])
-model = Sequence(name="p", children=(Step(name="flow", action=flow),))
+model = SequenceNode(name="p", children=(Step(name="flow", action=flow),))
 compile_node(model)
 assert not tried and "airflow" not in sys.modules
 from tests.support import run_package

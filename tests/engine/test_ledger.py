@@ -6,7 +6,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
-from airflow_ssis_provider.model.nodes import Event, Loop, Sequence, Status, Transaction
+from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
@@ -80,7 +80,7 @@ def test_the_record_of_another_plan_is_ignored(database):
         (package(loop(insert(), insert("other", "elsewhere"))), "cannot span the databases"),
         (package(loop(insert(conn_id=Expr('"tar" + "get"')))), "is computed"),
         (package(loop(insert(), transaction=Transaction.NONE)), "cannot have transaction=False"),
-        (package(handlers={Event.ERROR: Sequence(name="handler", children=(loop(insert()),))}), "event handler"),
+        (package(handlers={Event.ERROR: SequenceNode(name="handler", children=(loop(insert()),))}), "event handler"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(model, message):

@@ -9,7 +9,7 @@ import pytest
 from airflow_ssis_provider.engine.interrupts import Interrupted
 from airflow_ssis_provider.engine.outcome import BreakLoop, ContinueLoop
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Constraint, Loop, Sequence, Status, Transaction
+from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.expression import Assign
 from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
@@ -93,7 +93,7 @@ class World:
         if self._sql and random.random() < 0.25:
             shared["transaction"] = Transaction.WHOLE
         if random.random() < 0.2:
-            return Sequence(children=self._children(depth + 1, loop, covered), **shared)
+            return SequenceNode(children=self._children(depth + 1, loop, covered), **shared)
         size, once = random.randint(0, 3), self._sql and (covered or random.random() < 0.7)
         children = self._children(depth + 1, name, covered or once)
         control = random.choice(

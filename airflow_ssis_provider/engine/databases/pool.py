@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine.databases.reference import Database
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Sequence, Status, Step, Transaction
+from airflow_ssis_provider.model.nodes import SequenceNode, Status, Step, Transaction
 from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
@@ -275,7 +275,7 @@ def survives_failure(ctx: CompileContext) -> bool:
         node, owns = above.node, above is ctx.transaction
         if node.handlers or (node.force_result and not owns):
             return True
-        if isinstance(node, Sequence):
+        if isinstance(node, SequenceNode):
             tolerant = node.max_error_count != 1 and not (owns and node.transaction is not Transaction.WHOLE)
             reacts = any(
                 child.join != "all" or any(c.on is not Status.SUCCESS or c.either for c in child.constraints)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.model.nodes import Constraint, Loop, Node, Sequence, Status, Step
+from airflow_ssis_provider.model.nodes import Constraint, Loop, Node, SequenceNode, Status, Step
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.conductor.definition import Library, branches, flatten, references
 from airflow_ssis_provider.readers.conductor.loops import do_while, forked_task
@@ -297,16 +297,16 @@ class WorkflowBuilder:
                 branch = tuple(self._chain(tasks, place.inside(info.ref), set()))
                 selected = (Constraint("select", expression=f"@[{BRANCH}] == {position}"),)
                 children.append(
-                    Sequence(name=identifier(case, taken), label=case, children=branch, constraints=selected)
+                    SequenceNode(name=identifier(case, taken), label=case, children=branch, constraints=selected)
                 )
-        return Sequence(name="", variables={BRANCH: len(cases)}, children=tuple(children))
+        return SequenceNode(name="", variables={BRANCH: len(cases)}, children=tuple(children))
 
     def _fork(self, task: Json, info: TaskInfo, place: _Place) -> Node:
         start, taken = Step(name="fork", action=WorkflowTask(info=info, work=Noop())), {"fork"}
         children: list[Node] = [start]
         for branch in filter(None, task["forkTasks"]):
             children += self._chain(branch, place.inside(info.ref), taken, after=start)
-        return Sequence(name="", children=tuple(children))
+        return SequenceNode(name="", children=tuple(children))
 
     def _do_while(self, task: Json, info: TaskInfo, place: _Place) -> Node:
         control = do_while(task, info)

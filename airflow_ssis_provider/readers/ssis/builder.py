@@ -26,7 +26,7 @@ from airflow_ssis_provider.model.nodes import (
     Loop,
     Node,
     Preparable,
-    Sequence,
+    SequenceNode,
     Step,
 )
 from airflow_ssis_provider.model.settings import Expr
@@ -125,7 +125,7 @@ class PackageBuilder:
         ctx: CompileContext | None,
         callers: tuple[str, ...],
         bind: Callable[[list[Any]], Extras] | None = None,
-    ) -> Sequence:
+    ) -> SequenceNode:
         """:param bind: for a child package, takes what its configurations want of the parent"""
         place = document.file_name if callers else _ROOT
         configured = configure(document, PathMap(self.options.paths))
@@ -143,7 +143,7 @@ class PackageBuilder:
             self.warnings[f"{place}: {warning}"] = None
         return starting_with(first, root)
 
-    def _configuring(self, document: Document, left: Unapplied, root: Sequence, where: Where) -> Iterator[Step]:
+    def _configuring(self, document: Document, left: Unapplied, root: SequenceNode, where: Where) -> Iterator[Step]:
         """Yield a step for each configuration that could not be applied as the file was read."""
         for part in document.configurations:
             if part not in left.tables | left.unmapped | left.unsupported:
@@ -177,7 +177,7 @@ class PackageBuilder:
         if self._quick and given is None and (step := _plain_step(TaskReader(source, where.connections), base)):
             return step
         task = TaskReader(source, where.connections)
-        plain, faulty = sift(Sequence(**base), where.ctx, where.event)
+        plain, faulty = sift(SequenceNode(**base), where.ctx, where.event)
         base["variables"] = plain.variables
         if faulty and where.ctx:
             self._quick = False  # a reader of one of these could find an outer variable of the same name
@@ -214,7 +214,7 @@ class PackageBuilder:
             raise Unsupported(task.source.kind, "it holds other tasks, but is no container that can run here")
         limit = task.setting("MaximumErrorCount", 1)
         if task.source.kind == Kind.EXECUTE_PACKAGE:
-            return self._call(task, Sequence(**base, max_error_count=limit, keeps_variables=True), faulty, where)
+            return self._call(task, SequenceNode(**base, max_error_count=limit, keeps_variables=True), faulty, where)
         action = tasks.action(task)
         task.finish()
         step = Step(**base, action=action, timeout=task.timeout)
@@ -225,7 +225,7 @@ class PackageBuilder:
     ) -> tuple[Node, CompileContext]:
         source = task.source
         # A child package starts afresh on each call; any other container keeps its variables.
-        node = Sequence(**base, keeps_variables=source.kind != Kind.PACKAGE)
+        node = SequenceNode(**base, keeps_variables=source.kind != Kind.PACKAGE)
         ctx = self._ctx(node, faulty, where)
         with self._reporting(source, where.place):
             if source.fault:
@@ -245,7 +245,7 @@ class PackageBuilder:
                 check_transaction(ctx)
         return replace(node, children=tuple(built)), ctx
 
-    def _loop(self, task: TaskReader, shell: Sequence, where: Where) -> Loop:
+    def _loop(self, task: TaskReader, shell: SequenceNode, where: Where) -> Loop:
         source = task.source
         if source.kind == Kind.FOR_LOOP:
             init, assign = (tasks.assignment(task.text(f"{part}Expression")).strip() for part in ("Init", "Assign"))
@@ -284,7 +284,7 @@ class PackageBuilder:
         return found
 
     def _call(
-        self, task: TaskReader, shell: Sequence, faulty: Declarations, where: Where
+        self, task: TaskReader, shell: SequenceNode, faulty: Declarations, where: Where
     ) -> tuple[Node, CompileContext]:
         """An Execute Package task is a sequence that holds its bindings and the child."""
         target, find = children.target(task)
@@ -297,10 +297,10 @@ class PackageBuilder:
         self.calls = True
         options = replace(self.options, quick=False)
 
-        def load(location: str) -> Sequence:
+        def load(location: str) -> SequenceNode:
             late = PackageBuilder(options)
             inner = late._inline(
-                task, Sequence(name="child", quiet=True), children.opened(find, location), ctx, where.callers
+                task, SequenceNode(name="child", quiet=True), children.opened(find, location), ctx, where.callers
             )
             if problems := late.problems.finish(complete=False):
                 raise UnsupportedError(f"the child package {location} cannot run: {'; '.join(map(str, problems))}")
@@ -313,11 +313,11 @@ class PackageBuilder:
     def _inline(
         self,
         task: TaskReader,
-        shell: Sequence,
+        shell: SequenceNode,
         document: Document,
         parent: CompileContext | None,
         callers: tuple[str, ...],
-    ) -> Sequence:
+    ) -> SequenceNode:
         ctx = CompileContext(shell, parent)
         bindings = children.Bindings(task.source, document, ctx.scope)
 
@@ -332,7 +332,7 @@ class PackageBuilder:
         holder = replace(shell, variables={**shell.variables, **bindings.variables}, children=(child,))
         return starting_with([copy] if bindings.copies else [], holder)
 
-    def _handlers(self, source: DtsExecutable, where: Where, ctx: CompileContext) -> dict[Event, Sequence]:
+    def _handlers(self, source: DtsExecutable, where: Where, ctx: CompileContext) -> dict[Event, SequenceNode]:
         found = {}
         for handler in source.handlers:
             step = f".EventHandlers[{handler.name}]"
@@ -426,13 +426,13 @@ def _constrained(node: Node, source: DtsExecutable, names: dict[str, str], ctx: 
     return replace(node, constraints=constraints, join="all" if links[0].logical_and or len(links) < 2 else "any")
 
 
-def _as_sequence(node: Node) -> Sequence:
+def _as_sequence(node: Node) -> SequenceNode:
     """A package or a handler stays a sequence when it is disabled or overridden."""
-    if isinstance(node, Sequence):
+    if isinstance(node, SequenceNode):
         return node
     inner = replace(node, variables={}, handlers={})
     kept = {name: getattr(node, name) for name in ("name", "label", "variables", "handlers", "ssis_rules")}
-    return Sequence(**kept, children=(inner,))
+    return SequenceNode(**kept, children=(inner,))
 
 
 def _stops_propagation(handler: DtsExecutable) -> bool:
@@ -454,7 +454,7 @@ def _explained(error: Exception) -> tuple[str, str]:
     return "Invalid expression", f"{part}: {message}{quoted}".removeprefix(": ")
 
 
-def _parameters(document: Document, root: Sequence) -> dict[str, Parameter]:
+def _parameters(document: Document, root: SequenceNode) -> dict[str, Parameter]:
     found: dict[str, Parameter] = {}
     for each in document.parameters:
         declared = root.variables.get(each.name)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_ssis_provider.model.nodes import Constraint, Event, Node, Sequence, Step
+from airflow_ssis_provider.model.nodes import Constraint, Event, Node, SequenceNode, Step
 from airflow_ssis_provider.readers.package import identifier
 
 BODY = "package_body"
 
 
-def starting_with(steps: list[Step], package: Sequence) -> Sequence:
+def starting_with(steps: list[Step], package: SequenceNode) -> SequenceNode:
     if not steps:
         return package
     if Event.PRE_EXECUTE in package.handlers:
         # The handler must see the prepared variables, so the package's work and its handlers move a level down.
         own_id = {name: each for name, each in package.variables.items() if name == "System::PackageID"}
         body = replace(package, name=BODY, variables=own_id, keeps_variables=True)
-        package = Sequence(
+        package = SequenceNode(
             name=package.name,
             label=package.label,
             description=package.description,

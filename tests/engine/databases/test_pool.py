@@ -9,7 +9,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.databases.records import Records
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Constraint, Loop, Sequence, Status, Transaction
+from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
@@ -128,7 +128,7 @@ def test_a_script_that_failed_halfway_repeats_nothing(each_database, middle):
 
 def test_a_temporary_table_needs_a_retained_connection(each_database):
     steps = (sql("a", "create temporary table x (a int)"), sql("b", "insert into t select a from x", ["a"]))
-    retained = package(Sequence(name="s", children=steps, retain_connection=True))
+    retained = package(SequenceNode(name="s", children=steps, retain_connection=True))
     failed = run_package(retained)
     table(each_database)
     assert "step 's.a' left session state" in run_package(retained, failed.position()).outcome.cause.message
@@ -143,7 +143,7 @@ def test_a_temporary_table_needs_a_retained_connection(each_database):
 def test_transactions_in_sql(each_database, last, retain, error):
     table(each_database)
     steps = (sql("a", "begin"), sql("b", "insert into t values (1)", ["a"]), sql("c", last, ["b"]))
-    cause = run_package(package(Sequence(name="s", children=steps, retain_connection=retain))).outcome.cause
+    cause = run_package(package(SequenceNode(name="s", children=steps, retain_connection=retain))).outcome.cause
     assert error in cause.message if error else cause is None
     assert stored(each_database) == ([] if error else [1])
 

@@ -15,7 +15,7 @@ from uuid import NAMESPACE_URL, uuid5
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import RunError, StepError
-from airflow_ssis_provider.model.nodes import Sequence
+from airflow_ssis_provider.model.nodes import SequenceNode
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
 from airflow_ssis_provider.readers.conductor.steps.paths import Key, Path, walk
 from airflow_ssis_provider.readers.conductor.steps.placeholders import compile_template
@@ -41,7 +41,7 @@ def variable_name(namespace: str, name: Key) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workflow(Sequence):
+class Workflow(SequenceNode):
     """
     The tasks of one workflow. References and variables do not reach into it or out of it.
 
