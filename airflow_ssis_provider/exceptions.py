@@ -37,6 +37,17 @@ class StepError(RunError):
         self.fatal = fatal
 
 
+class NullTemplateError(StepError):
+    """:param alone: the template has nothing but that value"""
+
+    def __init__(self, alone: bool = False) -> None:
+        super().__init__(
+            "a template would write NULL as the word None; give it a default, as in {{ ssis.name or '' }}, "
+            "or pass the variable itself as a parameter"
+        )
+        self.alone = alone
+
+
 class ExpressionError(SsisError):
     """
     An expression cannot be parsed, type-checked or evaluated.

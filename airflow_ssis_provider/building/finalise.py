@@ -35,6 +35,7 @@ from airflow_ssis_provider.model.nodes import Event, Status, Step
 from airflow_ssis_provider.monitoring.outline import documentation
 from airflow_ssis_provider.runtime import persistence
 from airflow_ssis_provider.runtime.compat import MappedOperator, before_validation, is_repeated
+from airflow_ssis_provider.runtime.jinja_nulls import RefuseNull
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends, find_package, groups_around, register
 
 _QUIET_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
@@ -47,22 +48,25 @@ def package_of(dag: DAG | None, user: str = "this") -> DagPackage:
     if (package := find_package(dag)) is None:
         package = register(dag)
         before_validation(dag, partial(finalise, package))
-        _add_macro_and_tag(dag)
+        _extend(dag)
     return package
 
 
-def _add_macro_and_tag(dag: DAG) -> None:
-    """Give templates ``ssis``, and the DAG the Loops tab's tag. It is repeated, as the author may replace either."""
+def _extend(dag: DAG) -> None:
+    """Give templates ``ssis``, and the DAG the Loops tab's tag. It is repeated, as the author may replace these."""
     macros = dag.user_defined_macros or {}
     if not isinstance(macros.get("ssis", own := LazyVariables()), LazyVariables):
         raise DefinitionError("user_defined_macros has 'ssis', which is how templates see variables; rename it")
     dag.user_defined_macros = {"ssis": own, **macros}
+    jinja = dag.jinja_environment_kwargs or {}
+    extensions = dict.fromkeys([*jinja.get("extensions", ["jinja2.ext.do"]), RefuseNull.identifier])
+    dag.jinja_environment_kwargs = {**jinja, "extensions": list(extensions)}
     dag.tags = {*dag.tags, "ssis"}
 
 
 def finalise(package: DagPackage) -> None:
     """It can be called again, for tasks that have been added since."""
-    _add_macro_and_tag(package.dag)
+    _extend(package.dag)
     dag, done = package.dag, dict(package.executables)
     if not done or not all(map(package.is_compiled, dag.task_dict)):
         _complete_edges(package)

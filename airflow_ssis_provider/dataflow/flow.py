@@ -15,6 +15,8 @@ from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Compone
 from airflow_ssis_provider.dataflow.schema import Schema, listed
 from airflow_ssis_provider.dataflow.stage import FlowRun, Port, PreparedComponent, Stage
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Effect
+from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 
@@ -33,6 +35,7 @@ class DataFlow:
             prepared = _prepared(_named(self.components), ctx)
         except DefinitionError as error:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
+        ctx.may(Effect.STORES if ctx.databases or FILES in ctx.writes else Effect.NONE)
         return partial(_execute, prepared)
 
 

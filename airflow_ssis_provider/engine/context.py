@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_ssis_provider.engine.built_path import BuiltPath, may_stray
 from airflow_ssis_provider.engine.copies import uses_heapq
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.system import system_variables
 from airflow_ssis_provider.engine.values import Values
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
@@ -63,6 +64,7 @@ class CompileContext:
         self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write
         self.databases: set[Any] = set()  # likewise the databases that it uses
         self.ledgers: set[Any] = set()  # and those that it writes to exactly once
+        self.effects = Effect.NONE  # and what it may do to stored data
         self.fixed_sql: bool | None = None  # whether all its SQL, and where that goes, is the same for every item
         self.lends_copies = False  # its Python code may change a list without calling the list's methods
         self.recorded = False  # its transaction commits the position too
@@ -75,7 +77,7 @@ class CompileContext:
             ctx.needs_one_process = True
         with self.checking("variables"):
             self.own_keys = [self.scope.require(name).symbol.key for name in node.variables]
-        self.kept_keys: list[str] = []  # those of what lies within it and does not start afresh by itself
+        self.kept_keys: list[str] = []  # the variables of its steps, which are reset with its own
         if self.own_keys and (holder := next((ctx for ctx in self.outward() if _starts_afresh(ctx.node)), None)):
             holder.kept_keys += self.own_keys if holder is not self else ()
 
@@ -218,6 +220,10 @@ class CompileContext:
     def uses(self, database: Any) -> None:
         for ctx in self.outward():
             ctx.databases.add((database, self.transaction))
+
+    def may(self, effects: Effect) -> None:
+        for ctx in self.outward():
+            ctx.effects |= effects
 
     def sends_sql(self, *, fixed: bool) -> None:
         self.fixed_sql = fixed and self.fixed_sql is not False

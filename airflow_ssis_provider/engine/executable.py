@@ -100,7 +100,8 @@ class Executable(ABC):
         message = str(error) if isinstance(error, SsisError) else f"{type(error).__name__}: {error}"
         mask = run.values.secrets.mask
         last = known.permanent or (isinstance(self.node, Step) and self.node.owns_retries)
-        failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, self._fatal(error))
+        fatal = faults.is_fatal(error, run, self.ctx)
+        failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, fatal)
         failure.variables.update((run.loops[0][1].state.get("window") if run.loops else None) or run.values.window())
         for observer in run.observers:
             observer.failed(run, self, failure, error)
@@ -110,14 +111,6 @@ class Executable(ABC):
             outcome.errors = int(fired.propagated)
             fired.charge(outcome)
         return outcome
-
-    def _fatal(self, error: BaseException) -> bool:
-        ctx = self.ctx
-        if not (ctx.loop or isinstance(self.node, Loop)):
-            return False
-        # Elsewhere a missing table may be expected, as by a DROP that is allowed to fail.
-        suspect = ctx.fixed_sql and not ctx.ssis_rules and not self.node.force_result
-        return faults.is_fatal(error) or (bool(suspect) and faults.is_wrong_sql(error))
 
     def conclude(self, run: Run, outcome: Outcome) -> Outcome:
         """Apply the node's settings to the outcome of its work."""

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import errno
+import re
 import traceback
 from collections.abc import Iterator
+from datetime import date
+from pathlib import PureWindowsPath
+from typing import TYPE_CHECKING
 
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import WORKED
 from airflow_ssis_provider.exceptions import DefinitionError, StepError, UnknownNameError
+from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.sql.dialects import dialect_of
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.run import Run
 
 # By name, as none of these libraries need be installed: requests, httpx, botocore, Jinja and others.
 _FATAL_CLASSES = frozenset(
@@ -26,14 +36,40 @@ _FATAL_TEXTS = (
     ("ValueError", "Unsupported filesystem"),
 )
 _FATAL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ESTALE)
+_MISSING_NAME = re.compile(r"""(?:no such \w+: |(?:relation|table|column|schema|name) ["'])([^"'\n]+)""", re.I)
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_DISTINCT = 4  # a shorter word could be found by chance inside a longer one
 
 
-def is_fatal(error: BaseException) -> bool:
-    return any(map(_is_fatal, _causes(error)))
+def is_fatal(error: BaseException, run: Run, ctx: CompileContext) -> bool:
+    if not (ctx.loop or isinstance(ctx.node, Loop)):
+        return False
+    causes = list(_causes(error))
+    if any(map(_is_fatal, causes)):
+        return True
+    wrong_sql = next((cause for cause in causes if dialect_of(cause).is_wrong_sql(cause)), None)
+    drops = isinstance(error, StepError) and error.detail.lstrip().lower().startswith("drop ")
+    if wrong_sql is None or drops or ctx.node.force_result:
+        return False
+    # SQL that varies is taken for a mistake too, unless something points to the item.
+    return bool(ctx.fixed_sql) or not (_names_item(wrong_sql, run) or WORKED.pop(run, ctx))
 
 
-def is_wrong_sql(error: BaseException) -> bool:
-    return any(dialect_of(cause).is_wrong_sql(cause) for cause in _causes(error))
+def _names_item(error: BaseException, run: Run) -> bool:
+    """Whether the name that the database does not know is made from a variable that a loop sets."""
+    if not (missing := _MISSING_NAME.search(str(error).partition("\n")[0])):
+        return False
+    name = missing[1].casefold()
+    keys = {key for loop, _ in run.loops for key in loop.ctx.control_keys | loop.ctx.writes}
+    values = [run.values.get(key) for key in keys]
+    texts = [
+        PureWindowsPath(str(part).casefold()).name  # the folder is the same for every file
+        for value in values
+        for part in (value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value])
+        if isinstance(part, str | int | date)
+    ]
+    words = {word for text in texts for word in _WORD.findall(text)}
+    return any(word in (name if len(word) >= _DISTINCT else _WORD.findall(name)) for word in words)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -45,10 +45,7 @@ class Host(Protocol):
         """Hide the secrets that Airflow knows of, such as the passwords of connections."""
 
     def render(self, value: Any, ctx: CompileContext, run: Run) -> Any:
-        """Render the value of a ``Template``."""
-
-    def render_sql(self, value: Any, ctx: CompileContext, run: Run) -> Any:
-        """Do as ``render`` does, but give None for NULL alone, and refuse it in longer text."""
+        """Render the value of a ``Template``, or raise NullTemplateError."""
 
     def render_path(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         """Do as ``render`` does, but give a ``BuiltPath`` for Jinja text."""

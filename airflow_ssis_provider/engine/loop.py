@@ -16,7 +16,7 @@ from airflow_ssis_provider.engine.driver import Driver
 from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
-from airflow_ssis_provider.engine.notes import Note
+from airflow_ssis_provider.engine.notes import WORKED, Note
 from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
@@ -65,6 +65,8 @@ class LoopExecutable(SequenceExecutable):
             else:
                 self.driver.start(run, frame)
             frames[self.name] = frame
+            if self.ctx.loop:
+                WORKED.set(run, self.ctx, True)
         frame = frames[self.name]
         run.loops.append((self, frame))
         try:
@@ -249,7 +251,8 @@ class LoopExecutable(SequenceExecutable):
         if collects:
             frame.collected.append(result)
         if outcome.failures:
-            frame.failures.extend(outcome.failures)
+            stored = next(self.stored_rows(frame), "")
+            frame.failures.extend(replace(failure, stored=stored) for failure in outcome.failures)
         if replays:
             frame.failed_items.columns = frame.columns
             frame.failed_items.append(item)

@@ -46,5 +46,6 @@ class Note(Generic[T]):
 
 
 TRIES = Note[int]("tries")  # how many of a step's own tries have failed
+WORKED = Note[bool]("worked")  # a node in a loop has succeeded since its SQL was last found wrong
 WAIT = Note[float]("wait")  # when a step whose work is to wait goes on
 UNCOUNTED = Note[bool]("uncounted", per_iteration=True)  # a SQL step has no row count to give

@@ -70,6 +70,7 @@ class Failure:
 
     :param iterations: from the outermost loop inward
     :param variables: what ``Values.window`` gave as the outermost iteration began
+    :param stored: a step that had stored rows in that iteration, and would store them again in a rerun
     """
 
     step: str
@@ -79,6 +80,7 @@ class Failure:
     permanent: bool = False
     fatal: bool = False
     variables: dict[str, Any] = field(default_factory=dict, compare=False)
+    stored: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         places = [

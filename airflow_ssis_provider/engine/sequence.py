@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.events import Fired
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.outcome import Jump, Outcome
@@ -104,6 +105,17 @@ class SequenceExecutable(Executable):
                 elif (kept := frame.outcomes.get(child.name)) and not kept.failures:
                     kept.errors, kept.cause = 0, None  # they came from its handlers; its work must not be repeated
 
+    def stored_rows(self, frame: Frame) -> Iterator[str]:
+        """Name the steps that may have stored rows in this pass, apart from those that report its failure."""
+        for child in self.children:
+            outcome, inner = frame.outcomes.get(child.name), frame.children.get(child.name)
+            if not outcome or outcome.status in _NOT_RUN or _reports_failure(child.node):
+                continue
+            if isinstance(child, SequenceExecutable) and inner and not inner.index:
+                yield from child.stored_rows(inner)
+            elif isinstance(child, SequenceExecutable) or not outcome.failures:
+                yield from (each.ctx.path for each in walk(child) if _stores(each))
+
     def _stale(self, outcomes: Mapping[str, Outcome]) -> set[str]:
         """Name the children that failed, and those that ran or did not run only because of that."""
         stale: set[str] = set()
@@ -162,6 +174,14 @@ def _tolerates_nothing(container: CompileContext, root: CompileContext) -> bool:
         if ctx is root or ctx.node.force_result:
             return ctx is root
     return False
+
+
+def _stores(executable: Executable) -> bool:
+    return Effect.STORES in executable.ctx.effects and not isinstance(executable, SequenceExecutable)
+
+
+def _reports_failure(node: Node) -> bool:
+    return node.join in ("one_failed", "all_failed") or any(c.on is Status.FAILURE for c in node.constraints)
 
 
 def _on_failure_path(node: Node, stale: set[str], failed: set[str]) -> bool:

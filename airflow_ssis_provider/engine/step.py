@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine import events
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
-from airflow_ssis_provider.engine.notes import TRIES, Note
+from airflow_ssis_provider.engine.notes import TRIES, WORKED, Note
 from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer
 from airflow_ssis_provider.engine.run import SAVE_INTERVAL, Run, Suspended
 from airflow_ssis_provider.exceptions import StepError
@@ -105,6 +105,8 @@ class StepExecutable(Executable):
             if steer.jump in (Jump.BREAK, Jump.CONTINUE) and self.ctx.loop is None:
                 raise StepError(f"{type(steer).__name__} was raised outside any loop", permanent=True) from None
             return Outcome(steer.status, jump=steer.jump, skips=steer.skips)
+        if self.ctx.loop and not self.ctx.fixed_sql:
+            WORKED.set(run, self.ctx, True)
         if output is not None:
             if run.values.secrets:
                 run.values.review()  # the output may be a variable's own list

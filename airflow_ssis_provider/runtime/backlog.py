@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,7 @@ _UNTRIED = "the loop had ended before this item"
 
 # A failure as a loop's output has it, with an ``id``, its ``loop``, its ``run_id``, the ``first_run_id`` in which it
 # failed, and the ``variables`` of that time. One that can run again by itself also has the item's ``values`` and
-# ``columns``, and is ``ahead`` if no watermark has passed it.
+# ``columns``, is ``ahead`` if no watermark has passed it, and names any step that has ``stored`` rows for it.
 Entry = dict[str, Any]
 
 
@@ -68,6 +69,7 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
     items = frame.failed_items.copy()
     if frame.inside and isinstance(node, LoopExecutable) and node.driver.replays:  # an optional loop ended here
         items.append(node.driver.item(run, frame))
+        failures[-1:] = [replace(each, stored=next(node.stored_rows(frame), "")) for each in failures[-1:]]
     last = _at_the_end(run, frame, failures)
     for number, failure in enumerate(failures):
         entry = _entry(run, failure)
@@ -75,11 +77,14 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
     if len(items) > len(frame.failed_items) and failures:
         for item in islice(frame.state.get("items", ()), frame.index + 1, None):
             untried = {"iteration": None, "item": brief(item, run.hide), "error": _UNTRIED, "message": _UNTRIED}
-            yield _with_item(_entry(run, failures[-1]) | untried, frame, item) | {"ahead": last < len(failures)}
+            entry = _entry(run, replace(failures[-1], stored="")) | untried
+            yield _with_item(entry, frame, item) | {"ahead": last < len(failures)}
 
 
 def _entry(run: Run, failure: Failure) -> Entry:
     entry: Entry = failure.summary() | {"loop": run.root.ctx.path, "variables": dict(failure.variables)}
+    if failure.stored:
+        entry["stored"] = failure.stored
     moves = run.values.persisted & (run.root.ctx.writes | run.values.written) or run.values.persisted
     texts = {name: entry[name][:_MESSAGE] for name in ("error", "message")}
     return entry | texts | {"moves": sorted(moves), "id": item_digest([failure.step, entry.get("item")])}

@@ -16,6 +16,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk import exceptions as airflow
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Effect, effects_of
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Branch, Skip
 from airflow_ssis_provider.engine.run import Run
@@ -49,8 +50,9 @@ class EmbeddedOperator:
         operator = self.operator
         if unknown := [name for name in self.expressions if not hasattr(operator, name)]:
             raise ctx.refuse(f"{operator.task_type} has no attribute {unknown[0]!r} to put an expression on")
+        texts = [getattr(operator, name, "") for name in ("sql", "conn_id", "database")]
+        ctx.may(Effect.STORES if str(texts[0]).endswith(".sql") else effects_of(texts[0]))
         if hasattr(operator, "get_db_hook"):
-            texts = [getattr(operator, name, "") for name in ("sql", "conn_id", "database")]
             plain = all(isinstance(text, str | None) and not _VARIES.search(text or "") for text in texts)
             ctx.sends_sql(fixed=plain and not self.expressions)
             if ctx.transaction:

@@ -68,7 +68,7 @@ class AirflowHost:
     def render(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         raise StepError("a template or an XComArg can only be rendered in an Airflow task", permanent=True)
 
-    render_sql = render_path = render
+    render_path = render
 
     def _connection_field(self, reference: str) -> Any:
         conn_id, _, field = reference.rpartition(".")

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import Run
@@ -25,8 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-KEY, OTHERS = "ssis_rerun", "ssis_rerun_others"
-_REMOVES = re.compile(r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b", re.I)
+KEY, OTHERS, REPEAT = "ssis_rerun", "ssis_rerun_others", "ssis_rerun_repeat"
 
 
 def is_asked_for(dag_run: Any) -> bool:
@@ -45,6 +43,7 @@ def choose_items(task: TaskHost, run: Run) -> None:
     chosen = backlog.to_rerun(listed, loop.ctx.path, run_id)
     run.earlier = backlog.earlier_failures(listed, loop.ctx.path, chosen)
     if chosen:
+        _check_repeat(task, next((entry["stored"] for entry in chosen if entry.get("stored")), ""))
         run.replay = Recordset((entry["values"] for entry in chosen), chosen[0]["columns"])
     elif run_id:
         run.replay = _failed_in(task, run_id, listed)
@@ -79,8 +78,20 @@ def _failed_in(task: TaskHost, run_id: str, listed: list[backlog.Entry]) -> Reco
             f"{KEY} names the run {run_id!r}, which has no record that {title} has finished; "
             "check the id, or clear the failed tasks of that run first"
         )
-    # Those that were listed have since run again or been dismissed. The rest are copied, as that run may be deleted.
-    return items if result.listed else Recordset(result.failed_items, result.failed_items.columns)
+    if result.listed:
+        return items  # they have since run again, or been dismissed
+    _check_repeat(task, result.stored)
+    return Recordset(result.failed_items, result.failed_items.columns)  # a copy, as that run may be deleted
+
+
+def _check_repeat(task: TaskHost, step: str) -> None:
+    """Going on from the failed step is no way out: a later item may have replaced what the steps before it staged."""
+    if step and task.dag_run.conf.get(REPEAT) is not True:
+        raise AirflowFailException(
+            f"{KEY} runs an item's whole iteration, but step {step!r} had already stored rows for a failed item, and "
+            f'would store them again. Remove those rows unless it is safe to repeat, and add "{REPEAT}": true to the '
+            'conf. A loop with transaction="iteration" leaves no such rows'
+        )
 
 
 def _replays(node: Executable) -> bool:
@@ -99,15 +110,6 @@ def _in_doubt(package: DagPackage) -> dict[str, str]:
             continue
         if any(isinstance(each, LoopExecutable) for each in walk(node)):
             found[path] = "would run all its iterations again"
-        elif path in before and any(map(_REMOVES.search, _commands(node))):
+        elif path in before and Effect.REMOVES in node.ctx.effects:
             found[path] = "may remove what the other items have loaded"
     return found
-
-
-def _commands(node: Executable) -> Iterator[str]:
-    """Yield the SQL and the file operations in a node, those of stock operators too."""
-    for each in node.node.walk():
-        action: Any = getattr(each, "action", None)
-        holder = getattr(action, "operator", action)
-        yield re.sub(r"_|(?=[A-Z])", " ", str(getattr(holder, "operation", "")))
-        yield re.sub(r"\\[nrt]", " ", str(getattr(holder, "sql", "")))

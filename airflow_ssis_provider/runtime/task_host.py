@@ -47,7 +47,7 @@ from airflow_ssis_provider.runtime.registry import DagPackage
 from airflow_ssis_provider.runtime.results import RESULT_KEY, Result, merge_writes, outcome_of
 from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.store import XComStore
-from airflow_ssis_provider.runtime.templates import PathTemplates, environment_for, marking_nulls, with_nulls
+from airflow_ssis_provider.runtime.templates import PathTemplates, environment_for
 
 _NOT_ENTERED: dict[str | None, Status] = {
     "skipped": Status.SKIPPED,
@@ -309,6 +309,7 @@ class TaskHost(AirflowHost):
             frame = run.frames.get(run.root.name) or Frame()
             more |= {
                 "failed_items": frame.failed_items,
+                "stored": next((failure.stored for failure in frame.failures if failure.stored), ""),
                 "run_again": sorted(frame.earlier.done if frame.earlier else ()),
             }
             if self.package.persists and not ctx.loop:
@@ -335,7 +336,8 @@ class TaskHost(AirflowHost):
 
     @cached_property
     def jinja(self) -> Any:
-        return environment_for(self.dag.get_template_env(), self._is_constant)
+        """The environment for stock operators."""
+        return environment_for(self.dag.get_template_env(), self._is_constant, refuses_any_null=False)
 
     def _is_constant(self, holder: Any) -> bool:
         given = (self.context["params"], self.dag_run.conf, self.context["macros"], *self.step_params.values())
@@ -348,11 +350,7 @@ class TaskHost(AirflowHost):
 
     def render(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         context = step_context(self, ctx, run, self.context["task"])
-        return self.context["task"].render_template(value, context, self.jinja)
-
-    def render_sql(self, value: Any, ctx: CompileContext, run: Run) -> Any:
-        context = step_context(self, ctx, run, self.context["task"])
-        return with_nulls(self.context["task"].render_template(value, context, self._sql_jinja))
+        return self.context["task"].render_template(value, context, self._own_jinja)
 
     def render_path(self, value: Any, ctx: CompileContext, run: Run) -> Any:
         if isinstance(value, list | tuple):
@@ -366,8 +364,8 @@ class TaskHost(AirflowHost):
         return PathTemplates(environment_for(self.dag.get_template_env(force_sandboxed=True), self._is_constant))
 
     @cached_property
-    def _sql_jinja(self) -> Any:
-        return marking_nulls(self.jinja)
+    def _own_jinja(self) -> Any:
+        return environment_for(self.dag.get_template_env(), self._is_constant)
 
     def _result_of(self, task_id: str) -> Result | None:
         if task_id in self.package.repeated:

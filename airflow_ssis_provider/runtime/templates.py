@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, NoReturn
-from uuid import uuid4
+from typing import Any
 
 import jinja2
 
@@ -15,10 +14,9 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.pieces import Piece
 
 _MARK = "\0"  # stands where each {{ }} was; no path can hold it
-_NULL = f"<{uuid4()}>"  # stands for None; no data can hold it
 
 
-def environment_for(environment: Any, is_constant: Callable[[Any], bool]) -> Any:
+def environment_for(environment: Any, is_constant: Callable[[Any], bool], *, refuses_any_null: bool = True) -> Any:
     """
     Make a DAG's environment compile each template once.
 
@@ -29,6 +27,7 @@ def environment_for(environment: Any, is_constant: Callable[[Any], bool]) -> Any
         def __init__(self, hint: str | None = None, obj: Any = jinja2.utils.missing, name: Any = None, **more: Any):
             super().__init__(hint or (f"{name!r} is undefined" if is_constant(obj) else None), obj, name, **more)
 
+    environment.refuses_any_null = refuses_any_null
     return _overlay(environment, undefined=Undefined)
 
 
@@ -38,50 +37,11 @@ def _overlay(environment: Any, **changes: Any) -> Any:
     return changed
 
 
-def marking_nulls(environment: Any) -> Any:
-    return _overlay(environment, finalize=lambda value: _NULL if value is None else value)
-
-
-def with_nulls(rendered: Any) -> Any:
-    """Give None for a template that is nothing but NULL. In longer text Jinja would spell it as a word."""
-    if type(rendered) in (list, tuple):
-        return type(rendered)(map(with_nulls, rendered))
-    if type(rendered) is dict:
-        return {key: with_nulls(item) for key, item in rendered.items()}
-    if not isinstance(rendered, str) or _NULL not in rendered:
-        return rendered
-    if rendered != _NULL:
-        raise StepError(
-            "a template would write NULL into SQL or a parameter as the word None; "
-            "pass the variable itself as a parameter, or give a default, as in {{ ssis.name or '' }}"
-        )
-    return None
-
-
-class _Null(jinja2.Undefined):
-    """None, for a template that may test for it or give it a default, but must not spell it."""
-
-    def __str__(self) -> NoReturn:
-        name = f"{self._undefined_name!r}" if self._undefined_name else "a value"
-        raise StepError(
-            f"{name} is NULL, which cannot be part of a path or an argument; give it a default, or leave the item out"
-        )
-
-    __repr__ = __str__
-
-    def __eq__(self, other: object) -> bool:
-        return other is None or isinstance(other, _Null)
-
-    def __hash__(self) -> int:
-        return hash(None)
-
-
 class PathTemplates:
     def __init__(self, sandboxed: Any) -> None:
         environment = _overlay(sandboxed, finalize=self._output, optimized=False)
         for name in ("getattr", "getitem", "call"):
             setattr(environment, name, self._watching(getattr(environment, name)))
-        environment.tests = environment.tests | {"none": lambda value: value is None or isinstance(value, _Null)}
         self._compile = environment.from_string
         self._read: dict[str, list[Piece]] = {}  # the texts that have been looked up
         self._held: str | None = None  # the latest, unless a call gave it
@@ -104,13 +64,13 @@ class PathTemplates:
                 built = pieces_of(holder, name) if isinstance(holder, Variables) else None
                 self._read[value] = built or [Piece(value, True)]
                 self._held = None if callable(name) else value
-            return _Null(name=name if isinstance(name, str) else None) if value is None else value
+            return value
 
         return watched
 
     @jinja2.pass_context  # or Jinja would call this for a constant while it compiles
     def _output(self, context: Any, value: Any) -> str:
-        text = str(_Null() if value is None else value)
+        text = str(value)
         sources = tuple(piece.text for each in self._read.values() for piece in each if piece.is_data)
         self._outputs.append(self._read[text] if value is self._held else [Piece(text, True, sources)])
         self._read, self._held = {}, None

@@ -15,6 +15,7 @@ from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -78,6 +79,7 @@ class FileSystem:
         check_now(ctx, _attributes, self.attributes)
         if not is_computed(self.operation):
             operation = _operation(self.operation)
+            ctx.may(Effect.REMOVES if operation.startswith("delete") else Effect.NONE)
             if operation in _TRANSFERS and self.destination is None:
                 raise ctx.refuse(f"{operation} needs a destination")
             if operation not in _TRANSFERS and self.destination:

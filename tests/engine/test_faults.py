@@ -102,3 +102,17 @@ def test_a_table_that_the_item_names_is_the_items_fault(database):
     save = ExecuteSQL(conn_id="target", sql=Expr('"insert into t" + (DT_WSTR, 9) @id + " values (7)"'))
     outcome = tolerant(step("save", save), items=[1, 2]).next()
     assert (outcome.status, len(outcome.failures), database.query("select * from t2")) == (Status.SUCCESS, 1, [(7,)])
+
+
+@pytest.mark.parametrize("rules", [False, True], ids=["python", "imported"])
+def test_sql_that_varies_is_the_items_fault_only_after_it_has_worked(each_database, rules):
+    from airflow_ssis_provider import Expr
+
+    for number, column in enumerate(["id", "other", "id", "other", "other", "id"], 1):
+        each_database.query(f"create table t{number} ({column} integer)")
+    save = ExecuteSQL(conn_id="target", sql=Expr('"insert into t" + (DT_WSTR, 9) @id + " (id) values (7)"'))
+    tries = tolerant(step("save", save), ssis_rules=rules)
+    assert "iteration 5 (id=5)" in str(tries.next().cause)
+    each_database.query("alter table t5 add id integer")
+    assert [failure.iterations[0].item for failure in tries.next().failures] == ["id=2", "id=4"]
+    assert each_database.query("select id from t5 union all select id from t6") == [(7,), (7,)]

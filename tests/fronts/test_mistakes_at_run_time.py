@@ -3,6 +3,7 @@
 import pytest
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.python import PythonOperator
+from airflow.sdk import BaseHook
 
 from airflow_ssis_provider import ExecuteProcessOperator, ExecuteSQLOperator, FileSystemOperator, ItemEnumerator
 
@@ -15,7 +16,14 @@ def python(function, *arguments, **settings):
     return PythonOperator(task_id="it", python_callable=function, op_args=arguments, **settings)
 
 
+def through_hook(text):
+    return python(lambda ssis: BaseHook.get_hook("target").run(text.format(ssis.i)))
+
+
 MISTAKES = {
+    "a table in templated SQL": lambda: sql("insert into nowhere values ({{ ssis.i }})"),
+    "the syntax of templated SQL": lambda: sql("insert nowhere nowhere values ({{ ssis.i }})"),
+    "a table in a function": lambda: through_hook("insert into nowhere values ({})"),
     "a param": lambda: sql("insert into {{ params.table }} values ({{ ssis.i }})"),
     "a param beside the step's own": lambda: python(print, "{{ params.other }}", params={"own": 1}),
     "a key of the conf": lambda: python(print, "{{ dag_run.conf['table'] }}"),
@@ -29,6 +37,9 @@ MISTAKES = {
     "an argument": lambda: python(lambda nothing_gives_this: None),
 }
 BAD_ITEMS = {
+    "a table that the item names": lambda: sql("insert into day_{{ ssis.i }} values (0)"),
+    "a table that the item names, in a function": lambda: through_hook("insert into day{} values (0)"),
+    "nothing to drop": lambda: sql("drop table nowhere"),
     "a key of the item": lambda: python(print, "{{ ssis.row.absent }}"),
     "a file that the item names": lambda: sql(sql_file="/nowhere/{{ ssis.i }}.sql"),
     "a program that the item names": lambda: ExecuteProcessOperator(task_id="it", executable="/nowhere/{{ ssis.i }}"),

@@ -191,3 +191,27 @@ def test_a_dag_that_persists_a_variable_runs_one_at_a_time():
     assert validated().max_active_runs == 1
     with pytest.raises(DefinitionError, match="max_active_runs is 3"):
         validated(max_active_runs=3)
+
+
+@pytest.mark.parametrize("bench", ["batches", "operator"], indirect=True)
+@pytest.mark.parametrize("persist", [False, True])
+@pytest.mark.parametrize("transaction", [None, "iteration"])
+def test_a_rerun_asks_before_it_stores_rows_again(bench, database, persist, transaction):
+    database.query("create table seen (id integer)")
+    declare({"mark": PackageVariable(0, persist=persist)})
+    bad = {0}
+
+    def body():
+        save = ExecuteSQLOperator(task_id="save", conn_id="target", sql="insert into seen values (?)", parameters=["i"])
+        check = bench.fail("check", lambda ssis: ssis.i in bad)
+        return [save, check, ExpressionOperator(task_id="mark", expression="@mark = @i")]
+
+    bench.count("loop", 3, body, max_error_count=0, transaction=transaction)
+    conf = {"ssis_rerun": bench.run().dag_run.run_id}
+    bad.clear()
+    if not transaction:
+        assert "'loop.save' had already stored rows" in bench.run("failed", run_conf=conf).error
+        database.query("delete from seen where id = 0")
+        conf["ssis_rerun_repeat"] = True
+    bench.run(run_conf=conf)
+    assert database.query("select id from seen") == [(1,), (2,), (0,)]

@@ -8,6 +8,7 @@ from functools import partial
 import pendulum
 import pytest
 from airflow.models import Variable
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.sdk import Param
 
 from airflow_ssis_provider import (
@@ -136,3 +137,18 @@ def test_a_template_never_stores_null_as_a_word(bench, database, native):
     bench.count("loop", 1, body, variables={"name": PackageVariable(None, "String")})
     bench.run()
     assert dict(database.query("select * from seen")) == {"alone": None, "default": "nobody"}
+
+
+@pytest.mark.parametrize("where", ["top", "loop"])
+def test_a_stock_operator_never_stores_null_as_a_word(bench, database, where):
+    database.query("create table seen (what text)")
+    declare_variables({"name": PackageVariable(None, "String")})
+    texts = {"word": "{{ ssis.name }}", "default": "{{ ssis.name or 'nobody' }}", "not_ours": "{{ none }}"}
+
+    def steps():
+        for name, text in texts.items():
+            SQLExecuteQueryOperator(task_id=name, conn_id="target", sql=f"insert into seen values ('{text}')")
+
+    steps() if where == "top" else bench.count("loop", 1, steps)
+    assert "as the word None" in bench.run("failed").error
+    assert sorted(database.query("select * from seen")) == [("None",), ("nobody",)]

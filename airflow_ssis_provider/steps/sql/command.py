@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database, survives_failure
+from airflow_ssis_provider.engine.effects import Effect, effects_of
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.exceptions import NullTemplateError, StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.sql.markers import Signature, key
@@ -56,6 +57,10 @@ class SqlCommand:
         self._same_text = given.sql_variable is None and not any(map(is_computed, (given.sql, given.sql_file)))
         self._same_text &= not (given.render_file or _names_file(given))
         ctx.sends_sql(fixed=self._same_text)
+        if given.sql is not None and not _names_file(given) and given.stored_procedure is False:
+            ctx.may(effects_of(given.sql))
+        elif given.result_set == "none" and not isinstance(ctx.node, Loop):
+            ctx.may(Effect.STORES | Effect.REMOVES)  # its text is not known
         self.signature = Signature(names, ordered, outputs, returns, types)
         if written and isinstance(given.sql, str) and isinstance(given.stored_procedure, bool):
             try:
@@ -131,13 +136,17 @@ def _reader(parameter: Any, ctx: CompileContext) -> Callable[[Run], Any]:
     if isinstance(parameter, str):
         read = ctx.reader(parameter)
         return lambda run: read(run.values)
-    return _setting(parameter, "a parameter", ctx)
+    current = ctx.setting(parameter, "a parameter")
 
+    def render(run: Run) -> Any:
+        try:
+            return current(run)
+        except NullTemplateError as error:
+            if error.alone and isinstance(parameter.value, str):
+                return None
+            raise
 
-def _setting(value: Any, part: str, ctx: CompileContext, kind: type | None = None) -> Callable[[Run], Any]:
-    if isinstance(value, Template):
-        return lambda run: run.host.render_sql(value.value, ctx, run)
-    return ctx.setting(value, part, kind)
+    return render if isinstance(parameter, Template) else current
 
 
 def _names_file(given: ExecuteSQL) -> bool:
@@ -157,7 +166,7 @@ def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
     if given.sql_file is None and not as_template:
         if not isinstance(given.sql, str | Expr | Template):
             raise ctx.refuse(f"sql must be text, with ; or GO between statements, not {type(given.sql).__name__}")
-        return _setting(given.sql, "sql", ctx, str)
+        return ctx.setting(given.sql, "sql", str)
     name = given.sql if as_template else given.sql_file
     location = ctx.setting(name, "sql_file", str)
     encoding = ctx.setting(given.encoding, "encoding", str)
@@ -167,7 +176,7 @@ def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
         mapped = where if given.paths is None else str(resolve(run, where, given.paths))
         text = _read(_find(run, mapped, given.search_path, fixed=not is_computed(name)), encoding(run))
         jinja = (as_template or given.render_file) and ("{{" in text or "{%" in text)
-        return run.host.render_sql(text, ctx, run) if jinja else text
+        return run.host.render(text, ctx, run) if jinja else text
 
     return read
 
