@@ -13,7 +13,7 @@ from airflow_ssis_provider.readers.conductor.steps.request import Request
 from airflow_ssis_provider.readers.conductor.steps.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate
 from airflow_ssis_provider.readers.conductor.steps.task import Work
 from airflow_ssis_provider.readers.conductor.steps.transform import Transform, check_query
-from airflow_ssis_provider.readers.conductor.steps.wait import Wait, seconds_to_wait
+from airflow_ssis_provider.readers.conductor.steps.wait import WaitTask, seconds_to_wait
 from airflow_ssis_provider.readers.conductor.steps.workflow import Json
 from airflow_ssis_provider.readers.package import Unsupported
 
@@ -139,7 +139,7 @@ def _wait(task: Json) -> Work:
     with mistakes("inputParameters"):
         if is_literal(duration) and is_literal(until) and not task.get("optional"):
             seconds_to_wait(duration, until)
-    return Wait()
+    return WaitTask()
 
 
 def _http(task: Json) -> Work:

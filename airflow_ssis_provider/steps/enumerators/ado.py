@@ -61,6 +61,10 @@ class ADOEnumerator:
 
         return items
 
+    def preview(self) -> Recordset:
+        first = self.rows[:1] if isinstance(self.rows, list) else []
+        return Recordset(row for row in first if type(row) in (tuple, dict))
+
     def __str__(self) -> str:
         sql = getattr(self.sql, "value", getattr(self.sql, "text", self.sql))
         return str(self.source or ("rows" if sql is None else brief(sql)))

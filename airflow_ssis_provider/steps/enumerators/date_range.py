@@ -60,6 +60,9 @@ class DateRangeEnumerator:
         current = ctx.settings(self)
         return lambda run: run.interrupts.call(current(run)._periods)
 
+    def preview(self) -> Recordset:
+        return Recordset((), self.columns)
+
     def __str__(self) -> str:
         return (
             f"{shown(self.start)} {'through' if self.include_end else 'up to'} {shown(self.end)} by {shown(self.step)}"

@@ -47,6 +47,9 @@ class ItemEnumerator:
 
         return items
 
+    def preview(self) -> Recordset:
+        return Recordset((), self.columns)
+
     def __str__(self) -> str:
         return f"{len(self.items)} items" if isinstance(self.items, list | tuple | range) else shown(self.items)
 

@@ -76,6 +76,9 @@ class SchemaRowsetEnumerator:
 
         return rows
 
+    def preview(self) -> Recordset:
+        return Recordset((), self.columns)
+
     def __str__(self) -> str:
         return f"the {self.schema} of {Database.of(self.conn_id, self.database)}"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -15,10 +16,13 @@ from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import compile_javascript
+from airflow_ssis_provider.expressions.javascript import Script
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.steps.loops.condition import Condition, boolean, require_bound
-from airflow_ssis_provider.steps.loops.history import History
+
+# A condition cannot overwrite these keys of the loop's output.
+_RESERVED_KEYS = ("iteration", "loopIndex", "loopItem", "item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +54,78 @@ class DoWhileControl:
         if ctx.parallel:
             raise ctx.refuse("parallel= needs an exact count, which a DoWhile never has")
         scripted = self.language == "javascript" and not callable(self.condition)
-        return _ScriptDriver(self, ctx) if scripted else _ConditionDriver(self, ctx)
+        return _WithScript(self, ctx) if scripted else _WithExpression(self, ctx)
 
 
-class _DoWhileDriver(Driver):
-    def __init__(self, loop: DoWhileControl, ctx: CompileContext, *, remembers: bool) -> None:
+class DoWhileDriver(Driver):
+    """
+    Repeats the body, and keeps its steps' outputs as ``{"1": {step: output}, "2": {...}, "iteration": 2}``.
+
+    A subclass says how the condition is tested, and where the steps' outputs are.
+
+    :param name: what a script calls this history
+    :param keep_last: how many iterations the history keeps; None is all
+    """
+
+    def __init__(self, ctx: CompileContext, name: str, keep_last: int | None) -> None:
         super().__init__(ctx)
-        self._history = History(ctx.node.name, loop.keep_last)
-        self._remembers = remembers
+        self.name, self.keep_last = name, keep_last
+
+    @abstractmethod
+    def holds(self, run: Run, frame: Frame) -> bool:
+        """Test the condition, after an iteration."""
+
+    @abstractmethod
+    def step_outputs(self, run: Run, frame: Frame) -> dict[str, Any]:
+        """Give the outputs of the iteration that is ending, by step."""
+
+    def enter(self, run: Run, frame: Frame) -> bool:
+        return frame.index == 0 or self.holds(run, frame)
+
+    def leave(self, run: Run, frame: Frame) -> None:
+        number, history = frame.index + 1, history_of(frame)
+        history["iteration"], history[str(number)] = number, self.step_outputs(run, frame)
+        if self.keep_last is not None:
+            history.pop(str(number - self.keep_last), None)
+
+    def stop(self, run: Run, frame: Frame) -> None:
+        self.leave(run, frame)
+
+    def output(self, run: Run, frame: Frame, standard: dict[str, Any]) -> dict[str, Any]:
+        return copy_history(frame)
+
+    def run_script(self, script: Script, frame: Frame, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
+        """Run a condition that sees the history under the loop's name, and may store keys of its own there."""
+        history = history_of(frame)
+        writes: list[tuple[tuple[str, ...], Any]] = []
+        result = script.run({**inputs, self.name: history, **outputs}, writes)
+        for (root, *path), value in writes:
+            if root == self.name and path and not path[0].isdigit() and path[0] not in _RESERVED_KEYS:
+                history[path[0]] = _with(history.get(path[0]), path[1:], value)
+        return result
+
+
+def history_of(frame: Frame) -> dict[str, Any]:
+    """Give the dict that grows while the loop runs. The values in it never change."""
+    history: dict[str, Any] = frame.state.setdefault("history", {"iteration": 0})
+    return history
+
+
+def copy_history(frame: Frame) -> dict[str, Any]:
+    history = history_of(frame).copy()
+    history["iteration"] = history.pop("iteration")  # last, as Conductor shows it
+    return history
+
+
+def _with(holder: Any, path: list[str], value: Any) -> Any:
+    return {**holder, path[0]: _with(holder.get(path[0]), path[1:], value)} if path else value
+
+
+class _PythonDoWhile(DoWhileDriver):
+    """In a Python DAG, the inputs are variables and the outputs are what the steps return."""
+
+    def __init__(self, loop: DoWhileControl, ctx: CompileContext) -> None:
+        super().__init__(ctx, ctx.node.name, loop.keep_last)
         self._rendered = {}
         for name, value in loop.inputs.items():
             typed = value if isinstance(value, PackageVariable) else PackageVariable(value)
@@ -75,39 +143,39 @@ class _DoWhileDriver(Driver):
             with self.ctx.checking(name):
                 run.values.set(variable.symbol.key, variable.type.coerce(render(run)))
 
-    def leave(self, run: Run, frame: Frame) -> None:
-        if not self._remembers:
-            return
+    def step_outputs(self, run: Run, frame: Frame) -> dict[str, Any]:
         prefix = f"{self.ctx.path}."
         outputs: dict[str, Any] = {name: None for name, end in frame.outcomes.items() if end.status == "success"}
         for path, output in run.outputs.items():
             if path.startswith(prefix) and "/" not in path:
                 outputs[path.rpartition(".")[2]] = copy.deepcopy(output)  # the step may go on changing it
-        self._history.add(frame, outputs)
         frame.state["latest"] = frame.state.get("latest", {}) | outputs
+        return outputs
 
-    stop = leave
 
-
-class _ConditionDriver(_DoWhileDriver):
+class _WithExpression(_PythonDoWhile):
     def __init__(self, loop: DoWhileControl, ctx: CompileContext) -> None:
-        super().__init__(loop, ctx, remembers=loop.keep_last is not None)
+        super().__init__(loop, ctx)
         self._condition = Condition(ctx, loop.condition)
         self.summary = f"do … while {self._condition.text}"
 
-    def enter(self, run: Run, frame: Frame) -> bool:
-        return frame.index == 0 or self._condition.holds(run)
+    def holds(self, run: Run, frame: Frame) -> bool:
+        return self._condition.holds(run)
+
+    def leave(self, run: Run, frame: Frame) -> None:
+        if self.keep_last is not None:  # only a script can read the history, so here it is kept on request
+            super().leave(run, frame)
 
     def reason(self, run: Run, frame: Frame) -> str:
         return self._condition.explain(run)
 
     def output(self, run: Run, frame: Frame, standard: dict[str, Any]) -> dict[str, Any]:
-        return standard | History.snapshot(frame) if self._remembers else standard
+        return standard if self.keep_last is None else standard | copy_history(frame)
 
 
-class _ScriptDriver(_DoWhileDriver):
+class _WithScript(_PythonDoWhile):
     def __init__(self, loop: DoWhileControl, ctx: CompileContext) -> None:
-        super().__init__(loop, ctx, remembers=True)
+        super().__init__(loop, ctx)
         self._text = text = str(loop.condition)
         with ctx.checking("condition"):
             self._script = compile_javascript(text)
@@ -129,21 +197,19 @@ class _ScriptDriver(_DoWhileDriver):
     def _mentions(self, name: str, followed_by: str = r"\b") -> bool:
         return bool(re.search(rf"""[.'"]{re.escape(name)}(?:{followed_by})""", self._text))
 
-    def enter(self, run: Run, frame: Frame) -> bool:
-        if frame.index == 0:
-            return True
+    def holds(self, run: Run, frame: Frame) -> bool:
         for path in UNCOUNTED.of_all(run.outputs):
             name = path.rpartition(".")[2]
             if self.ctx.owns(path) and self._mentions(name):
                 message = f"its condition reads {name!r}, for whose SQL the database gives no row count"
                 raise StepError(f"{message}; put the count in a variable with outputs= or results=", permanent=True)
         bindings = {"iteration": frame.index} | {name: read(run.values) for name, read in self._readers.items()}
-        hiding = {name: value for name, value in bindings.items() if name == self.ctx.node.name}
+        hiding = {name: value for name, value in bindings.items() if name == self.name}
         outputs = hiding | frame.state.get("latest", {})
-        return boolean(self._history.test(self._script, frame, bindings, outputs), self._text)
+        return boolean(self.run_script(self._script, frame, bindings, outputs), self._text)
 
     def reason(self, run: Run, frame: Frame) -> str:
         return f"{self._text} is false"
 
     def output(self, run: Run, frame: Frame, standard: dict[str, Any]) -> dict[str, Any]:
-        return History.snapshot(frame) | {name: standard[name] for name in ("collected", "failures") if standard[name]}
+        return copy_history(frame) | {name: standard[name] for name in ("collected", "failures") if standard[name]}

@@ -12,6 +12,7 @@ from airflow_ssis_provider.engine.driver import Driver
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.steps.loops.condition import Condition
 
 
@@ -24,8 +25,8 @@ class ForLoopControl:
     """
 
     condition: str | Callable[..., Any]
-    init: str | None = None
-    assign: str | None = None
+    init: str | Expr | None = None
+    assign: str | Expr | None = None
     lenient: bool = False
 
     kind: ClassVar[str] = "ForLoop"
@@ -48,7 +49,7 @@ class _ForLoopDriver(Driver):
         step = self._assigner("assign", loop.assign) if isinstance(loop.assign, str) else None
         counter = step.key if step else None
         self.names = (ctx.short_name(counter),) if counter else ()
-        init, assign = (getattr(text, "text", text) or "" for text in (loop.init, loop.assign))
+        init, assign = (part.text if isinstance(part, Expr) else part or "" for part in (loop.init, loop.assign))
         self.summary = f"for ({init}; {self._condition.text}; {assign})"
         ctx.control_keys = self._condition.reads | (step.value.reads | {counter} if step and counter else frozenset())
         volatile = self._condition.volatile or (step and step.value.volatile)
@@ -78,7 +79,7 @@ class _ForLoopDriver(Driver):
         self._move_to(run, items, 0)
 
     def enter(self, run: Run, frame: Frame) -> bool:
-        self.bind(run, frame)  # as an iteration that is skipped is never bound
+        self.bind(run, frame)  # a skipped iteration is not bound, but its counter is still needed
         return frame.index < len(frame.state["items"]) if "items" in frame.state else self._condition.holds(run)
 
     def bind(self, run: Run, frame: Frame) -> None:

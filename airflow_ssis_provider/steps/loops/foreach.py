@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import Driver, brief
@@ -17,7 +17,7 @@ from airflow_ssis_provider.model.variables import shorten
 
 WHOLE_ITEM = -1
 
-Column = int | str
+ColumnKey = int | str  # a position or a name
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,25 @@ class Unaligned:
         return iter(self.items)
 
 
+@runtime_checkable
+class Previewed(Protocol):
+    """An enumerator that knows enough before the run for the mappings to be checked."""
+
+    def preview(self) -> Recordset:
+        """Give the names of the columns, or else a first item."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ForeachControl:
     """
     Runs the body once for each item in a snapshot of what the enumerator gives.
 
-    :param enumerator: its ``prepare(ctx)`` returns a function from the run to the items, and its ``columns``,
-        if it has that attribute, are the names of every item's columns
+    :param enumerator: its ``prepare(ctx)`` returns a function from the run to the items
     :param mappings: the variable for a column, by position or name, with -1 for the whole item; pairs may repeat one
     """
 
     enumerator: Preparable
-    mappings: Mapping[Column, str] | tuple[tuple[Column, str], ...] = field(default_factory=dict)
+    mappings: Mapping[ColumnKey, str] | tuple[tuple[ColumnKey, str], ...] = field(default_factory=dict)
 
     kind: ClassVar[str] = "Foreach"
 
@@ -75,12 +82,12 @@ class _ForeachDriver(Driver):
         ctx.control_keys = frozenset(symbol.key for symbol in symbols)
         self.names = tuple(shorten(symbol.name) for symbol in symbols[:1])
         self.summary = f"for each {', '.join(shorten(s.name) for s in symbols) or 'item'} in {loop.enumerator}"
-        self._places: tuple[tuple[str, ...], list[Column]] | None = None
+        self._places: tuple[tuple[str, ...], list[ColumnKey]] | None = None
+        known = loop.enumerator.preview() if isinstance(loop.enumerator, Previewed) else Recordset()
         try:
-            self._locate(tuple(getattr(loop.enumerator, "columns", None) or ()))
-            if isinstance(rows := getattr(loop.enumerator, "rows", None), list) and rows:
-                for column in self._columns if type(rows[0]) in (tuple, dict) else ():
-                    _part(rows[0], column)
+            for place in self._locate(known.columns):
+                for item in known:
+                    _part(item, place)
         except StepError as error:
             raise ctx.refuse(str(error)) from None
 
@@ -90,7 +97,7 @@ class _ForeachDriver(Driver):
             if unsure := [column for column in self._columns if isinstance(column, int) and column >= found.first]:
                 raise StepError(f"mappings names column {unsure[0]}, but {found.reason}", permanent=True)
             found = found.items
-        items = found.copy() if isinstance(found, Recordset) else Recordset(found, getattr(found, "columns", ()))
+        items = found.copy() if isinstance(found, Recordset) else Recordset(found)
         run.values.secrets.refuse(items, "its items, which are stored, would hold")
         self.replay(run, frame, items)
 
@@ -127,7 +134,7 @@ class _ForeachDriver(Driver):
         item, places = items[frame.index], self._locate(items.columns)
         return [item[place] if items.columns and place != WHOLE_ITEM else _part(item, place) for place in places]
 
-    def _locate(self, columns: tuple[str, ...]) -> list[Column]:
+    def _locate(self, columns: tuple[str, ...]) -> list[ColumnKey]:
         if self._places is None or self._places[0] != columns:
             self._places = (
                 columns,
@@ -136,7 +143,7 @@ class _ForeachDriver(Driver):
         return self._places[1]
 
 
-def column_position(column: Column, columns: tuple[str, ...], setting: str = "mappings", shared: bool = True) -> int:
+def column_position(column: ColumnKey, columns: tuple[str, ...], setting: str = "mappings", shared: bool = True) -> int:
     """:param shared: every item has these columns, so it is the DAG that is wrong if one is missing"""
     if isinstance(column, int):
         if WHOLE_ITEM <= column < len(columns):
@@ -149,7 +156,7 @@ def column_position(column: Column, columns: tuple[str, ...], setting: str = "ma
     raise StepError(f"{setting} names column {column!r}, but the columns are {known}", permanent=True, fatal=shared)
 
 
-def _part(item: Any, column: Column) -> Any:
+def _part(item: Any, column: ColumnKey) -> Any:
     """Take a column from an item that comes without column names: a dict, a list, or one value."""
     if column == WHOLE_ITEM:
         return item

@@ -13,8 +13,8 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
 from airflow_ssis_provider.readers.conductor.steps.task import COMPLETED, TaskInfo, TaskRecorder
-from airflow_ssis_provider.readers.conductor.steps.workflow import RUNNING, TASK, Json, variable_name
-from airflow_ssis_provider.steps.loops.history import History
+from airflow_ssis_provider.readers.conductor.steps.workflow import RUNNING, Json
+from airflow_ssis_provider.steps.loops.do_while import DoWhileDriver, copy_history, history_of
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +47,16 @@ class WorkflowLoop:
         return [None, self.condition, None, None]
 
     def prepare(self, ctx: CompileContext) -> Driver:
-        return _WorkflowLoopDriver(self, ctx)
+        return _WorkflowDoWhile(self, ctx)
 
 
-class _WorkflowLoopDriver(Driver):
+class _WorkflowDoWhile(DoWhileDriver):
+    """Adds list mode, Conductor's idea of true, and the loop's own task record."""
+
     def __init__(self, loop: WorkflowLoop, ctx: CompileContext) -> None:
-        super().__init__(ctx)
-        info = loop.info
-        self._loop, self._history = loop, History(info.ref, loop.keep_last)
+        super().__init__(ctx, loop.info.ref, loop.keep_last)
+        self._info = info = loop.info
+        self._item_names = loop.item_names
         self._recorder = TaskRecorder(info, ctx)
         self._state = state = self._recorder.state
         # The loop's own output hides an input of its name, so that is not filled for the condition.
@@ -65,7 +67,6 @@ class _WorkflowLoopDriver(Driver):
         self._text = " ".join(loop.condition.split())
         with ctx.checking("loopCondition"):
             self._script = compile_javascript(loop.condition) if self._text and not loop.by_name else None
-        self.record_key = state.home.scope.key(variable_name(TASK, info.ref))
         self.summary = "do … while " + " and ".join(filter(None, [self._items and "items remain", self._text]))
         if loop.keep_last is not None or self._items:
             self.max_iterations = None
@@ -75,39 +76,35 @@ class _WorkflowLoopDriver(Driver):
         recorder.write(run, recorder.open(run, recorder.inputs(run)), RUNNING, {}, iteration=0)
 
     def enter(self, run: Run, frame: Frame) -> bool:
-        more: Json = {}
         try:
             stop = self._why_stop(run, frame)
         except ExpressionError as error:
-            if not self._loop.info.optional:
+            if not self._info.optional:
                 raise StepError(f"loopCondition: {error}", permanent=True) from None
-            stop = more["reasonForIncompletion"] = run.values.secrets.mask(f"loopCondition failed: {error.message}")
+            stop = frame.state["stop"] = run.values.secrets.mask(f"loopCondition failed: {error.message}")
             log.warning("The optional loop %s ends: %s", self.ctx.path, stop)
+            self._close(run, frame, self._info.failed, iteration=frame.index, reasonForIncompletion=stop)
+            return False
         if stop:
             frame.state["stop"] = stop
-            status = self._loop.info.failed if more else COMPLETED
-            self._recorder.write(
-                run, self._recorder.latest(run), status, History.snapshot(frame), iteration=frame.index, **more
-            )
+            self._close(run, frame, COMPLETED, iteration=frame.index)
         return not stop
 
     def bind(self, run: Run, frame: Frame) -> None:
-        output = History.of(frame)
+        output = history_of(frame)
         output["iteration"] = frame.index + 1
         if self._items:
             item = self._list(run)[frame.index]
             if run.values.secrets.found_in(item):
                 raise StepError("an item holds a secret, and the loop's output is stored", permanent=True)
-            output |= dict.fromkeys(self._loop.item_names, item) | {"loopIndex": frame.index}
+            output |= dict.fromkeys(self._item_names, item) | {"loopIndex": frame.index}
 
-    def leave(self, run: Run, frame: Frame) -> None:
-        self._history.add(frame, self._outputs(run, True))
+    def step_outputs(self, run: Run, frame: Frame) -> Json:
+        return self._outputs(run, True)
 
     def stop(self, run: Run, frame: Frame) -> None:
-        self.leave(run, frame)
-        self._recorder.write(
-            run, self._recorder.latest(run), COMPLETED, History.snapshot(frame), iteration=frame.index + 1
-        )
+        super().stop(run, frame)
+        self._close(run, frame, COMPLETED, iteration=frame.index + 1)
 
     def reason(self, run: Run, frame: Frame) -> str:
         return str(frame.state["stop"])
@@ -121,27 +118,27 @@ class _WorkflowLoopDriver(Driver):
             return f"loopItem={brief(items[frame.index], run.hide)}"
         return super().label(run, frame)
 
-    def output(self, run: Run, frame: Frame, standard: Json) -> Json:
-        return History.snapshot(frame)
+    def _close(self, run: Run, frame: Frame, status: str, **fields: Any) -> None:
+        self._recorder.write(run, self._recorder.latest(run), status, copy_history(frame), **fields)
 
     def _why_stop(self, run: Run, frame: Frame) -> str:
         if self._state.ended(run):
             return "a TERMINATE task ended the workflow"
         self._state.time_left(run)
-        if frame.index and not self._holds(run, frame):
+        if not super().enter(run, frame):
             return f"{self._text or 'the empty condition'} is false"
         if self._items and frame.index >= len(self._list(run)):
             return "every item is done" if frame.index else "there are no items"
         return ""
 
-    def _holds(self, run: Run, frame: Frame) -> bool:
+    def holds(self, run: Run, frame: Frame) -> bool:
         if not self._text:
             return bool(self._items)
         inputs = self._inputs(run)
         if self._script:
-            output = History.of(frame)
+            output = history_of(frame)
             item = {name: output[name] for name in ("loopIndex", "loopItem")} if self._items else {}
-            result = self._history.test(self._script, frame, inputs, self._outputs(run, False) | item)
+            result = self.run_script(self._script, frame, inputs, self._outputs(run, False) | item)
         else:
             result = inputs.get(self._text)
         return isinstance(result, int | float) and result > 0

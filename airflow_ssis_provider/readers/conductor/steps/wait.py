@@ -25,7 +25,7 @@ _HOURS |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT
 
 
 @dataclass(frozen=True)
-class Wait:
+class WaitTask:
     """Waits for a ``duration``, or ``until`` a time."""
 
     def prepare(self, ctx: CompileContext) -> Perform:

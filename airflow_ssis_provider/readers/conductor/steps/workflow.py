@@ -19,7 +19,7 @@ from airflow_ssis_provider.model.nodes import SequenceNode
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
 from airflow_ssis_provider.readers.conductor.steps.paths import Key, Path, walk
 from airflow_ssis_provider.readers.conductor.steps.placeholders import compile_template
-from airflow_ssis_provider.steps.loops.history import History
+from airflow_ssis_provider.steps.loops.do_while import DoWhileDriver, copy_history, history_of
 
 log = logging.getLogger(__name__)
 
@@ -164,9 +164,9 @@ class State:
         return lambda run: finish(walk(read(run), keys))
 
     def _task(self, ref: Key, keys: tuple[Key, ...]) -> Callable[[Run], Any]:
-        latest, key = self.record(ref), self.home.scope.key(variable_name(TASK, ref))
+        latest = self.record(ref)
         # The output of a loop that is running grows, and is copied only for a path that wants all of it.
-        output = History.snapshot if keys in ((), ("output",)) else History.of
+        output = copy_history if keys in ((), ("output",)) else history_of
 
         def read(run: Run) -> Any:
             record = latest(run)
@@ -175,8 +175,9 @@ class State:
                 return {"taskId": task_id, "workflowInstanceId": self.about(run)["workflowId"]}
             if record and record["status"] == RUNNING:
                 for loop, frame in run.loops:
-                    if getattr(loop.driver, "record_key", None) == key:
-                        return record | {"output": output(frame), "iteration": History.of(frame)["iteration"]}
+                    named = isinstance(loop.driver, DoWhileDriver) and loop.driver.name == ref
+                    if named and State(loop.ctx).home is self.home:  # a sub-workflow may use the same reference
+                        return record | {"output": output(frame), "iteration": history_of(frame)["iteration"]}
             return record
 
         return read
