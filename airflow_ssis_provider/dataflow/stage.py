@@ -87,6 +87,7 @@ class FlowRun:
         self.run = run
         self.resources = resources
         self.written: dict[str, str] = {}  # the destination that writes each file
+        self.error_row_columns: set[str] = set()  # those in which a source gives the whole text of a rejected row
         self._transactions = transactions
         self._sessions: set[Session] = set()
 

@@ -169,28 +169,49 @@ def test_command(people, tmp_path):
 
 
 def test_lookup(people, tmp_path):
-    people.query("insert into people values (1, 'al'), (2, 'al'), (3, null), (4, 'bo')")
+    people.query("insert into people values (1, 'al'), (3, null), (4, 'bo')")
     read = source(tmp_path, "who\nal\ncy\n\nbo\n")
 
     def lookup(**settings):
         sql = "select * from people order by id -- by age"
         return Lookup(name="find", conn_id="target", sql=sql, keys={"who": "NAME"}, columns={"n": "id"}, **settings)
 
-    found = [("al", 1), (None, 3), ("bo", 4)]
-    assert rows_and_errors(read, lookup(no_match="redirect"), of="find.no_match") == (found, [("cy",)])
-    assert rows_and_errors(read, lookup(on_error="redirect"), of="find.error", columns=["ErrorCode"])[1] == [
-        (-1071607778,)
-    ]
+    for cache in (True, False):
+        found = rows_and_errors(read, lookup(cache=cache, no_match="redirect"), of="find.no_match")
+        assert found == ([("al", 1), ("bo", 4)], [("cy",), (None,)])
+    as_ssis = lookup(on_error="redirect", nulls_equal=True)
+    found = rows_and_errors(read, as_ssis, of="find.error", columns=["ErrorCode"])
+    assert found == ([("al", 1), (None, 3), ("bo", 4)], [(-1071607778,)])
     assert rows_of(read, lookup(on_error="ignore"))[1] == ("cy", None)
     assert 'in.csv, row 3: no match for who = "cy"' in failure(read, lookup())
-    assert 'more than one row for who = "al"' in failure(read, lookup(unique=True))
-    uncached = lookup(cache=False, no_match="redirect")
-    assert rows_and_errors(read, uncached, of="find.no_match") == ([("al", 1), ("bo", 4)], [("cy",), (None,)])
+
+
+@pytest.mark.parametrize("cache", [True, False])
+@pytest.mark.parametrize("keys", [["shop"], ["shop", "year"]])
+def test_a_lookup_does_not_choose_between_rows_that_differ(each_database, tmp_path, cache, keys):
+    each_database.query("create table shops (id int, shop varchar(9), year int, town varchar(9), note varchar(9))")
+    each_database.query(
+        "insert into shops values (1, 'a', 1, 'Ayr', null), (2, 'b', 1, 'Bath', null), (3, 'a', 1, 'Ayr', null), "
+        "(4, 'b', 1, 'Bath', null), (5, 'b', 1, null, null)"
+    )
+
+    def flow(shops, columns=("town", "note"), **settings):
+        read = source(tmp_path, "shop,year\n" + "".join(f"{shop},1\n" for shop in shops), {"shop": str, "year": int})
+        sql = "select * from shops order by id"
+        return read, Lookup(conn_id="target", sql=sql, keys=keys, columns=columns, cache=cache, **settings)
+
+    assert rows_of(*flow("a")) == [("a", 1, "Ayr", None)]
+    assert rows_of(*flow("ab", columns=())) == [("a", 1), ("b", 1)]
+    for on_error in ("fail", "ignore"):
+        message = failure(*flow("ab", on_error=on_error))
+        assert 'row 3: its reference has differing rows for shop = "b"' in message and "unique=False" in message
+    assert rows_of(*flow("ab", unique=False)) == [("a", 1, "Ayr", None), ("b", 1, "Bath", None)]
+    assert 'more than one row for shop = "a"' in failure(*flow("a", unique=True))
 
 
 def test_lookup_with_its_own_matching(people, tmp_path):
     people.query("insert into people values (1, 'low'), (10, 'high')")
-    sql = "select name from people where id <= ? order by id desc"
+    sql = "select name from people where id <= ? order by id desc limit 1"
     lookup = Lookup(
         conn_id="target", sql=sql, keys=["id"], parameters=["id"], cache=False, columns={"name": Column(str)}
     )

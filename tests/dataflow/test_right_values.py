@@ -253,3 +253,31 @@ def test_rows_are_added_under_the_same_header_however_spelt(tmp_path, before, se
     (out := tmp_path / "out.csv").write_bytes(before.encode())
     succeed(source(tmp_path, "qty,price\n2,5.5\n"), FlatFileDestination(path=str(out), overwrite=False, **settings))
     assert out.read_bytes().decode() == before + added
+
+
+def test_an_imported_flow_does_not_shift_a_files_columns(tmp_path):
+    read, out = source(tmp_path, 'name,n\n"Smith, Al",1\n'), tmp_path / "out.csv"
+    flow = DataFlow(components=(read, FlatFileDestination(path=str(out), qualifier="")))
+    outcome = run_package(package(step("flow", flow), ssis_rules=True)).outcome
+    assert "row 2, column 'name': it has a delimiter" in outcome.cause.message
+    assert not out.exists()
+
+
+def test_an_imported_flow_writes_whole_lines_as_they_are(tmp_path):
+    read = source(tmp_path, 'name,n\n"Smith, Al",1\nBo,x\n', {"name": str, "n": int}, on_error="redirect")
+    bare = {"qualifier": "", "header": False}
+    imported_rows(
+        read,
+        FlatFileDestination(path=str(tmp_path / "one"), columns=["name"], **bare),
+        FlatFileDestination(
+            path=str(tmp_path / "bad"), input="in.error", columns={"row": "ErrorRow", "at": "ErrorColumn"}, **bare
+        ),
+        Sort(input="in", by=["n"]),
+    )
+    assert [(tmp_path / name).read_text() for name in ("one", "bad")] == ["Smith, Al\n", "Bo,x,2\n"]
+
+
+@pytest.mark.parametrize("layout", [{"qualifier": ""}, {"fields": ["a", "b"], "widths": [5, 0]}])
+def test_an_unquoted_line_break_is_refused(tmp_path, layout):
+    write = FlatFileDestination(path=str(tmp_path / "out.csv"), **layout)
+    assert "column 'a': it has a delimiter or a line break" in failure(source(tmp_path, 'a,b\n"x\ny",1\n'), write)

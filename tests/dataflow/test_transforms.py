@@ -166,7 +166,7 @@ def test_every_type_can_be_a_key(tmp_path, kind, low, high):
     assert [row[1] for row in rows_of(read, Sort(by=["k"]))] == [3, 2, 1, 4]
     assert [row[1] for row in rows_of(read, Aggregate(group_by=["k"], columns={"n": "sum"}))] == [5, 2, 3]
     join = MergeJoin(left="in", right="in", keys=["k"], how="full", left_columns=["n"], right_columns=[])
-    assert rows_of(read, join) == [(3,), (2,), (1,), (1,), (4,), (4,)]
+    assert rows_of(read, join) == [(3,), (None,), (2,), (1,), (1,), (4,), (4,)]
     if kind != "DT_NTEXT":
         totals = {"low": ("min", "k"), "high": ("max", "k"), "n": ("count_distinct", "k")}
         values = [row[0] for row in rows_of(read)]
@@ -177,8 +177,14 @@ def test_every_type_can_be_a_key(tmp_path, kind, low, high):
 def test_a_column_of_only_nulls_passes_everything(database, tmp_path, where):
     read = DatabaseSource(name="in", conn_id="target", sql=f"select null k, null v where {where}")
     chain = [
-        MergeJoin(left="in", right="in", keys=["k"], right_columns={"w": "v"}),
-        Lookup(conn_id="target", sql="select null k, null x", keys=["k"], columns=["x"]),
+        MergeJoin(left="in", right="in", keys=["k"], right_columns={"w": "v"}, nulls_equal=True),
+        Lookup(
+            conn_id="target",
+            sql="select null k, null x from (select 1 union select 2)",
+            keys=["k"],
+            columns=["x"],
+            nulls_equal=True,
+        ),
         Sort(by=["k"], distinct=True),
         Aggregate(group_by=["k"], columns={"v": "average", "w": "max", "x": "count_distinct"}),
         DataConversion(name="last", columns={"v": dt.date}),

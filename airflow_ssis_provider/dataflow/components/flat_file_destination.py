@@ -237,6 +237,8 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
 
     def _padded(self, batch: Batch, columns: Mapping[str, Array]) -> list[Array]:
         for (name, array), width in zip(columns.items(), self.settings.widths, strict=True):
+            if self._ending:
+                self._check_unquoted(batch, name, array)
             if width:
                 fault = TruncationError(f"truncation: the value is wider than the field's {width} characters")
                 self.judge(batch, dict.fromkeys(places(pc.greater(pc.utf8_length(array), width)), fault), name)
@@ -244,18 +246,27 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
 
     def _delimited(self, batch: Batch, columns: Mapping[str, Array]) -> list[Array]:
         quote, fields = self.settings.qualifier, []
-        marks = "|".join(map(re.escape, filter(None, (self.settings.delimiter, self._ending))))
         for name, array in columns.items():
             if quote and name not in self.settings.unqualified:
-                fields.append(
-                    pc.binary_join_element_wise(quote, pc.replace_substring(array, quote, quote * 2), quote, "")
-                )
-                continue
-            if rows := places(pc.match_substring_regex(array, rf"{marks}|[\r\n]")):
-                if not self.ctx.ssis_rules:
-                    fault = ExpressionError("it has a delimiter or a line break in it; write the file with a qualifier")
-                    self.judge(batch, dict.fromkeys(rows, fault), name)
-                what = "values have a delimiter in them, and were written with no qualifier"
-                self.warn(what, f"{batch.place(rows[0])}, column {name!r}", len(rows))
+                array = pc.binary_join_element_wise(quote, pc.replace_substring(array, quote, quote * 2), quote, "")
+            else:
+                self._check_unquoted(batch, name, array, self.settings.delimiter)
             fields.append(array)
         return fields
+
+    def _check_unquoted(self, batch: Batch, name: str, array: Array, delimiter: str = "") -> None:
+        """Refuse a value that a reader of the file would take for several fields or rows."""
+        marks = [delimiter, self._ending]
+        if not self.ctx.ssis_rules:
+            marks += ["\r", "\n"]
+        elif self._holds_whole_lines(name):
+            return
+        if rows := places(pc.match_substring_regex(array, "|".join(map(re.escape, filter(None, marks))))):
+            way = "replace it in a derived column" if self.settings.widths else "write the file with a text qualifier"
+            fault = ExpressionError(f"it has a delimiter or a line break in it, which would shift the columns; {way}")
+            self.judge(batch, dict.fromkeys(rows, fault), name)
+
+    def _holds_whole_lines(self, name: str) -> bool:
+        """Packages write ready-made lines on purpose: as a file's only field, or as a source's rejected rows."""
+        column = self.shape.columns.get(name)
+        return len(self._fields) == 1 or bool(column and column.source in self.flow.error_row_columns)

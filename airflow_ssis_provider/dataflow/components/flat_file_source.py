@@ -86,6 +86,7 @@ class FlatFileSource(FlatFile, Fallible):
 class FlatFileSourceStage(Stage[FlatFileSource]):
     def open(self) -> Schema:
         settings = self.settings
+        self.flow.error_row_columns.add(settings.error_row_column)
         self._path = resolve(self.run, settings.path, settings.paths, settings.conn_id)
         with self._reading():
             self._scanner = Scanner(self.resources.enter_context(self._path.open("rb")), settings, settings.short_rows)

@@ -32,7 +32,7 @@ from airflow_ssis_provider.dataflow.base import (
 )
 from airflow_ssis_provider.dataflow.blocking import MAX_BYTES
 from airflow_ssis_provider.dataflow.convert import convert, map_distinct
-from airflow_ssis_provider.dataflow.lazy import pa
+from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.query import Query, SqlStage, column_types
 from airflow_ssis_provider.dataflow.schema import (
     I8,
@@ -56,6 +56,7 @@ from airflow_ssis_provider.dataflow.schema import (
 from airflow_ssis_provider.dataflow.spool import typed, widened
 from airflow_ssis_provider.dataflow.stage import NoMatchError
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.types import DECIMALS, NAIVE_TIMESTAMPS, TIMESTAMP, WIDE_DECIMAL
@@ -63,6 +64,7 @@ from airflow_ssis_provider.sql.session import Rows
 
 MAX_CACHED_ROWS = 20_000_000
 _NO_CACHE = "select fewer rows or columns, or turn its cache off"
+_AMBIGUOUS = -1  # in place of a reference row's number, for a key whose rows differ
 
 # The columns of some reference rows, each with its type.
 Reference = dict[str, tuple[Array, DataType]]
@@ -70,21 +72,24 @@ Reference = dict[str, tuple[Array, DataType]]
 
 class Lookup(Receiver, Query, Fallible):
     """
-    Adds columns from the first matching row of a reference table or query.
+    Adds columns from the matching row of a reference table or query.
 
     :param keys: the reference column that each of these input columns must equal
     :param columns: the reference column for each column to add or replace
     :param no_match: ``"redirect"`` sends a row with no match to the output ``no_match``; otherwise it is an error
     :param cache: read the reference once, and compare exactly; otherwise the database compares, one key at a time
     :param parameters: without a cache, the input column for each ``?`` in ``sql``, if that does its own matching
-    :param unique: two reference rows with one key are an error
+    :param unique: True refuses any two reference rows with one key, and False takes the first. By default they are an
+        error if an input row matches them and they differ in ``columns``.
+    :param nulls_equal: with the cache, a NULL key matches a NULL, as in SSIS
     """
 
     keys: Mapping[str, str] | Sequence[str]
     columns: Columns = ()
     no_match: Literal["error", "redirect"] = "error"
     cache: bool = True
-    unique: bool = False
+    unique: bool | None = None
+    nulls_equal: bool = False
 
     def declared(self) -> dict[str, Column]:
         return long_form(self.columns, "source")
@@ -93,6 +98,7 @@ class Lookup(Receiver, Query, Fallible):
         super().check()
         require(self.keys, "keys is empty")
         check_choice("no_match", self.no_match, ("error", "redirect"))
+        require(self.cache or not self.nulls_equal, "nulls_equal=True needs the cache")
         if self.parameters:
             require(not self.cache, "parameters= needs cache=False")
             all_typed = all(column.type for column in self.declared().values())
@@ -149,6 +155,12 @@ class LookupStage(SqlStage[Lookup]):
 
     def receive(self, port: int, batch: Batch) -> None:
         reference, matches = (self._reference, self._cached(batch)) if self.settings.cache else self._asked(batch)
+        for row in places(pc.equal(matches, _AMBIGUOUS)):
+            (key,) = batch.take([row]).tuples(self.shape.keys[0], self.inputs[0])
+            raise self.failure(
+                f"{batch.place(row)}: its reference has differing rows for {self._describe(key)}; add a key that tells "
+                "them apart, select one row for each key, or order the query and set unique=False to take the first"
+            )
         missing = matches.is_null()
         if self.settings.no_match == "redirect":
             self.emit(batch.filter(missing), NO_MATCH)
@@ -157,7 +169,7 @@ class LookupStage(SqlStage[Lookup]):
             keys = batch.take(rows).tuples(self.shape.keys[0], self.inputs[0])
             self.judge(
                 batch,
-                {row: NoMatchError(f"no match for {self._told(key)}") for row, key in zip(rows, keys, strict=True)},
+                {row: NoMatchError(f"no match for {self._describe(key)}") for row, key in zip(rows, keys, strict=True)},
             )
         added = {}
         for name, column in self.shape.columns.items():
@@ -165,7 +177,7 @@ class LookupStage(SqlStage[Lookup]):
             added[name] = self.convert(batch, name, array.take(matches), kind)
         self.emit(self.sift(batch.plus(added), lambda: batch))
 
-    def _told(self, key: Sequence[Any]) -> str:
+    def _describe(self, key: Sequence[Any]) -> str:
         shown = ("NULL" if value is None else show(value) if isinstance(value, str) else str(value) for value in key)
         return ", ".join(f"{name} = {value}" for name, value in zip(self.shape.keys[0], shown, strict=True))
 
@@ -195,15 +207,32 @@ class LookupStage(SqlStage[Lookup]):
 
     def _index(self, instants: tuple[bool, ...]) -> dict[Any, int]:
         """Give the first reference row of each key, in which the marked times are instants and the rest wall times."""
-        if instants not in self._indexes:
-            index = self._indexes[instants] = {}
-            keys = (
-                key for batch, types in self._spool for key in self._keys(batch, self.shape.keys[1], types, instants)
-            )
-            for row, key in enumerate(keys):
-                if key and index.setdefault(key, row) != row and self.settings.unique:
-                    raise self.failure(f"its reference has more than one row for {self._told(key)}")
-        return self._indexes[instants]
+        if instants in self._indexes:
+            return self._indexes[instants]
+        index = self._indexes[instants] = {}
+        keys = (key for batch, types in self._spool for key in self._keys(batch, self.shape.keys[1], types, instants))
+        repeats, firsts = [], []
+        for row, key in enumerate(keys):
+            if key and (first := index.setdefault(key, row)) != row:
+                if self.settings.unique:
+                    raise self._repeated(key)
+                if self.settings.unique is None:
+                    repeats.append(row)
+                    firsts.append(first)
+        if repeats and (ambiguous := self._differing(pa.array(firsts), pa.array(repeats))):
+            index.update({key: _AMBIGUOUS for key, row in index.items() if row in ambiguous})
+        return index
+
+    def _differing(self, firsts: Array, repeats: Array) -> set[int]:
+        """Give those of ``firsts`` that differ, in a column that is taken, from the row beside them in ``repeats``."""
+        found: set[int] = set()
+        for array, _ in self._reference.values():
+            codes = array.dictionary_encode("encode").indices  # so that NULL equals NULL, and NaN equals NaN
+            found.update(firsts.filter(pc.not_equal(codes.take(firsts), codes.take(repeats))).unique().to_pylist())
+        return found
+
+    def _repeated(self, key: Sequence[Any]) -> StepError:
+        return self.failure(f"its reference has more than one row for {self._describe(key)}")
 
     def _keys(self, batch: Batch, names: Sequence[str], schema: Schema, instants: Sequence[bool]) -> list[Any]:
         """Give each row's key, or None if it has a value that nothing on the other side could equal."""
@@ -211,7 +240,7 @@ class LookupStage(SqlStage[Lookup]):
         for name, kind, instant in zip(names, self._key_types, instants, strict=True):
             array, faults = self.cast(batch.columns[name], schema[name], kind)
             columns.append(to_values(array if instant else native(array, kind), kind))
-            unfit.update(faults)
+            unfit.update(faults, () if self.settings.nulls_equal else places(array.is_null()))
         keys = list(zip(*columns, strict=True))
         return [None if row in unfit else key for row, key in enumerate(keys)] if unfit else keys
 
@@ -240,11 +269,21 @@ class LookupStage(SqlStage[Lookup]):
         wanted = [column.source or name for name, column in self.shape.columns.items()]
         found: list[list[Any]] = []
         index: dict[tuple[Any, ...], int] = {}
+        unique = self.settings.unique
 
         def read(rows: Rows) -> None:
-            for row in islice(rows, int(key not in index)):
-                index[key] = len(found)
-                found.append([row[rows.columns.index(find(name, rows.columns, "the reference"))] for name in wanted])
+            if key in index:  # from an earlier result of the same SQL
+                return
+            for row in islice(rows, None if unique or (unique is None and wanted) else 1):
+                taken = [row[rows.columns.index(find(name, rows.columns, "the reference"))] for name in wanted]
+                if key not in index:
+                    index[key] = len(found)
+                    found.append(taken)
+                elif unique:
+                    raise self._repeated(key)
+                elif taken != found[-1] and repr(taken) != repr(found[-1]):  # NaN is unequal to itself
+                    index[key] = _AMBIGUOUS
+                    break
 
         for key in dict.fromkeys(keys):
             self.send(self._statements, key, read)

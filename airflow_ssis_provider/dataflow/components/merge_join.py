@@ -43,6 +43,7 @@ class MergeJoin(Component):
     :param right_columns: likewise; by default all but keys that the left has under the same name
     :param left_rename: without ``left_columns``, a new name for each of these
     :param right_rename: likewise
+    :param nulls_equal: a NULL key matches a NULL, as by default in SSIS
     """
 
     left: Input
@@ -53,7 +54,7 @@ class MergeJoin(Component):
     right_columns: Mapping[str, str] | Sequence[str] | None = None
     left_rename: Mapping[str, str] = field(default_factory=dict)
     right_rename: Mapping[str, str] = field(default_factory=dict)
-    nulls_equal: bool = True
+    nulls_equal: bool = False
     ignore_case: bool = False
 
     def check(self) -> None:

@@ -188,7 +188,8 @@ def _lookup(part: FlowElement, flow: _OutputPaths) -> Component:
         keys=dict(_mappings(part, "Inputs")),
         columns={target: source for source, target in _mappings(part, "Outputs") if target},
         cache=cache,
-        unique=part.flag("TreatDuplicateKeysAsError"),
+        unique=part.flag("TreatDuplicateKeysAsError") and cache,
+        nulls_equal=cache,
     )
 
 

@@ -95,7 +95,8 @@ def lookup(part: PipelineComponent) -> dataflow.Lookup:
         keys=keys,
         columns=made,
         no_match="redirect" if part.number("NoMatchBehavior") else "error",
-        unique=part.flag("TreatDuplicateKeysAsError"),
+        unique=part.flag("TreatDuplicateKeysAsError") and settings["cache"],
+        nulls_equal=settings["cache"],
     )
 
 
