@@ -91,9 +91,6 @@ class Dialect:
         """Say whether a connection from this package is to this kind of database."""
         return module in self.drivers
 
-    def driver(self, connector: Connector, connection: Any, module: str) -> DatabaseDriver:
-        return self.drivers.get(module, DatabaseDriver)(connector, connection, module)
-
     def file_opener(self, host: str, database: str) -> Callable[[], Any] | None:
         """If a database is a file, give a function that connects to the one of this name beside ``host``."""
         return None

@@ -37,8 +37,8 @@ class DatabaseDriver:
     counts_calls = False  # whether it reports what a procedure's statements have changed
     adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime}
 
-    def __init__(self, connector: Connector, connection: Any, module: str) -> None:
-        self.connector, self.connection, self.module = connector, connection, module
+    def __init__(self, connector: Connector, connection: Any, module: str, ssis_rules: bool) -> None:
+        self.connector, self.connection, self.module, self.ssis_rules = connector, connection, module, ssis_rules
         self._adapters: dict[type, Callable[[Any], Any] | None] = {}  # by exact class
         self._by_base: Adapters = {Verbatim: text_of, PathLike: fsdecode, **self.adapters}
         self._writers: dict[str, Any] = {}
@@ -100,11 +100,12 @@ class DatabaseDriver:
     def send_many(self, cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> None:
         cursor.executemany(text, [self.parameters(row) for row in rows])
 
-    def write(self, text: str, values: Sequence[Any]) -> int:
+    def write(self, statement: Statement, values: Sequence[Any]) -> int:
         """Each text keeps a cursor, as psycopg's forgets how to send the values whenever its text changes."""
+        text = statement.text
         cursor = self._writers.get(text) or self._writers.setdefault(text, self.cursor())
         self.send(cursor, text, values)
-        return max(int(cursor.rowcount), 0)
+        return max(self.affected(cursor, statement), 0)
 
     def affected(self, cursor: Any, statement: Statement) -> int:
         """Give the rows that the statement changed, or a negative number if the database has not said."""
@@ -126,6 +127,10 @@ class DatabaseDriver:
     def in_transaction(self) -> bool | None:
         """Ask whether a transaction is open; None means that there is no way to tell."""
         return None
+
+    def kept_changes(self) -> bool:
+        """Say whether the rollback just made has left rows changed, in tables that have no transactions."""
+        return False
 
     def aborted(self) -> bool:
         """Say whether the open transaction would answer a commit by rolling back."""

@@ -48,7 +48,7 @@ class SqlScript:
     def plain_write(self) -> Statement | None:
         """Give its statement, if it is just one write that returns nothing and needs no special care."""
         statement, outputs = next(iter(self))[0]
-        plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and self.traits == {Trait.CHANGES}
+        plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and self.traits <= {Trait.CHANGES, Trait.UPDATES}
         return statement if plain and not (self.several or outputs) else None
 
     def __iter__(self) -> Iterator[Unit]:

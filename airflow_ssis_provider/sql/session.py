@@ -45,8 +45,7 @@ class Rows:
         self._first = cursor.fetchmany(_FIRST_FETCH)  # psycopg2's server-side cursor has no description until then
         self.description = cursor.description
         self.columns = tuple(str(column[0] or "") for column in self.description)
-        mend = session.driver.mender(self.description) if self._first else None
-        self._mend = None if session.ssis_rules else mend
+        self._mend = session.driver.mender(self.description) if self._first else None
         self.count = 0
 
     def batches(self) -> Iterator[Sequence[Any]]:
@@ -106,7 +105,7 @@ class Session:
         mask: Callable[[str], str],
         ssis_rules: bool,
     ) -> None:
-        self.name, self.ssis_rules = name, ssis_rules
+        self.name = name
         self.depth = 0  # the transaction and its savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False
@@ -115,7 +114,7 @@ class Session:
         self._canceller: threading.Thread | None = None
         self._ended = threading.Event()
         try:
-            dialect, self.driver = self._call(open_driver, connector)
+            dialect, self.driver = self._call(open_driver, connector, ssis_rules)
         except SsisError:
             raise
         except Exception as error:
@@ -170,7 +169,7 @@ class Session:
         try:
             if self.failure or self.closed or self._stops.pending:
                 return self.execute(statement, values)
-            return self.driver.write(statement.text, values)
+            return self.driver.write(statement, values)
         except SsisError:
             raise
         except Exception as error:
@@ -206,8 +205,10 @@ class Session:
         try:
             yield
             self.commit()
-        except BaseException:
-            self.rollback()
+        except BaseException as error:
+            if not self.rollback() and isinstance(error, StepError):
+                kept = "; a table without transactions, such as MyISAM's, has kept its changes, so undo those first"
+                raise StepError(f"{error}{kept}", detail=error.detail, permanent=True, fatal=True) from error
             raise
 
     @contextmanager
@@ -262,20 +263,25 @@ class Session:
             raise failure from error
         self.depth -= 1
 
-    def rollback(self) -> None:
+    def rollback(self) -> bool:
+        """Return False if the database says that it could not undo everything."""
         self.depth -= 1
+        kept = False
         try:
             if self.depth:
                 self._savepoint(2, self.depth)
+                kept = self.driver.kept_changes()
                 self._savepoint(1, self.depth)
             else:
                 self.driver.end(commit=False)
+                kept = self.driver.kept_changes()
         except Exception as error:
             if self.depth:
                 self.failure = self.failure or f"the transaction on {self.name!r} has ended: {_message(error)}"
-                return
+                return True
             self.close()
         self.failure = ""
+        return not kept
 
     def in_transaction(self) -> bool:
         """Ask the database, since SQL can begin a transaction of its own."""

@@ -37,6 +37,9 @@ class Trait(IntEnum):
     COMPOUND = auto()  # several writes sent as one
     CALLS = auto()  # runs code, or empties a table, without a count of the rows that it changes
     CHANGES = auto()  # inserts, updates, deletes or merges
+    UPDATES = auto()  # its count leaves out the rows that it finds as it would make them
+    UPSERTS = auto()  # its count has a row twice if it was there before
+    SKIPS = auto()  # passes over rows that it cannot write, and does not say how many
     RETURNS = auto()  # gives back a row for each that it changes
     HIDES = auto()  # has a write nested in it, whose count the database does not report
     FILLS = auto()  # creates a table with rows in it, and gives no count of them

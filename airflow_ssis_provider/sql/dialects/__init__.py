@@ -8,10 +8,11 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from airflow_ssis_provider.sql.driver import DatabaseDriver
+
 if TYPE_CHECKING:
     from airflow_ssis_provider.sql.connector import Connector
     from airflow_ssis_provider.sql.dialect import Dialect
-    from airflow_ssis_provider.sql.driver import DatabaseDriver
 
 GENERIC = "airflow_ssis_provider.sql.dialects.generic:Generic"
 DIALECTS = [
@@ -37,13 +38,13 @@ def dialect_of(error: BaseException) -> Dialect:
     return find(lambda dialect: type(error).__module__.startswith(tuple(dialect.drivers)))
 
 
-def open_driver(connector: Connector) -> tuple[Dialect, DatabaseDriver]:
+def open_driver(connector: Connector, ssis_rules: bool) -> tuple[Dialect, DatabaseDriver]:
     connection = connector.connect()
     try:
         modules = [kind.__module__.partition(".")[0] for kind in type(connection).__mro__]
         known = ((each, name) for name in modules for each in map(load, DIALECTS) if each.serves(name, connector))
         dialect, module = next(known, None) or (load(GENERIC), modules[0])
-        return dialect, dialect.driver(connector, connection, module)
+        return dialect, dialect.drivers.get(module, DatabaseDriver)(connector, connection, module, ssis_rules)
     except BaseException:
         with suppress(Exception):
             connection.close()

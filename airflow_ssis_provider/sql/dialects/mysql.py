@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.expressions.dates import as_clock, is_clock, without_zone
+from airflow_ssis_provider.expressions.dates import as_clock, is_clock
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.dialect import (
@@ -36,9 +36,13 @@ _DDL = (
     r"^ (?:(?:CREATE|DROP)(?! (?:OR REPLACE )?TEMPORARY )|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|LOCK|UNLOCK|ANALYZE"
     r"|OPTIMIZE|REPAIR|CHECK|FLUSH|SET .*AUTOCOMMIT) "
 )
+_VERB = r"^(?: SET STATEMENT .* FOR| WITH .* \))? "
+_UPSERT = " ON DUPLICATE KEY UPDATE "
 _CALL = r"^ (?:CALL|EXECUTE|BEGIN NOT) "
 _DELIMITER = re.compile(r"^[ \t]*DELIMITER[ \t]+([^\w\s]+)[ \t\r]*$", re.IGNORECASE | re.MULTILINE)
 _FLOAT, _TIMESTAMP, _DATE, _DATETIME = 4, 7, 10, 12  # the types' codes in a cursor's description
+_FOUND_ROWS, _INCOMPLETE_ROLLBACK = 2, 1196  # a client flag, and a warning
+_MISCOUNTED = frozenset({Trait.UPDATES, Trait.UPSERTS})
 _DAY = dt.timedelta(days=1)
 _STEP = dt.timedelta(minutes=15)  # every zone changes its clocks on a quarter of an hour
 _FIRST, _LAST = dt.datetime(1970, 1, 3), dt.datetime(2038, 1, 17)  # CONVERT_TZ does nothing beyond these
@@ -59,20 +63,33 @@ class SessionZone:
     def wall_time(self, moment: dt.datetime) -> dt.datetime:
         if moment.tzinfo is None or is_clock(moment):
             return dt.datetime.combine(moment.date(), moment.time())
-        utc = without_zone(as_clock(moment).astimezone(dt.UTC))
-        return dt.datetime.combine(utc.date(), utc.time()) + self._offset(utc)
+        utc = as_clock(moment).astimezone(dt.UTC)
+        plain = dt.datetime.combine(utc.date(), utc.time())
+        wall = plain + self._offset(plain)
+        self._only_offset(wall)
+        return wall
 
     def clock_time(self, wall: Any) -> Any:
-        """In the hour that the clocks repeat, the server does not say which instant it means, so none is given."""
-        if not isinstance(wall, dt.datetime):
+        if not isinstance(wall, dt.datetime):  # NULL, or a zero date
             return wall
-        near = {self._offset(wall - _DAY), self._offset(wall + _DAY)}
-        fitting = [offset for offset in near if self._offset(wall - offset) == offset]
-        return as_clock(wall.replace(tzinfo=dt.timezone(fitting[0]))) if len(fitting) == 1 else wall
+        return as_clock(wall.replace(tzinfo=dt.timezone(self._only_offset(wall))))
 
     def close(self) -> None:
         with suppress(Exception):
             self._connection.close()
+
+    def _only_offset(self, wall: dt.datetime) -> dt.timedelta:
+        """Give the offset of a wall time, and refuse one that has two."""
+        within = min(max(wall, _FIRST), _LAST)
+        near = {self._offset(within - _DAY), self._offset(within + _DAY)}
+        fitting = [offset for offset in near if self._offset(within - offset) == offset]
+        if len(fitting) != 1:
+            raise StepError(
+                f"{wall} comes twice in the session's time zone, {self._name}, so MySQL cannot say which instant it "
+                "is; begin the SQL with SET time_zone = '+00:00', or give the server that zone",
+                permanent=True,
+            )
+        return fitting[0]
 
     def _offset(self, utc: dt.datetime) -> dt.timedelta:
         if self._name in ("UTC", "+00:00"):
@@ -98,18 +115,19 @@ def _keep_zero_dates(connection: Any) -> None:
             readers[code] = lambda text, read=readers[code]: read(text) or text
 
 
-def _whole_float(name: str, value: float | None) -> float | None:
-    """The server rounds a FLOAT to six digits, so one that needs them all has most likely lost some."""
-    if value is not None and float(f"{value:.5g}") != value:
+def _refuse_float(name: str, value: float | None) -> None:
+    """Nothing shows whether digits were lost: 1000000.4 arrives as 1000000."""
+    if value is not None:
         raise StepError(
-            f"the server has rounded the FLOAT column {name!r} to six digits, as {value:g}; "
-            f"select CAST({name} AS DOUBLE) for its exact value, or ROUND({name}, 2) for fewer places"
+            f"the server sends only six digits of the FLOAT column {name!r}; "
+            f"select CAST({name} AS DOUBLE) for its exact value, or ROUND({name}, 2) for fewer places",
+            permanent=True,
+            fatal=True,
         )
-    return value
 
 
 class MySQLdb(AutocommitDriver):
-    """mysqlclient, or PyMySQL in its place."""
+    """mysqlclient."""
 
     cancels_quietly = True  # as SLEEP() does
     several_results = True
@@ -133,12 +151,32 @@ class MySQLdb(AutocommitDriver):
         readers: dict[int, Callable[[Any], Any]] = {}
         for place, (name, code, _, _, _, decimals, *_) in enumerate(description):
             if code == _FLOAT and decimals in (31, None):  # a FLOAT(m, d) is sent with all its places
-                readers[place] = partial(_whole_float, name)
+                readers[place] = partial(_refuse_float, name)
             elif code == _TIMESTAMP and self._zone:
                 readers[place] = self._zone.clock_time
-        if not readers:
+        if self.ssis_rules or not readers:
             return None
         return lambda row: [readers[place](value) if place in readers else value for place, value in enumerate(row)]
+
+    def affected(self, cursor: Any, statement: Statement) -> int:
+        """Count as other databases do: once for each row that is inserted, deleted, or found by an update."""
+        if self.ssis_rules or _MISCOUNTED.isdisjoint(statement.traits):
+            return int(cursor.rowcount)
+        return -1 if Trait.SKIPS in statement.traits else self._rows_found(cursor, Trait.UPSERTS in statement.traits)
+
+    def _rows_found(self, cursor: Any, upsert: bool) -> int:
+        # The summary is "Rows matched: 2 ..." or "Records: 2 ...", in the server's language. A single row has none.
+        if number := re.search(r"\D(\d+)", self._summary(cursor)):
+            return int(number[1])
+        return 1 if upsert else int(cursor.rowcount)
+
+    def _summary(self, cursor: Any) -> str:
+        return self.connection.info() or ""
+
+    def kept_changes(self) -> bool:
+        with closing(self.cursor()) as cursor:
+            cursor.execute("SHOW WARNINGS")
+            return any(code == _INCOMPLETE_ROLLBACK for _, code, _ in cursor.fetchall())
 
     def close(self) -> None:
         if self._zone:
@@ -169,8 +207,25 @@ class MySQLdb(AutocommitDriver):
             killer.execute(f"KILL QUERY {self._id}")
 
 
+class PyMySQL(MySQLdb):
+    def _summary(self, cursor: Any) -> str:
+        return str((cursor._result.message or b"").decode("latin-1"))  # it has no public name
+
+
 class MySQLConnector(MySQLdb):
     style = Style.ESCAPED  # it takes any %s for a marker, and does not know %%
+
+    def set_up(self) -> None:
+        if not self.ssis_rules:  # it drops the server's summary, but can ask at login for an update's matched rows
+            if hasattr(self.connection, "client_flags"):
+                self.connection.client_flags = [_FOUND_ROWS]
+            else:  # an older release
+                self.connection.set_client_flags([_FOUND_ROWS])
+            self.connection.reconnect()
+        super().set_up()
+
+    def _rows_found(self, cursor: Any, upsert: bool) -> int:
+        return -1 if upsert and cursor.rowcount > 1 else int(cursor.rowcount)
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         return self.connection.cursor()
@@ -178,7 +233,7 @@ class MySQLConnector(MySQLdb):
 
 class MySQL(Dialect):
     name = "MySQL"
-    drivers: ClassVar = {"MySQLdb": MySQLdb, "pymysql": MySQLdb, "mysql": MySQLConnector}
+    drivers: ClassVar = {"MySQLdb": MySQLdb, "pymysql": PyMySQL, "mysql": MySQLConnector}
     conn_types = ("mysql",)
     quotes = "``"
     token_rules = (
@@ -190,6 +245,9 @@ class MySQL(Dialect):
     patterns = PATTERNS | {
         Trait.ALONE: f"{CONTROL}|{_DDL}|{_CALL}",
         Trait.CHANGES: rf"{PATTERNS[Trait.CHANGES]}|^ SET STATEMENT .* FOR {CHANGE}",
+        Trait.UPDATES: f"{_VERB}UPDATE ",
+        Trait.UPSERTS: rf"{_VERB}(?:REPLACE (?!\()|INSERT .*{_UPSERT})|^ LOAD .* REPLACE INTO ",
+        Trait.SKIPS: rf"{_VERB}(?:UPDATE (?:LOW_PRIORITY )?IGNORE |INSERT (?:\w+ )?IGNORE .*{_UPSERT})",
         Trait.COMMITS: f"{CONTROL}|{_DDL}",
         Trait.CONTROLS: f"{CONTROL}|{_CALL}|^ SET .*AUTOCOMMIT ",
         Trait.STATEFUL: (

@@ -250,9 +250,9 @@ class Psycopg(PostgresDriver):
         self._free = True
         self._prepared = PreparedWrites(self.connection)
 
-    def write(self, text: str, values: Sequence[Any]) -> int:
-        changed = self._prepared.send(text, self.adapt(values))
-        return super().write(text, values) if changed is None else changed
+    def write(self, statement: Statement, values: Sequence[Any]) -> int:
+        changed = self._prepared.send(statement.text, self.adapt(values))
+        return super().write(statement, values) if changed is None else changed
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         if statement and statement.slots and Trait.UNTYPED in statement.traits:

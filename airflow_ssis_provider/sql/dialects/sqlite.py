@@ -15,9 +15,10 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
 from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TranslationTarget
+from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.statement import CONTROL, PATTERNS, Statement, Style, Trait
-from airflow_ssis_provider.sql.tokens import BACKTICKS, BRACKETS, SqlToken, solid
+from airflow_ssis_provider.sql.tokens import BACKTICKS, BRACKETS, SqlToken
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.sql.session import Session
@@ -30,24 +31,6 @@ _CASTS = {"time": "TIME(:x)", "datetime": "DATETIME(:x)", "text": "SUBSTR(:x, 1,
 _OUTAGE = "database is locked|disk is full|unable to open database|readonly database|disk I/O error"
 _WRONG_SQL = "no such (?:table|column|function)|syntax error|has no column|values were supplied"
 _READ = 20  # SQLITE_READ
-_TIME = "v GLOB '[0-9][0-9][0-9][0-9]-??-??[ T]*'"
-_ODD_TIME = "substr(v, 11, 1) = 'T' OR length(v) NOT IN (19, 25, 26, 32)"  # with or without a fraction and an offset
-# These match tokens with a tab after each.
-_NAME = r"""(\w+|"[^"]+"|`[^`]+`|\[[^]]+])"""
-_COMPARED = re.compile(rf"{_NAME}\t(?:NOT\t)?((?:[<>=!]\t)+|BETWEEN\t(?:[^\t]+\tAND\t)?)$", re.IGNORECASE)
-_MIRRORED = re.compile(rf"\t((?:[<>=!]\t)+)(?:[^\t]+\t\.\t)*{_NAME}")
-
-
-def _comparisons(text: str) -> dict[int, tuple[str, str]]:
-    """Find the markers that are compared with a bare column. Give its name, and the operator as seen from it."""
-    words = [token.text[:200] for token in solid(Sqlite().tokenize(text))]
-    found = {}
-    for number, place in enumerate(place for place, word in enumerate(words) if word == "?"):
-        if match := _COMPARED.search("\t".join([*words[max(place - 5, 0) : place], ""])):
-            found[number] = match[1].strip('"`[]'), match[2].replace("\t", "")
-        elif match := _MIRRORED.match("\t".join(["", *words[place + 1 : place + 8]])):
-            found[number] = match[2].strip('"`[]'), match[1].translate(str.maketrans("<>", "><", "\t"))
-    return found
 
 
 def _number(value: Decimal) -> int | float | str:
@@ -72,7 +55,8 @@ class Sqlite3(AutocommitDriver):
     def set_up(self) -> None:
         self.connection.isolation_level = None
         self.command(f"PRAGMA busy_timeout = {LOCK_WAIT * 1000}")
-        self._unchecked = lru_cache(maxsize=256)(_comparisons)  # each is removed once its column has been checked
+        self._comparisons = lru_cache(maxsize=256)(lambda text: comparisons(Sqlite().tokenize(text)))
+        self._misspelt = lru_cache(maxsize=256)(self._find_misspelt)
 
     def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
         self._check_times(text, values)
@@ -83,31 +67,34 @@ class Sqlite3(AutocommitDriver):
         super().send_many(cursor, text, rows)
 
     def _check_times(self, text: str, values: Sequence[Any]) -> None:
-        """SQLite compares times as text, so refuse a column that spells them otherwise than a parameter does."""
-        for place, value in enumerate(values):
-            if not isinstance(value, dt.datetime) or place not in (comparisons := self._unchecked(text)):
+        for number, value in enumerate(values):
+            if not isinstance(value, dt.datetime) or not (comparison := self._comparisons(text).get(number)):
                 continue
-            name, operator = comparisons[place]
-            # A needless .000000 sorts just after the same time without it, which >= and < do not notice.
-            odd = _ODD_TIME + " OR v GLOB '*.000000*'" * (operator not in (">=", "<"))
-            for source in self._sources(text, len(values), name):
-                if found := self.command(f"SELECT max(v) FROM ({source}) WHERE {_TIME} AND ({odd})"):
-                    raise StepError(
-                        f"column {name} holds times such as {found!r}, which SQLite would compare as text with "
-                        f"{value.isoformat(' ')!r}; compare julianday({name}) with julianday(?), or keep the "
-                        "value in a String variable",
-                        permanent=True,
-                        fatal=True,
-                    )
-            del comparisons[place]
+            if found := self._misspelt(text, len(values), comparison.column, comparison.misspelt(value)):
+                name, example = found
+                raise StepError(
+                    f"column {name} holds times such as {example!r}, which SQLite may compare as text with "
+                    f"{value.isoformat(' ')!r}; compare julianday(column) with julianday(?), or keep the "
+                    "value in a String variable",
+                    permanent=True,
+                    fatal=True,
+                )
 
-    def _sources(self, text: str, markers: int, name: str) -> set[str]:
-        """Write a query for each column of this name that a statement reads."""
+    def _find_misspelt(self, text: str, markers: int, name: str, condition: str) -> tuple[str, str] | None:
+        """Search the columns of this name that a statement reads. If none has it, as for an alias, search them all."""
+        read, quote = self._columns_read(text, markers), Sqlite().quote
+        for schema, table, column in [each for each in read if each[2].upper() == name] or read:
+            sql = f"SELECT {quote(column)} FROM {quote(schema, table)} WHERE {condition.format(quote(column))} LIMIT 1"
+            if rows := self.connection.execute(sql).fetchall():
+                return column, rows[0][0]
+        return None
+
+    def _columns_read(self, text: str, markers: int) -> list[tuple[str, str, str]]:
         found = set()
 
         def note(action: int, table: str, column: str, schema: str, trigger: str) -> int:
-            if action == _READ and schema and column.lower() == name.lower():
-                found.add(f"SELECT {Sqlite().quote(column)} AS v FROM {Sqlite().quote(schema, table)}")
+            if action == _READ and schema and column:
+                found.add((schema, table, column))
             return 0
 
         self.connection.set_authorizer(note)
@@ -115,7 +102,7 @@ class Sqlite3(AutocommitDriver):
             self.connection.execute(f"EXPLAIN {text}", [None] * markers).close()
         finally:
             self.connection.set_authorizer(None)
-        return found
+        return sorted(found)
 
     def affected(self, cursor: Any, statement: Statement) -> int:
         # sqlite3 counts only for statements that begin with their verb.

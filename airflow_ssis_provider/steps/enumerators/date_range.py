@@ -105,6 +105,7 @@ def _units(step: Any) -> dict[str, int]:
         years, months = getattr(step, "years", 0), getattr(step, "months", 0)
         rest = timedelta(seconds=step.total_seconds()) - timedelta(days=365 * years + 30 * months)
         units = {"months": 12 * years + months, "days": rest.days, "seconds": rest.seconds}
+        units["microseconds"] = rest.microseconds
     if not any(units.values()) or min(units.values()) < 0:
         raise invalid(f"step must be a timedelta above zero, or text such as '1 day' or '3 months', not {step!r}")
     return {unit: size for unit, size in units.items() if size}

@@ -31,8 +31,13 @@ MAX_BYTES = 256 << 20
 
 _item_type = choice("item_type", "navigator", "node", "text", "elements", numbered=True)
 _inner_item_type = choice("inner_item_type", "navigator", "node", "text", numbered=True)
-_PLAIN_UNION = re.compile(r"[\w\s@:/.*|-]+")  # with no brackets or quotes, so each | parts two paths
-_ONE_EACH = 'give one XPath for each column, as in inner_xpath=["@id", "name"], and an absent one is NULL'
+_ONE_NAME = re.compile(r"\s*@?[\w.-]+(?::[\w.-]+)?\s*")
+_LITERAL = re.compile(r"""'[^']*'|"[^"]*\"""")
+_UNPREFIXED = re.compile(r"(?:(?<=::)|(?<![\w:@$.-]))[^\W\d][\w.-]*+(?!\s*[(:])")  # the name of an element
+_MAY_SHIFT = (
+    "an absent element would move other values into that column; "
+    'give one XPath for each column, as in inner_xpath=["@id", "name"], and an absent one is NULL'
+)
 # Each input's three sources: itself, a file and a variable.
 _SOURCES = {
     "document": ("file", "variable"),
@@ -92,8 +97,8 @@ class NodeListEnumerator:
 
         def items(run: Run) -> Iterable[Any]:
             now = current(run)
-            found = now._select(*(read(run) if read else now._input(run, name) for name, read in readers.items()))
-            return found.items if ctx.ssis_rules and isinstance(found, Unaligned) else found
+            inputs = (read(run) if read else now._input(run, name) for name, read in readers.items())
+            return now._select(ctx.ssis_rules, *inputs)
 
         return lambda run: run.interrupts.call(items, run)
 
@@ -107,16 +112,17 @@ class NodeListEnumerator:
         # A document says itself how it is encoded.
         return storage.read_bytes(path, MAX_BYTES) if name == "document" else storage.read_text(path, MAX_BYTES)
 
-    def _select(self, document: Any, xpath: str, inner_xpath: Any) -> Iterable[Any]:
+    def _select(self, ssis_rules: bool, document: Any, xpath: str, inner_xpath: Any) -> Iterable[Any]:
         root = self._parse(document)
         namespaces = {prefix: uri for prefix, uri in root.nsmap.items() if prefix} | dict(self.namespaces or {})
         nodes = _from_document(root, xpath, namespaces)
+        for each in (xpath, *(inner_xpath if _is_list(inner_xpath) else [inner_xpath or ""])):
+            if problem := _missing_prefix(root, str(each)):
+                if not ssis_rules:
+                    raise invalid(problem)
+                log.warning("%s", problem)
         if not nodes:
-            default = root.nsmap.get(None)
-            hint = f"; its elements are in the namespace {default}, which needs a prefix from namespaces=" * bool(
-                default
-            )
-            log.warning("XPath %s selects nothing in the document%s", xpath, hint)
+            log.warning("XPath %s selects nothing in the document", xpath)
         form = ("elements" if inner_xpath else "text") if self.item_type is None else _item_type(self.item_type)
         if form != "elements":
             return [_value(node, form) for node in nodes]
@@ -126,7 +132,9 @@ class NodeListEnumerator:
         if _is_list(inner_xpath):
             paths = [_compile(each, namespaces) for each in inner_xpath]
             return [[_column(path, node, form) for path in paths] for node in nodes]
-        return _collections(nodes, inner_xpath or "*", namespaces, form)
+        inner = _compile(inner_xpath or "*", namespaces)
+        items = [[_value(each, form) for each in _within(inner, node)] for node in nodes]
+        return items if ssis_rules or _ONE_NAME.fullmatch(inner.path) else Unaligned(items, 0, _MAY_SHIFT)
 
     def _parse(self, document: Any) -> Any:
         try:
@@ -147,33 +155,17 @@ def _column(path: Any, node: Any, form: str) -> Any:
     return _value(found[0], form) if found else None
 
 
-def _collections(nodes: list[Any], xpath: str, namespaces: Mapping[str, str], form: str) -> Iterable[Any]:
-    """SSIS's ElementCollection, in which a node that is absent moves the later ones up."""
-    inner = _compile(xpath, namespaces, smart_strings=True)
-    parts = [_compile(part, namespaces) for part in xpath.split("|")] if _PLAIN_UNION.fullmatch(xpath) else []
-    items, names, shifts = [], dict[int, Any](), dict[int, int]()
-    for node in nodes:
-        found = _within(inner, node)
-        items.append([_value(each, form) for each in found])
-        for place, each in enumerate(found):
-            if names.setdefault(place, name := _name(each)) != name:
-                shifts.setdefault(place, node.sourceline)
-        if len(found) < len(parts):
-            counts = [len(_within(part, node)) for part in parts]
-            if any(counts[(gap := counts.index(0) if 0 in counts else len(counts)) :]):
-                shifts.setdefault(sum(counts[:gap]), node.sourceline)
-    if not shifts:
-        return items
-    first = min(shifts)
-    where = f"an element is absent or out of order near line {shifts[first]}"
-    return Unaligned(items, first, f"{where}, which would move other values into that column; {_ONE_EACH}")
-
-
-def _name(node: Any) -> Any:
-    """A text or an attribute is known by its element too."""
-    if hasattr(node, "attrname"):
-        return _name(node.getparent()), node.attrname
-    return getattr(node, "tag", None)
+def _missing_prefix(root: Any, xpath: str) -> str | None:
+    """In XPath 1.0 a name without a prefix never matches an element in a default namespace."""
+    for name in _UNPREFIXED.findall(_LITERAL.sub("", xpath)):
+        if next(root.iter(name), None) is None:
+            for element in root.iter(f"{{*}}{name}"):
+                if element.prefix is None:
+                    return (
+                        f"in XPath {xpath!r}, {name} cannot match the elements in the namespace {element.nsmap[None]}; "
+                        "give it a prefix from namespaces="
+                    )
+    return None
 
 
 def _within(path: Any, node: Any) -> list[Any]:
@@ -184,7 +176,7 @@ def _compile(xpath: Any, namespaces: Mapping[str, str] | None = None, **options:
     from lxml import etree
 
     try:
-        return etree.XPath(xpath, namespaces=namespaces, regexp=False, **{"smart_strings": False} | options)
+        return etree.XPath(xpath, namespaces=namespaces, regexp=False, smart_strings=False, **options)
     except (etree.XPathError, TypeError, ValueError) as error:
         raise invalid(f"{xpath!r} is not an XPath 1.0 expression: {error}") from None
 

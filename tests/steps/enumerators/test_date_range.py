@@ -27,6 +27,10 @@ def test_the_end_is_left_out_unless_asked_for():
     assert edges("2026-01-01", "2026-01-01") == []
 
 
+def test_a_step_keeps_its_fraction_of_a_second():
+    assert edges("2026-01-01", "2026-01-01T00:00:03", timedelta(seconds=1.5))[1] == "2026-01-01T00:00:01.500000"
+
+
 def test_hours():
     assert edges("2026-01-01", "2026-01-02", timedelta(hours=18))[1:] == ["2026-01-01T18:00:00", "2026-01-02T00:00:00"]
 

@@ -43,10 +43,10 @@ def mapped(inner_xpath, places, outer="//p"):
 
 
 def test_an_absent_element_never_moves_another_into_its_column():
-    assert "near line 2" in mapped("*", [0])
-    assert "near line 2" in mapped("*/text()", [0])
-    assert "one XPath for each column" in mapped("@id | nick | city", [0, 1], outer="//p[2]")
-    assert mapped("@id | nick | city", [0]) == [("1",), ("2",)]
+    for inner in ("*", "*/text()", "nick | city"):
+        assert "one XPath for each column" in mapped(inner, [0])
+        assert "one XPath for each column" in mapped(inner, [0], outer="//p[2]")  # no item shows that one is absent
+    assert mapped("city", [0]) == [("Rome",), ("Oslo",)]
     assert mapped(["city", "nick", "@id"], [0, 1, 2]) == [("Rome", "Al", "1"), ("Oslo", None, "2")]
     assert "selects 2 nodes at line 1" in mapped(["*"], [0])
 
@@ -67,9 +67,12 @@ def test_variables():
     assert items(nodes, xml=SHOP, outer="//item", inner="@id") == [["1"], ["2"]]
 
 
-def test_a_default_namespace_is_pointed_out(caplog):
-    assert items(NodeListEnumerator("//b", document='<a xmlns="urn:d"><b/></a>')) == []
-    assert "urn:d" in caplog.text
+def test_a_name_that_misses_a_default_namespace_is_refused():
+    settings = {"document": '<a xmlns="urn:d"><b k="c"><c>1</c></b></a>', "namespaces": {"d": "urn:d"}}
+    assert "urn:d" in enumeration_failure(NodeListEnumerator("//b", **settings))
+    assert "urn:d" in enumeration_failure(NodeListEnumerator("//d:b", inner_xpath=["child::c"], **settings))
+    assert items(NodeListEnumerator("//d:b[@k = 'c']", inner_xpath=["d:c", "@b"], **settings)) == [["1", None]]
+    assert items(NodeListEnumerator("//*[local-name() = 'c']", **settings)) == ["1"]
 
 
 def test_failures():
