@@ -77,7 +77,7 @@ class PackageImporter(AbstractDagImporter[FilesystemDagDefinition]):
         with definition.as_file() as path:
             try:
                 options = read_sidecar(path).options
-                names = [options.package] if options.package else readers.packages(path)
+                names = readers.packages(path, options.package)
                 meant = [name for name in names if name and (dag_id or "").endswith(f".{_part(name)}")]
                 source = readers.read(path, replace(options, package=(meant or names)[0])).source()
             except SsisError as error:
@@ -89,7 +89,7 @@ def _dag_ids(path: Path, root: Path, sidecar: Sidecar) -> dict[str, str | None]:
     """Name a DAG after the file's place in the bundle, since every project has a Package.dtsx."""
     folders = path.parent.relative_to(root).parts if path.parent.is_relative_to(root) else ()
     base = sidecar.dag.get("dag_id") or ".".join(map(identifier, (*folders, path.stem)))
-    names = [sidecar.options.package] if sidecar.options.package else readers.packages(path)
+    names = readers.packages(path, sidecar.options.package)
     if len(names) == 1:
         return {base: names[0]}
     if sidecar.dag.get("schedule") or sidecar.params or sidecar.options.overrides:

@@ -92,13 +92,7 @@ COMMANDS = (
         "airflow_ssis_provider.cli.eval:run",
         (
             Argument("expression", metavar="EXPR", help="the expression; put -- before one that starts with -"),
-            Argument(
-                "--var",
-                action="append",
-                type=name_and_value,
-                metavar="NAME=VALUE",
-                help="a variable; its type follows from the value, or is stated as in n:Int64=5",
-            ),
+            _pairs("--var", "NAME=VALUE", "a variable, whose type follows from the value or is stated as in n:Int64=5"),
             Argument("--language", choices=("ssis", "javascript"), default="ssis", help="the default is ssis"),
             JSON,
         ),

@@ -71,7 +71,7 @@ def _files(path: Path) -> list[Path]:
 def _check_file(path: Path, arguments: argparse.Namespace, overrides: dict[str, Any]) -> list[Report]:
     try:
         options = options_for(read_sidecar(path), arguments, overrides)
-        names = [options.package] if options.package else readers.packages(path)
+        names = readers.packages(path, options.package)
     except DefinitionError as error:
         return [_unreadable(path, None, error)]
     return [_check(path, replace(options, package=name), shared=len(names) > 1) for name in names]

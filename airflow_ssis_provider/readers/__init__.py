@@ -6,12 +6,10 @@ import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from airflow_ssis_provider.readers.package import Options, Package
+from airflow_ssis_provider.readers.package import Options, Package, UnreadableError
 
-# Each module has ``read(path, options) -> Package``, and is imported only for a file of its kind.
+# Each module has ``read(path, options)`` and ``packages(path)``, and is imported only for a file of its kind.
 READERS = {
     ".dtsx": "airflow_ssis_provider.readers.dtsx",
     ".dtproj": "airflow_ssis_provider.readers.dtsx",
@@ -20,25 +18,22 @@ READERS = {
     ".json": "airflow_ssis_provider.readers.conductor",
 }
 _MARKS = {".json": rb'"taskReferenceName"|"DO_WHILE"', ".biml": rb"<Package\s+[^>]*?\bName\s*="}
-_GLANCE = 4 * 2**20
+_SEARCHED_BYTES = 4 * 2**20
 
 
 def read(path: str | Path, options: Options | None = None) -> Package:
     """Read a file by its extension. Raise UnreadableError if it is no package; report all else as its problems."""
-    from airflow_ssis_provider.readers.package import Options
-
     package: Package = _reader(Path(path)).read(Path(path), options or Options())
     return package
 
 
-def packages(path: str | Path) -> list[str | None]:
-    """Give the values that ``Options.package`` can take for a file: just None, unless it is one that holds several."""
-    listing = getattr(_reader(Path(path)), "packages", None)
-    return (listing and listing(Path(path))) or [None]
+def packages(path: str | Path, chosen: str | None = None) -> list[str | None]:
+    """Give the values of ``Options.package`` to read a file with: ``chosen``, or each of several, or just None."""
+    return [chosen] if chosen else _reader(Path(path)).packages(Path(path)) or [None]
 
 
 def holds_packages(path: Path, root: Path) -> bool:
-    """Say whether a file that turns up in a search of ``root`` is worth reading. Only a glance is taken."""
+    """Say whether a file that turns up in a search of ``root`` is worth reading. It is not parsed."""
     suffix = path.suffix.lower()
     if suffix not in READERS or suffix == ".dtproj" or not path.is_file():
         return False
@@ -49,14 +44,12 @@ def holds_packages(path: Path, root: Path) -> bool:
         return True
     try:
         with path.open("rb") as stream:
-            return bool(re.search(_MARKS[suffix], stream.read(_GLANCE).replace(b"\0", b"")))
+            return bool(re.search(_MARKS[suffix], stream.read(_SEARCHED_BYTES).replace(b"\0", b"")))
     except OSError:
         return True  # reading it says why
 
 
 def _reader(path: Path) -> ModuleType:
-    from airflow_ssis_provider.readers.package import UnreadableError
-
     module = READERS.get(path.suffix.lower())
     if module is None:
         raise UnreadableError(f"expected a file whose name ends in {', '.join(READERS)}")

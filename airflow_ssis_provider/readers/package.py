@@ -165,24 +165,6 @@ class Problems:
         self._used.update(given)
         return self._overrides[given[0]] if given else None
 
-    def action(self, place: str, build: Callable[[], Preparable], *aliases: str, disabled: bool = False) -> Preparable:
-        """
-        Return the override for a task, or else what ``build`` makes of it. If that raises, report a problem.
-
-        :param aliases: other keys that name the task in ``overrides``
-        :param disabled: the task never runs, so it needs no action
-        """
-        given = self.override(place, *aliases)
-        if disabled:
-            return Missing(f"{place} is disabled")
-        if given is not None:
-            return as_action(given)
-        try:
-            return build()
-        except Unsupported as error:
-            self.add(Problem(place, error.kind, error.message, place, error.notes))
-            return Missing(error.message)
-
     def finish(self, *, complete: bool = True) -> tuple[Problem, ...]:
         """
         Return every problem. An override that nothing asked for is one: it is most likely misspelt.
@@ -214,6 +196,15 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(f"the file cannot be opened: {error.strerror}") from None
+
+
+def nests_deeper(value: Any, limit: int) -> bool:
+    """Say whether lists and dicts nest more than ``limit`` deep. It does not recurse, so it is safe at any depth."""
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(limit):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [member for values in members for member in values if isinstance(member, list | dict)]
+    return bool(level)
 
 
 def choose_package(names: list[str], options: Options, entry_points: list[str]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.readers.package import SKIP, Options, UnreadableError, read_bytes
+from airflow_ssis_provider.readers.package import SKIP, Options, UnreadableError, nests_deeper, read_bytes
 
 _OF_DAG: dict[str, type] = {
     "dag_id": str,
@@ -103,18 +103,13 @@ def _check(found: dict[str, Any]) -> None:
     for key, value in found.items():
         if key not in known:
             raise ValueError(f"there is no setting {key!r}; there are: {', '.join(known)}")
-        if _depth(value) > _DEEPEST:
+        if nests_deeper(value, _DEEPEST):
             raise ValueError(f"{key} nests deeper than the limit of {_DEEPEST} levels")
         if not isinstance(value, known[key]):
             raise ValueError(f"{key} must be {_WORDS[known[key]]}, not {value!r}")
         entries = found[key].values() if key in ("connections", "paths") else value if isinstance(value, list) else ()
         if not all(isinstance(entry, str) for entry in entries):
             raise ValueError(f"each entry of {key} must be text; a name with a dot in it needs quotes")
-
-
-def _depth(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return 0 if inner is None else 1 + max(map(_depth, inner), default=0)
 
 
 def _anchored(target: str, folder: Path) -> str:

@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from airflow_ssis_provider.engine.secrets import MASK
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
 from airflow_ssis_provider.readers.package import MAX_NODES, UnreadableError
 from airflow_ssis_provider.steps.xml import parse_xml
 
 Element = Any  # lxml's, which has no type annotations
 
-_MASK = "***"
+_HAS_DOCTYPE = "the file has a DOCTYPE, which no package has; its entities are not resolved"
 # Where a quoted value ends depends on the language around it, so all that follows one is masked.
 _SECRET_TEXT = re.compile(
     rf"""((?:{SECRET_NAME.pattern}|signature|\bsig)\w{{0,40}}\s*+[=:]\s*)(?:["'{{].*|[^;\n]+)"""
@@ -22,7 +23,15 @@ _SECRET_TEXT = re.compile(
 )
 # Code can hold a secret in any form, and the rest is bulk.
 _LEFT_OUT = {"ProjectItem", "BinaryItem", "DesignTimeProperties", "PackageVariable", "CipherValue", "File"}
-_VALUE_HOLDERS = {"Variable", "PackageParameter", "Parameter", "Property", "PropertyExpression", "Expression"}
+_VALUE_HOLDERS = {
+    "Variable",
+    "PackageParameter",
+    "Parameter",
+    "Property",
+    "property",
+    "PropertyExpression",
+    "Expression",
+}
 _NAMING = ("Name", "ObjectName", "PropertyName", "ExternalProperty", "name")
 
 
@@ -41,7 +50,7 @@ def load_xml(data: bytes) -> Element:
     except SyntaxError as error:
         raise UnreadableError(_cause(data, error)) from None
     if root.getroottree().docinfo.doctype:
-        raise UnreadableError("the file has a DOCTYPE, which no package has; its entities are not resolved")
+        raise UnreadableError(_HAS_DOCTYPE)
     if "EncryptedData" in map(tag, (root, *root)):
         raise UnreadableError("the file is encrypted; save it with ProtectionLevel DontSaveSensitive")
     return root
@@ -75,12 +84,12 @@ def redacted(root: Element) -> str:
     for element in list(root.iter()):
         if tag(element) in _LEFT_OUT or _holds_secret(element):
             element[:] = []
-            element.text = _MASK
+            element.text = MASK
             for name in [name for name in element.attrib if name.endswith("Expression")]:
-                element.set(name, _MASK)
+                element.set(name, MASK)
         element.text = element.text and redacted_text(element.text)
         for name, value in element.items():
-            element.set(name, _MASK if is_secret(name) else redacted_text(value))
+            element.set(name, MASK if is_secret(name) else redacted_text(value))
     return str(etree.tostring(root, encoding="unicode"))
 
 
@@ -89,14 +98,14 @@ def is_secret(name: str) -> bool:
 
 
 def redacted_text(text: str) -> str:
-    return _SECRET_TEXT.sub(lambda match: (match[1] or match[2]) + _MASK, text)
+    return _SECRET_TEXT.sub(lambda match: (match[1] or match[2]) + MASK, text)
 
 
 def _holds_secret(element: Element) -> bool:
     found = attributes(element)
     if found.get("Sensitive", found.get("IsSensitive", "")).lower() in ("1", "-1", "true"):
         return True
-    if tag(element) not in _VALUE_HOLDERS and tag(element) != "property":
+    if tag(element) not in _VALUE_HOLDERS:
         return is_secret(tag(element))
     old_names = [child.text or "" for child in element if attributes(child).get("Name") == "ObjectName"]
     return any(is_secret(name) for name in (*old_names, *(found.get(key, "") for key in _NAMING)))
@@ -113,9 +122,8 @@ def _cause(data: bytes, error: SyntaxError) -> str:
     if "depth" in reason.lower():
         return "its XML nests deeper than the limit of 256 elements"
     if b"<!DOCTYPE" in data[:2000]:
-        return "the file has a DOCTYPE, which no package has; its entities are not resolved"
-    if not re.search(rb"</(?:\w+:)?(?:Executable|Biml|Project)>\s*$", data[-200:].replace(b"\0", b"")) or (
-        "Premature end" in reason
-    ):
+        return _HAS_DOCTYPE
+    closed = re.search(rb"</(?:\w+:)?(?:Executable|Biml|Project)>\s*$", data[-200:].replace(b"\0", b""))
+    if not closed or "Premature end" in reason:
         return f"the file is cut short: {reason}"
     return f"its XML is not well formed: {reason}"

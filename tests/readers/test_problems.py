@@ -51,6 +51,15 @@ def test_an_override_is_found_by_name_and_a_misspelt_one_is_a_problem(tmp_path):
     assert p.problems(path, overrides={"My script": mark, "My scrip": mark}) == {"My scrip": "Unknown override"}
 
 
+def test_an_overridden_enumerator_gives_rows_and_never_letters(tmp_path):
+    import pandas as pd
+
+    path = p.write(tmp_path, p.foreach("Blobs", "ForEachBlobEnumerator", "<Data/>", ["log"], p.note("in")))
+    key = r"Package\Blobs.ForEachEnumerator"
+    assert p.run(path, overrides={key: lambda: pd.DataFrame({"name": ["a.csv", "b.csv"]})})["log"] == "b.csvin "
+    p.run(path, "failure", overrides={key: lambda: "a.csv"})
+
+
 def test_what_ssis_never_evaluates_blocks_nothing(tmp_path):
     off = p.sequence("Off", p.script("Script"), p.assign("Typo", "@x = ("), Disabled="True")
     faulty = p.variable("bad", "", "@gone + 1"), p.variable("day", "31/31/2020", type=7)

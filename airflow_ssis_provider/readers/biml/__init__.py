@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from airflow_ssis_provider.readers.biml.parser import parse_package
@@ -41,10 +42,8 @@ class BimlProject(Project):
         """Connections are often kept in a file of their own."""
         found = []
         for name in sorted(name for name in self.files if name.lower().endswith(".biml") and name != path.name):
-            try:
+            with suppress(UnreadableError):  # a connection that only this file has is reported where it is used
                 found.append(_load(self.files[name]()))
-            except UnreadableError:
-                continue  # a connection that only this file has is reported where it is used
         return found
 
 

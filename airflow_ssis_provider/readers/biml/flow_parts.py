@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from airflow_ssis_provider.dataflow import Column
 from airflow_ssis_provider.expressions import DataType
+from airflow_ssis_provider.expressions.types import DECIMALS
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.biml.names import variable_name
 from airflow_ssis_provider.readers.package import Unsupported
@@ -53,6 +53,7 @@ _KINDS = {
     "DateTime2": "DBTIMESTAMP2",
     "DateTimeOffset": "DBTIMESTAMPOFFSET",
 }
+_SIZES = ("Length", "Precision", "Scale", "CodePage")
 _DELIMITERS = {
     "crlf": "\r\n",
     "cr": "\r",
@@ -68,15 +69,13 @@ _DELIMITERS = {
 }
 
 
-class FlowElement:
-    """An element that notes which attributes and children were read, so that ``finish`` can refuse the rest."""
+class FlowElement(flows.ComponentReader):
+    """Any element of a data flow. Its children too must be read, or else ``finish`` refuses them."""
 
     def __init__(self, element: Element, task: TaskReader) -> None:
-        self.element = element
-        self.task = task
-        self.name: str = element.get("Name", "")
+        super().__init__(element, attributes(element), element.get("Name", ""), task)
+        self.title = tag(element)
         self.content = content(element).strip()
-        self._asked: set[str] = set()
         self._parts: dict[Element, FlowElement] = {}
 
     @property
@@ -84,22 +83,6 @@ class FlowElement:
         around = (self.element, *self.element.iterancestors())
         stated = (_lcid(each.get("LocaleId") or each.get("Language", "")) for each in around)
         return next(filter(None, map(flows.locale_name, stated)), "en-US")
-
-    def text(self, name: str, default: str = "") -> str:
-        self._asked.add(name)
-        return str(self.element.get(name, default))
-
-    def flag(self, name: str, default: bool = False) -> bool:
-        return truth(self.text(name, str(default)))
-
-    def number(self, name: str, default: int = 0) -> int:
-        return flows.whole_number(self.text(name, str(default)), name)
-
-    def choice(self, name: str, choices: Mapping[str, Any]) -> Any:
-        """The first choice is the default."""
-        if (text := self.text(name, next(iter(choices)))) not in choices:
-            raise Unsupported(f"Data Flow: {name}", f"{name} is {text!r}; supported are {', '.join(choices)}")
-        return choices[text]
 
     def variable(self) -> str:
         return variable_name(self.element, self.text("VariableName"))
@@ -109,9 +92,6 @@ class FlowElement:
         keys = (key for name in names for key in (f"[{self.name}].[{name}]", f"{self.name}.{name}"))
         found = (self.task.expressions.pop(key, None) for key in keys)
         return next(map(Expr, filter(None, found)), None)
-
-    def ignore(self, *names: str) -> None:
-        self._asked.update(names)
 
     def child(self, name: str) -> FlowElement | None:
         self._asked.add(name)
@@ -130,7 +110,7 @@ class FlowElement:
         stated = [name for name, value in attributes(self.element).items() if truth(value)]
         for name in (*stated, *map(tag, self.element)):
             if name not in self._asked and name not in _HARMLESS:
-                raise Unsupported(f"Data Flow: {name}", f"{name} in {tag(self.element)} is not supported")
+                raise self.unsupported(name, f"{name} in {self.title} is not supported")
         for part in self._parts.values():
             part.finish()
 
@@ -138,13 +118,24 @@ class FlowElement:
         return self._parts.setdefault(element, FlowElement(element, self.task))
 
 
-def column_type(column: FlowElement, code_page: int = 1252) -> DataType:
+def stated_type(column: FlowElement) -> DataType | None:
+    """Give None for a column that names no type. To take Int32 for it would round a computed number."""
+    if column.text("DataType") or column.text("SsisDataTypeOverride") not in ("", "DT_EMPTY"):
+        return _column_type(column)
+    column.ignore(*_SIZES)
+    return None
+
+
+def _column_type(column: FlowElement, code_page: int = 1252) -> DataType:
     kind = f"DT_{column.choice('DataType', _KINDS)}"
     if (override := column.text("SsisDataTypeOverride")) not in ("", "DT_EMPTY"):
         kind = override
     length, precision = max(column.number("Length"), 0), max(column.number("Precision"), 0)
     scale = column.number("Scale", -1)
-    scale = scale if scale >= 0 else 0 if kind == "DT_NUMERIC" else 7
+    if scale < 0 and kind in DECIMALS - {"DT_CY"}:
+        message = f"the decimal column {column.name or column.text('SourceColumn')!r} would lose its decimal places"
+        raise column.unsupported("Scale", f"{message}; give it a Scale, which is 0 for whole numbers")
+    scale = scale if scale >= 0 else 7  # a time keeps its whole fraction
     return flows.column_type(kind, length, precision or 18, scale, column.number("CodePage") or code_page)
 
 
@@ -169,10 +160,12 @@ def flat_file(part: FlowElement, *, reading: bool) -> tuple[dict[str, Any], dict
     form = FlowElement(element, task)
     code_page, columns = form.number("CodePage") or 1252, form.rows("Columns")
     fields = [_field(form, column, last=column is columns[-1]) for column in columns]
-    read = {
-        each.name: Column(column_type(each, code_page), source=each.name, fast_parse=each.flag("FastParse"))
-        for each in columns
-    }
+    read = {}
+    for column in columns:
+        if reading:  # Biml's default is Int32, and any other text in such a column is an error
+            kind = _column_type(column, code_page)
+            read[column.name] = Column(kind, source=column.name, fast_parse=column.flag("FastParse"))
+        column.ignore("DataType", "SsisDataTypeOverride", "FastParse", *_SIZES)
     # The format holds what a .dtsx keeps in the connection manager, where expressions and configurations look for it.
     stated = {
         name: form.text(name, "0") for name in ("ColumnNamesInFirstDataRow", "HeaderRowsToSkip", "DataRowsToSkip")
@@ -190,7 +183,7 @@ def flat_file(part: FlowElement, *, reading: bool) -> tuple[dict[str, Any], dict
     return {**settings, "locale": settings["locale"] or part.locale}, read
 
 
-def _field(form: FlowElement, column: FlowElement, *, last: bool) -> flows.Field:
+def _field(form: FlowElement, column: FlowElement, *, last: bool) -> flows.FlatFileField:
     style = form.choice("FlatFileType", {"Delimited": None, "FixedWidth": "fixed", "RaggedRight": "ragged"})
     usual = "FixedWidth" if style == "fixed" or (style and not last) else "Delimited"
     fixed = column.text("ColumnType", usual) == "FixedWidth"
@@ -199,6 +192,6 @@ def _field(form: FlowElement, column: FlowElement, *, last: bool) -> flows.Field
         delimiter = rows
     width = column.number("InputLength") or column.number("Length")
     column.ignore("MaximumWidth", "OutputLength")
-    return flows.Field(
+    return flows.FlatFileField(
         column.name, "" if fixed else delimiter or ",", width * fixed, column.flag("TextQualified", True)
     )

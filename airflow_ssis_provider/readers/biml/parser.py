@@ -14,6 +14,7 @@ from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.biml.names import last_part, variable_name
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.objects import (
+    OPERATIONS,
     Document,
     DtsExecutable,
     DtsVariable,
@@ -21,6 +22,7 @@ from airflow_ssis_provider.readers.ssis.objects import (
     Link,
     Manager,
     Part,
+    SqlParameter,
     truth,
 )
 from airflow_ssis_provider.readers.xml import Element, attributes, content, members, tag
@@ -118,7 +120,6 @@ _TEXTS = {
     Kind.SEND_MAIL: ("MessageSource", "MessageSourceType"),
     Kind.FOREACH_LOOP: ("DocumentSource", "DocumentSourceType"),
 }
-_OPERATIONS = ("Constraint", "Expression", "ExpressionAndConstraint", "ExpressionOrConstraint")
 _CONFIGURATIONS = {"ExternalFileInput": "1", "EnvironmentVariableInput": "2", "ExternalTableInput": "7"}
 _TYPES = {"AnsiString": "String", "Date": "DateTime", "Currency": "Decimal", "Guid": "String", "Empty": "Object"}
 
@@ -136,13 +137,13 @@ def parse_package(element: Element, roots: list[Element]) -> Document:
         of_project = root.iterfind("{*}Projects/{*}PackageProject/{*}Parameters/*")
         document.parameters += [_variable(each, "$Project") for each in of_project]
     document.configurations = [_configuration(each) for each in members(element, "PackageConfiguration")]
-    document.root = _Reader(document).executable(element, "\\Package")
+    document.root = _PackageParser(document).executable(element, "\\Package")
     if truth(element.get("DisablePackageConfigurations", "")):
         document.configurations = []
     return document
 
 
-class _Reader:
+class _PackageParser:
     def __init__(self, document: Document) -> None:
         self._document = document
 
@@ -224,9 +225,9 @@ def _pairs(element: Element, name: str) -> list[tuple[str, str]]:
 
 
 def _sql(found: DtsExecutable, element: Element) -> None:
-    found.tables["results"] = _pairs(element, "Result")
+    found.bindings = _pairs(element, "Result")
     rows = zip(_pairs(element, "Parameter"), members(element, "Parameter"), strict=True)
-    found.tables["parameters"] = [(*pair, row.get("Direction", "Input"), "") for pair, row in rows]
+    found.parameters = [SqlParameter(*pair, row.get("Direction", "Input")) for pair, row in rows]
 
 
 def _file_system(found: DtsExecutable, element: Element) -> None:
@@ -243,13 +244,13 @@ def _mail(found: DtsExecutable, element: Element) -> None:
 
 
 def _bindings(found: DtsExecutable, element: Element) -> None:
-    found.tables["bindings"] = _pairs(element, "ParameterBinding")
+    found.bindings = _pairs(element, "ParameterBinding")
 
 
 def _foreach(found: DtsExecutable, element: Element) -> None:
     """Biml puts the enumerator's settings on the loop itself."""
     mappings = _pairs(element, "VariableMapping")
-    found.tables["mappings"] = [
+    found.bindings = [
         (name if name.lstrip("-").isdecimal() else str(place), variable)
         for place, (name, variable) in enumerate(mappings)
     ]
@@ -264,11 +265,11 @@ def _foreach(found: DtsExecutable, element: Element) -> None:
         name = key.rpartition(".")[2]
         if (name := _RENAMED.get(name, name)) in _OF_ENUMERATOR:
             enumerator.expressions[name] = found.expressions.pop(key)
-    enumerator.tables["items"] = [
+    enumerator.items = [
         [(_type(cell), cell.get("Value", content(cell))) for cell in members(row, "Column")]
         for row in members(element, "Row")
     ]
-    enumerator.tables["restrictions"] = [
+    enumerator.restrictions = [
         Expr(f"@[{variable_name(element, path)}]") if (path := each.get("VariableName")) else each.get("Value")
         for each in element.iterfind("{*}Restrictions/*")
     ]
@@ -314,11 +315,9 @@ def _constraint(element: Element, siblings: set[str], logical_and: bool) -> Link
     operation, value = element.get("EvaluationOperation", "Constraint"), element.get("EvaluationValue", "Success")
     if source is None:
         raise Unsupported("Invalid constraint", f"{path!r} is not the output of a task in this container")
-    if value not in ("Success", "Failure", "Completion") or operation not in _OPERATIONS:
+    if value not in ("Success", "Failure", "Completion") or operation not in OPERATIONS.values():
         raise Unsupported("Invalid constraint", f"the constraint from {source!r} has {operation} and {value}")
-    on = Status.COMPLETION if operation == "Expression" else Status(value.lower())
-    expression = None if operation == "Constraint" else element.get("Expression", "")
-    return Link(source, on, expression, operation == "ExpressionOrConstraint", logical_and)
+    return Link(source, Status(value.lower()), operation, element.get("Expression", ""), logical_and)
 
 
 def _expressions(element: Element) -> dict[str, str]:

@@ -12,7 +12,7 @@ from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.conductor.builder import Reading, WorkflowBuilder
 from airflow_ssis_provider.readers.conductor.definition import Library, flatten, load, workflows_in
 from airflow_ssis_provider.readers.conductor.redact import redact, redacted_text
-from airflow_ssis_provider.readers.conductor.steps.workflow import PARAMETER, Json, State, variable_name
+from airflow_ssis_provider.readers.conductor.steps.workflow import PARAMETER, Json, WorkflowState, variable_name
 from airflow_ssis_provider.readers.package import Options, Package, Parameter, Problems, choose_package
 
 
@@ -63,6 +63,6 @@ def _choose(workflows: list[Json], options: Options) -> Json:
 
 def _output(run: Run) -> Any:
     try:
-        return State(run.root.ctx).output(run)
+        return WorkflowState(run.root.ctx).output(run)
     except StepError:
         return None  # the run has failed for the same reason

@@ -24,7 +24,7 @@ from airflow_ssis_provider.readers.conductor.steps.control import (
     Switch,
 )
 from airflow_ssis_provider.readers.conductor.steps.loops import DynamicFork
-from airflow_ssis_provider.readers.conductor.steps.paths import Path
+from airflow_ssis_provider.readers.conductor.steps.paths import JsonPath
 from airflow_ssis_provider.readers.conductor.steps.placeholders import paths_in
 from airflow_ssis_provider.readers.conductor.steps.task import ALL_INPUTS, Override, TaskInfo, Work, WorkflowTask
 from airflow_ssis_provider.readers.conductor.steps.workflow import (
@@ -78,14 +78,14 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Nesting:
     """Where a task is: the references around it, and the innermost loop of its own workflow."""
 
     refs: tuple[str, ...] = ()
     loop: str | None = None
 
-    def inside(self, ref: str, *, loop: bool = False) -> _Place:
-        return _Place((*self.refs, ref), ref if loop else self.loop)
+    def inside(self, ref: str, *, loop: bool = False) -> _Nesting:
+        return _Nesting((*self.refs, ref), ref if loop else self.loop)
 
     def of(self, name: str) -> str:
         return "/".join((*self.refs, name))
@@ -111,7 +111,7 @@ class WorkflowBuilder:
                 reading.settings.add(str(name))
 
     def workflow(self, caller: TaskInfo | None = None, refs: tuple[str, ...] = ()) -> Workflow:
-        definition, place = self._definition, _Place(refs)
+        definition, place = self._definition, _Nesting(refs)
         self._check_workflow("/".join(refs) or definition["name"])
         taken: set[str] = set()
         first = Step(name=identifier("input", taken), action=Enter(caller)) if caller else None
@@ -185,16 +185,16 @@ class WorkflowBuilder:
                 elif path.text.strip() and not path.text.isupper():
                     self._reading.warnings.append(f"{where}: ${{{path.text}}} names no task, so it is always null")
 
-    def _on_failure(self, name: str, place: _Place, taken: set[str], last: Node) -> Node:
-        def refuse() -> Any:
-            raise Unsupported("failureWorkflow", f"{name!r} is to be started after a failure; {SUPPLY}")
-
-        action = self._problems.action(place.of("failureWorkflow"), refuse, name)
+    def _on_failure(self, name: str, place: _Nesting, taken: set[str], last: Node) -> Node:
+        where, message = place.of("failureWorkflow"), f"{name!r} is to be started after a failure; {SUPPLY}"
+        if (given := self._problems.override(where, name)) is None:
+            self._problems.add(Problem(where, "failureWorkflow", message, where))
+        action = Missing(message) if given is None else as_action(given)
         return Step(
             name=identifier(name, taken), action=action, constraints=(Constraint(last.name),), join="one_failed"
         )
 
-    def _chain(self, tasks: list[Json], place: _Place, taken: set[str], after: Node | None = None) -> list[Node]:
+    def _chain(self, tasks: list[Json], place: _Nesting, taken: set[str], after: Node | None = None) -> list[Node]:
         """Make nodes of tasks that run one after another."""
         nodes: list[Node] = []
         before: Json = {}
@@ -214,7 +214,7 @@ class WorkflowBuilder:
             before = task
         return nodes
 
-    def _node(self, task: Json, place: _Place) -> Node:
+    def _node(self, task: Json, place: _Nesting) -> Node:
         where = place.of(task["taskReferenceName"])
         self._reading.tasks += 1
         if self._reading.tasks > MAX_TASKS:
@@ -238,12 +238,12 @@ class WorkflowBuilder:
                 self._chain(branch, place.inside(info.ref), set())  # for their own problems
             return Step(name="", action=Missing(error.message))
 
-    def _build(self, task: Json, info: TaskInfo, place: _Place, override: Override | None) -> Node:
+    def _build(self, task: Json, info: TaskInfo, place: _Nesting, override: Override | None) -> Node:
         if info.type in ("SWITCH", "DECISION"):
             return self._switch(task, info, place, override)
         if override:
             return self._step(task, info, override, override)
-        containers: dict[str, Callable[[Json, TaskInfo, _Place], Node]] = {
+        containers: dict[str, Callable[[Json, TaskInfo, _Nesting], Node]] = {
             "DO_WHILE": self._do_while,
             "FORK_JOIN": self._fork,
             "FORK_JOIN_DYNAMIC": self._dynamic_fork,
@@ -263,7 +263,7 @@ class WorkflowBuilder:
         self._terminates |= info.type == "TERMINATE"
         return self._step(task, info, work_of(task | {"inputParameters": _inputs(task)}))
 
-    def _info(self, task: Json, place: _Place) -> TaskInfo:
+    def _info(self, task: Json, place: _Nesting) -> TaskInfo:
         ref = task["taskReferenceName"]
         kept = self._read_inputs.get(ref, set()) | self._read_inputs.get(None, set())
         return TaskInfo(
@@ -287,7 +287,7 @@ class WorkflowBuilder:
             **step_settings(task),
         )
 
-    def _switch(self, task: Json, info: TaskInfo, place: _Place, override: Override | None) -> Node:
+    def _switch(self, task: Json, info: TaskInfo, place: _Nesting, override: Override | None) -> Node:
         cases, taken = task["decisionCases"], {"select"}
         work = Switch(selector=override or selector_of(task), cases=tuple(cases), decision=info.type == "DECISION")
         children: list[Node] = [replace(self._step(task, info, work, override), name="select")]
@@ -301,27 +301,27 @@ class WorkflowBuilder:
                 )
         return SequenceNode(name="", variables={BRANCH: len(cases)}, children=tuple(children))
 
-    def _fork(self, task: Json, info: TaskInfo, place: _Place) -> Node:
+    def _fork(self, task: Json, info: TaskInfo, place: _Nesting) -> Node:
         start, taken = Step(name="fork", action=WorkflowTask(info=info, work=Noop())), {"fork"}
         children: list[Node] = [start]
         for branch in filter(None, task["forkTasks"]):
             children += self._chain(branch, place.inside(info.ref), taken, after=start)
         return SequenceNode(name="", children=tuple(children))
 
-    def _do_while(self, task: Json, info: TaskInfo, place: _Place) -> Node:
+    def _do_while(self, task: Json, info: TaskInfo, place: _Nesting) -> Node:
         control = do_while(task, info)
         children = self._chain(task["loopOver"], place.inside(info.ref, loop=True), set())
         timeout = timeout_of(task.get("taskDefinition", {}), "TIME_OUT_WF")
         return Loop(name="", control=control, children=tuple(children), timeout=timeout)
 
-    def _dynamic_fork(self, task: Json, info: TaskInfo, place: _Place) -> Node:
+    def _dynamic_fork(self, task: Json, info: TaskInfo, place: _Nesting) -> Node:
         ref = identifier(f"{info.ref}_task", set(self._refs))
         forked = forked_task(info, ref)
         self._refs[ref] = 1
         control = DynamicFork(info=info, task=ref, prefix=f"_{forked['name']}")
         return Loop(name="", control=control, children=tuple(self._chain([forked], place.inside(info.ref), set())))
 
-    def _sub_workflow(self, task: Json, info: TaskInfo, place: _Place) -> Node:
+    def _sub_workflow(self, task: Json, info: TaskInfo, place: _Nesting) -> Node:
         called = task["subWorkflowParam"]
         definition = called.get("workflowDefinition")
         if isinstance(definition, str) or not is_literal(called.get("name")):
@@ -341,6 +341,6 @@ def _inputs(task: Json) -> Json:
     return {**task.get("taskDefinition", {}).get("inputTemplate", {}), **task["inputParameters"]}
 
 
-def _paths_of(value: Any) -> Iterator[Path]:
+def _paths_of(value: Any) -> Iterator[JsonPath]:
     with suppress(ExpressionError):  # reported with its place later
         yield from paths_in(value)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_ssis_provider.readers.conductor.steps.workflow import Json
-from airflow_ssis_provider.readers.package import MAX_NODES, UnreadableError, Unsupported, read_bytes
+from airflow_ssis_provider.readers.package import MAX_NODES, UnreadableError, Unsupported, nests_deeper, read_bytes
 
 MAX_JSON_DEPTH = 100
 
@@ -58,13 +58,7 @@ def load(path: Path) -> Any:
         raise UnreadableError(f"the file is not JSON: {str(error).partition(';')[0]}") from None
     except RecursionError:
         raise _too_deep() from None
-    level = [document]
-    for _ in range(MAX_JSON_DEPTH):
-        members = (
-            value.values() if isinstance(value, dict) else value for value in level if isinstance(value, list | dict)
-        )
-        level = [member for values in members for member in values if isinstance(member, list | dict)]
-    if level:
+    if nests_deeper(document, MAX_JSON_DEPTH):
         raise _too_deep()
     return document
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
-from airflow_ssis_provider.readers.conductor.steps.control import ENDINGS, Noop, SetVariable, Terminate
-from airflow_ssis_provider.readers.conductor.steps.request import Request
+from airflow_ssis_provider.readers.conductor.steps.control import Noop, SetVariable, Terminate, check_ending
+from airflow_ssis_provider.readers.conductor.steps.request import HttpTask
 from airflow_ssis_provider.readers.conductor.steps.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate
 from airflow_ssis_provider.readers.conductor.steps.task import Work
-from airflow_ssis_provider.readers.conductor.steps.transform import Transform, check_query
+from airflow_ssis_provider.readers.conductor.steps.transform import JqTask, check_query
 from airflow_ssis_provider.readers.conductor.steps.wait import WaitTask, seconds_to_wait
 from airflow_ssis_provider.readers.conductor.steps.workflow import Json
 from airflow_ssis_provider.readers.package import Unsupported
@@ -85,7 +85,8 @@ def mistakes(part: str) -> Iterator[None]:
     try:
         yield
     except (ExpressionError, StepError) as error:
-        raise Unsupported("Invalid task", f"{part}: {getattr(error, 'message', error)}") from None
+        message = error.message if isinstance(error, ExpressionError) else error
+        raise Unsupported("Invalid task", f"{part}: {message}") from None
 
 
 def is_literal(value: Any) -> bool:
@@ -122,7 +123,7 @@ def _lambda(task: Json) -> Work:
 
 def _transform(task: Json) -> Work:
     _check(task, "queryExpression", check_query)
-    return Transform(always_error=task["type"] == "SUB_WORKFLOW")
+    return JqTask(always_error=task["type"] == "SUB_WORKFLOW")
 
 
 def _catalogue(task: Json) -> Work:
@@ -147,13 +148,14 @@ def _http(task: Json) -> Work:
     for name in ("vipAddress", "oauthConsumerKey", "hedgingConfig") if isinstance(request, dict) else ():
         if request.get(name):
             raise Unsupported(f"HTTP {name}", f"{name} is not supported; {SUPPLY}")
-    return Request()
+    return HttpTask()
 
 
 def _terminate(task: Json) -> Work:
     status = task["inputParameters"].get("terminationStatus")
-    if is_literal(status) and status not in ENDINGS:
-        raise Unsupported("Invalid task", f"terminationStatus must be one of {', '.join(ENDINGS)}, not {status!r}")
+    with mistakes("inputParameters"):
+        if is_literal(status):
+            check_ending(status)
     return Terminate()
 
 

@@ -2,7 +2,7 @@
 Reads the XML of a .dtsx file into SSIS's object model.
 
 The formats of 2005 and 2008 keep properties in child elements and have no plural wrappers. Later ones use
-attributes and leave defaults out. ``_properties`` and ``members`` hide the difference.
+attributes and leave defaults out. ``dts_properties`` and ``members`` hide the difference.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
 from airflow_ssis_provider.readers.ssis.objects import (
+    OPERATIONS,
     Document,
     DtsExecutable,
     DtsVariable,
@@ -21,6 +22,7 @@ from airflow_ssis_provider.readers.ssis.objects import (
     Link,
     Manager,
     Part,
+    SqlParameter,
     truth,
 )
 from airflow_ssis_provider.readers.xml import Element, attributes, content, members, tag
@@ -85,7 +87,6 @@ _RENAMED_IN = {
     },
 }
 _OUTCOMES = {"0": Status.SUCCESS, "1": Status.FAILURE, "2": Status.COMPLETION}
-_OPERATIONS = _EXPRESSION, _CONSTRAINT, _, _EITHER = "1", "2", "3", "4"
 # What an executable can hold, each alone or inside its plural.
 _ELEMENTS = re.compile(
     r"(?:Configuration|ConnectionManager|EventHandler|Executable|ForEachVariableMapping|LogProvider|PackageParameter"
@@ -124,11 +125,11 @@ def parse_manager(element: Element) -> Manager:
     manager = _part(Manager, element)
     manager.kind = manager.properties.get("CreationName", "").partition(":")[0].upper()
     if (data := _data(element)) is not None:
-        manager.properties |= _properties(data)
+        manager.properties |= dts_properties(data)
     return manager
 
 
-def _properties(element: Element) -> dict[str, str]:
+def dts_properties(element: Element) -> dict[str, str]:
     found = attributes(element)
     for child in element.iterchildren("{*}Property"):
         found[attributes(child).get("Name", "")] = content(child)
@@ -136,7 +137,7 @@ def _properties(element: Element) -> dict[str, str]:
 
 
 def _part(make: type[P], element: Element) -> P:
-    properties = _properties(element)
+    properties = dts_properties(element)
     expressions = {
         attributes(child).get("Name", ""): child.text
         for child in element.iterchildren("{*}PropertyExpression")
@@ -166,8 +167,8 @@ def _executable(element: Element) -> DtsExecutable:
     if (enumerator := element.find("{*}ForEachEnumerator")) is not None:
         found.enumerator = _executable(enumerator)
         found.enumerator.kind = re.sub(r"(?i)^ForEach(.*)Enumerator$", r"\1", found.enumerator.kind) + " enumerator"
-        mappings = map(_properties, members(element, "ForEachVariableMapping"))
-        found.tables["mappings"] = [(each.get("ValueIndex", "0"), each.get("VariableName", "")) for each in mappings]
+        mappings = map(dts_properties, members(element, "ForEachVariableMapping"))
+        found.bindings = [(each.get("ValueIndex", "0"), each.get("VariableName", "")) for each in mappings]
     for name in (name for name in map(tag, element) if not _ELEMENTS.fullmatch(name)):
         found.fault = Unsupported("Unknown element", f"it holds <{name}>, which is not understood")
     _link(found)
@@ -199,11 +200,11 @@ def _rows(data: Element, name: str) -> list[dict[str, str]]:
 
 
 def _sql(found: DtsExecutable, data: Element) -> None:
-    found.tables["results"] = [
+    found.bindings = [
         (row.get("ResultName", "0"), row.get("DtsVariableName", "")) for row in _rows(data, "ResultBinding")
     ]
-    found.tables["parameters"] = [
-        (
+    found.parameters = [
+        SqlParameter(
             row.get("ParameterName", ""),
             row.get("DtsVariableName", ""),
             row.get("ParameterDirection", "Input"),
@@ -224,14 +225,14 @@ def _script(found: DtsExecutable, data: Element) -> None:
 
 def _child_package(found: DtsExecutable, data: Element) -> None:
     found.properties |= {tag(child): content(child) for child in data if tag(child) != "ParameterAssignment"}
-    found.tables["bindings"] = [
+    found.bindings = [
         (row.findtext("{*}ParameterName", ""), row.findtext("{*}BindedVariableOrParameterName", ""))
         for row in data.iterchildren("{*}ParameterAssignment")
     ]
 
 
 def _items(found: DtsExecutable, data: Element) -> None:
-    found.tables["items"] = [
+    found.items = [
         [(_TYPES.get(cell.get("Type", "8"), "String"), cell.get("Value", "")) for cell in map(attributes, row)]
         for row in data
     ]
@@ -279,21 +280,15 @@ def _link(container: DtsExecutable) -> None:
         return known.get(reference) or unmarked.get(reference.rpartition("\\")[2])
 
     for element in members(container.element, "PrecedenceConstraint"):
-        properties = _properties(element)
+        properties = dts_properties(element)
         ends = {truth(row.get("IsFrom", "")): row.get("IDREF", "").upper() for row in _rows(element, "Executable")}
         source = end(properties.get("From") or ends.get(True) or "?")
         target = end(properties.get("To") or ends.get(False) or "?")
-        operation, outcome = properties.get("EvalOp", _CONSTRAINT), _OUTCOMES.get(properties.get("Value", "0"))
-        if source is None or target is None or outcome is None or operation not in _OPERATIONS:
+        operation, outcome = OPERATIONS.get(properties.get("EvalOp", "2")), _OUTCOMES.get(properties.get("Value", "0"))
+        if source is None or target is None or outcome is None or operation is None:
             fault = "has an unknown Value or EvalOp" if source and target else "does not join two of its tasks"
             name = properties.get("ObjectName", "")
             container.fault = Unsupported("Invalid constraint", f"the constraint {name!r} {fault}")
             continue
-        link = Link(
-            source.name,
-            Status.COMPLETION if operation == _EXPRESSION else outcome,
-            None if operation == _CONSTRAINT else properties.get("Expression", ""),
-            either=operation == _EITHER,
-            logical_and=truth(properties.get("LogicalAnd", "")),
-        )
-        target.links.append(link)
+        expression, logical_and = properties.get("Expression", ""), truth(properties.get("LogicalAnd", ""))
+        target.links.append(Link(source.name, outcome, operation, expression, logical_and))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
@@ -74,9 +74,10 @@ class Project:
         document = parse_package(self.tree(name), name)
         document.project = self
         # Configurations change a manager, and only for the package that has them.
-        for shared in self._managers:
-            document.managers.append(manager := copy.copy(shared))
-            manager.properties, manager.expressions = dict(shared.properties), dict(shared.expressions)
+        for each in self._managers:
+            document.managers.append(
+                replace(each, properties=dict(each.properties), expressions=dict(each.expressions))
+            )
         document.parameters += self._parameters
         document.warnings += self._faults
         return document

@@ -6,9 +6,9 @@ Each node is compiled on its own, under its container's context, so one fault ne
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,6 @@ from airflow_ssis_provider.expressions import variable_type
 from airflow_ssis_provider.model.nodes import (
     MAX_ITERATIONS,
     Call,
-    Constraint,
     Event,
     Loop,
     Node,
@@ -52,7 +51,7 @@ from airflow_ssis_provider.readers.ssis.settings import common_settings, differe
 from airflow_ssis_provider.readers.ssis.start import BODY, starting_with
 from airflow_ssis_provider.readers.ssis.table import open_to_tables, table_configuration
 from airflow_ssis_provider.readers.ssis.task import TaskReader
-from airflow_ssis_provider.readers.ssis.variables import Copy, Declarations, declarations, declare, sift
+from airflow_ssis_provider.readers.ssis.variables import Declarations, declarations, declare, without_faulty
 from airflow_ssis_provider.readers.xml import redacted, redacted_text
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
@@ -62,7 +61,6 @@ MAX_DEPTH = 64
 MAX_EXECUTABLES = 20_000
 _ROOT = "Package"
 _EVENTS = {event.value: event for event in Event}
-_CONTAINERS = (Kind.PACKAGE, Kind.SEQUENCE, Kind.FOR_LOOP, Kind.FOREACH_LOOP, Kind.HANDLER)
 
 
 @dataclass(frozen=True)
@@ -80,16 +78,14 @@ class Where:
     callers: tuple[str, ...]
     event: Event | None = None
 
+    def context(self, node: Node, faulty: Declarations, *, compiled: bool = False) -> CompileContext:
+        """Give the context of a node here, compiling the node if asked. Whatever reads a faulty variable fails."""
+        ctx = compile_node(node, self.ctx, self.event).ctx if compiled else CompileContext(node, self.ctx, self.event)
+        ctx.scope.declared.update(faulty)
+        return ctx
+
     def inner(self, step: str, ctx: CompileContext, event: Event | None = None) -> Where:
         return Where(self.place + step, ctx, self.connections, self.callers, event)
-
-
-@dataclass
-class Extras:
-    """What a package's root has besides what its executable says."""
-
-    variables: Declarations = field(default_factory=dict)
-    first: list[Step] = field(default_factory=list)
 
 
 def build(document: Document, options: Options) -> Package:
@@ -99,7 +95,7 @@ def build(document: Document, options: Options) -> Package:
     return Package(
         root=retain_connections(root, builder.retained),
         parameters=_parameters(document, root),
-        problems=builder.problems.finish(complete=not builder.calls),
+        problems=builder.problems.finish(complete=not builder.has_late_child),
         warnings=tuple(builder.warnings),
         concurrency=int(limit) if limit.isdecimal() and int(limit) else None,
         source=partial(redacted, document.root.element.getroottree().getroot()),
@@ -114,7 +110,7 @@ class PackageBuilder:
         self.warnings: dict[str, None] = {}
         self.needs: dict[str, dict[str, None]] = {"connections": {}, "paths": {}, "secrets": {}}
         self.retained: dict[str, list[CompileContext]] = {}  # the users of each connection that must stay open
-        self.calls = False  # some child package is only known at run time
+        self.has_late_child = False  # some child package is only known at run time
         self._quick = options.quick
         self._count = 0
 
@@ -124,21 +120,21 @@ class PackageBuilder:
         name: str,
         ctx: CompileContext | None,
         callers: tuple[str, ...],
-        bind: Callable[[list[Any]], Extras] | None = None,
+        bindings: children.Bindings | None = None,
     ) -> SequenceNode:
-        """:param bind: for a child package, takes what its configurations want of the parent"""
+        """:param bindings: what a child package takes from its parent"""
         place = document.file_name if callers else _ROOT
         configured = configure(document, PathMap(self.options.paths))
-        extras = bind(configured.inherited) if bind else Extras()
-        extras.variables |= open_to_tables(document) if configured.tables else {}
+        bound, inheriting = bindings.resolve(configured.inherited) if bindings else ({}, [])
+        bound |= open_to_tables(document) if configured.tables else {}
         connections = Connections(document, self.options, self.needs)
         known = set(ctx.scope.names()) if ctx else set()
         own = [each for each in document.parameters if each.name.startswith("$Package") or each.name not in known]
-        variables = {each.name: declare(each) for each in own} | connections.variables() | extras.variables
+        variables = {each.name: declare(each) for each in own} | connections.variables() | bound
         self.needs["secrets"] |= {each.value: None for each in variables.values() if each.sensitive}
         where = Where(place, ctx, connections, (*callers, document.file_name))
         root = _as_sequence(self._node(document.root, name, where, variables))
-        first = [*self._configuring(document, configured, root, where), *extras.first]
+        first = [*self._configuring(document, configured, root, where), *inheriting]
         for warning in (*document.warnings, *differences(document.root)):
             self.warnings[f"{place}: {warning}"] = None
         return starting_with(first, root)
@@ -177,11 +173,11 @@ class PackageBuilder:
         if self._quick and given is None and (step := _plain_step(TaskReader(source, where.connections), base)):
             return step
         task = TaskReader(source, where.connections)
-        plain, faulty = sift(SequenceNode(**base), where.ctx, where.event)
+        plain, faulty = without_faulty(SequenceNode(**base), where.ctx, where.event)
         base["variables"] = plain.variables
         if faulty and where.ctx:
             self._quick = False  # a reader of one of these could find an outer variable of the same name
-        ctx = self._ctx(plain, faulty, where)
+        ctx = where.context(plain, faulty)
         if source.kind == Kind.PACKAGE:
             where.connections.scope = ctx.scope
         node: Node = Step(**base, action=Missing(f"{where.place} needs an override"))
@@ -195,13 +191,14 @@ class PackageBuilder:
                 replacement = (
                     replace(given, **base) if isinstance(given, Step) else Step(**base, action=as_action(given))
                 )
-                node, ctx = replacement, self._checked(replacement, faulty, where)
-        elif source.kind in _CONTAINERS:
+                node, ctx = replacement, where.context(replacement, faulty, compiled=True)
+        elif source.is_container:
             node, ctx = self._container(task, base, faulty, where)
         else:
             with self._reporting(source, where.place):
                 node, ctx = self._task(task, base, faulty, where)
-        self._note_retained(task, ctx)
+        for manager in task.retained:
+            self.retained.setdefault(manager.id or manager.name, []).append(ctx)
         handlers = self._handlers(source, where, ctx)
         return replace(node, handlers=handlers) if handlers else node
 
@@ -218,7 +215,7 @@ class PackageBuilder:
         action = tasks.action(task)
         task.finish()
         step = Step(**base, action=action, timeout=task.timeout)
-        return step, self._checked(step, faulty, where)
+        return step, where.context(step, faulty, compiled=True)
 
     def _container(
         self, task: TaskReader, base: dict[str, Any], faulty: Declarations, where: Where
@@ -226,7 +223,7 @@ class PackageBuilder:
         source = task.source
         # A child package starts afresh on each call; any other container keeps its variables.
         node = SequenceNode(**base, keeps_variables=source.kind != Kind.PACKAGE)
-        ctx = self._ctx(node, faulty, where)
+        ctx = where.context(node, faulty)
         with self._reporting(source, where.place):
             if source.fault:
                 raise source.fault
@@ -234,7 +231,7 @@ class PackageBuilder:
             if source.kind in (Kind.FOR_LOOP, Kind.FOREACH_LOOP):
                 shell = self._loop(task, shell, where.inner(".ForEachEnumerator", ctx))
             task.finish()
-            node, ctx = shell, self._checked(shell, faulty, where)
+            node, ctx = shell, where.context(shell, faulty, compiled=True)
         taken = {*_EVENTS, BODY}
         names = {child.name: identifier(child.name, taken) for child in source.children}
         built = [self._node(c, names[c.name], where.inner(f"\\{c.name}", ctx)) for c in source.children]
@@ -254,10 +251,12 @@ class PackageBuilder:
         found: Any = Missing(f"{where.place} needs an override")
         with self._reporting(source.enumerator or source, where.place):
             given = self.problems.override(where.place)
-            found = self._enumerator(task, where) if given is None else as_action(given)
+            found = (
+                self._enumerator(task, where) if given is None else enumerators.OverriddenEnumerator(as_action(given))
+            )
         mappings = tuple(
             (tasks.column(index), variable)
-            for index, variable in source.tables.get("mappings", ())
+            for index, variable in source.bindings
             if not self._is_computed(variable, where)
         )
         return Loop(**vars(shell), control=ForeachControl(enumerator=found, mappings=mappings))
@@ -289,12 +288,12 @@ class PackageBuilder:
         """An Execute Package task is a sequence that holds its bindings and the child."""
         target, find = children.target(task)
         task.finish()
-        ctx = self._checked(shell, faulty, where)
+        ctx = where.context(shell, faulty, compiled=True)
         if not isinstance(target, Expr):
             document = children.opened(find, target)
             if document.file_name not in where.callers:
                 return self._inline(task, shell, document, where.ctx, where.callers), ctx
-        self.calls = True
+        self.has_late_child = True
         options = replace(self.options, quick=False)
 
         def load(location: str) -> SequenceNode:
@@ -320,17 +319,9 @@ class PackageBuilder:
     ) -> SequenceNode:
         ctx = CompileContext(shell, parent)
         bindings = children.Bindings(task.source, document, ctx.scope)
-
-        def bind(inherited: list[Any]) -> Extras:
-            variables, copies = bindings.resolve(inherited)
-            ctx.scope.declared.update(bindings.variables)
-            first = [Step(name="inherit", label="Parent variables", action=Copy(copies), quiet=True)] if copies else []
-            return Extras(variables, first)
-
-        child = self.package(document, identifier(document.root.name, {*_EVENTS, BODY}), ctx, callers, bind)
-        copy = Step(name="bind", label="Bindings", action=Copy(tuple(bindings.copies)), quiet=True)
+        child = self.package(document, identifier(document.root.name, {*_EVENTS, BODY}), ctx, callers, bindings)
         holder = replace(shell, variables={**shell.variables, **bindings.variables}, children=(child,))
-        return starting_with([copy] if bindings.copies else [], holder)
+        return starting_with(children.copying(bindings.copies, "bind", "Bindings"), holder)
 
     def _handlers(self, source: DtsExecutable, where: Where, ctx: CompileContext) -> dict[Event, SequenceNode]:
         found = {}
@@ -355,7 +346,7 @@ class PackageBuilder:
         return self.problems.override(place, place.removeprefix(f"{_ROOT}\\"), source.name)
 
     def _pass_over(self, source: DtsExecutable, place: str, *, handlers: bool = True) -> None:
-        """An override for something inside what does not run is not misspelt."""
+        """Mark the overrides inside an executable that does not run as used, so that none is reported as misspelt."""
         self.problems.override(f"{place}.ForEachEnumerator")
         inner = [(child, f"{place}\\{child.name}") for child in source.children]
         inner += [(each, f"{place}.EventHandlers[{each.name}]") for each in source.handlers if handlers]
@@ -374,21 +365,6 @@ class PackageBuilder:
                 extra = error.notes if isinstance(error, Unsupported) else ""
                 self.problems.add(Problem(place, *_explained(error), place, notes(source, extra)))
 
-    @staticmethod
-    def _ctx(node: Node, faulty: Declarations, where: Where) -> CompileContext:
-        ctx = CompileContext(node, where.ctx, where.event)
-        ctx.scope.declared.update(faulty)  # whatever reads one of these gets its error
-        return ctx
-
-    def _checked(self, node: Node, faulty: Declarations, where: Where) -> CompileContext:
-        ctx = compile_node(node, where.ctx, where.event).ctx
-        ctx.scope.declared.update(faulty)
-        return ctx
-
-    def _note_retained(self, task: TaskReader, ctx: CompileContext) -> None:
-        for manager in task.retained:
-            self.retained.setdefault(manager.id or manager.name, []).append(ctx)
-
     def _check_limits(self, where: Where) -> None:
         self._count += 1
         if self._count > MAX_EXECUTABLES:
@@ -401,14 +377,14 @@ def _plain_step(task: TaskReader, base: dict[str, Any]) -> Step | None:
     """Build a task that needs no context of its own, without compiling it."""
     source = task.source
     holds = source.children or source.variables or source.handlers
-    if source.kind in (*_CONTAINERS, Kind.EXECUTE_PACKAGE) or holds or source.fault:
+    if source.is_container or source.kind == Kind.EXECUTE_PACKAGE or holds or source.fault:
         return None
     try:
         settings, action = common_settings(task), tasks.action(task)
         task.ignore("MaximumErrorCount")
         task.finish()
     except Exception:
-        return None  # the full way reports it
+        return None  # _node goes on to compile it, and reports this
     computed_name = "Name" in source.expressions
     return None if task.retained or computed_name else Step(**base, **settings, action=action, timeout=task.timeout)
 
@@ -419,10 +395,10 @@ def _constrained(node: Node, source: DtsExecutable, names: dict[str, str], ctx: 
         return node
     if len({link.logical_and for link in links}) > 1:
         raise Unsupported("Invalid constraint", f"the constraints on {source.name!r} mix AND with OR")
-    for link in links:
-        if link.expression is not None:
-            ctx.condition(link.expression, f"the constraint from {link.source!r} to {source.name!r}")
-    constraints = tuple(Constraint(names[link.source], link.on, link.expression, link.either) for link in links)
+    constraints = tuple(link.constraint(names[link.source]) for link in links)
+    for link, constraint in zip(links, constraints, strict=True):
+        if constraint.expression is not None:
+            ctx.condition(constraint.expression, f"the constraint from {link.source!r} to {source.name!r}")
     return replace(node, constraints=constraints, join="all" if links[0].logical_and or len(links) < 2 else "any")
 
 

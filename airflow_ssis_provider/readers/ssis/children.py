@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
 from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, DtsVariable, Part
@@ -17,7 +21,7 @@ Finder = Callable[[str], Document]
 def target(task: TaskReader) -> tuple[Any, Finder]:
     """Return the child's name or path, which may be an ``Expr``, and the function that opens it."""
     task.ignore("ExecuteOutOfProcess", "PackageID", "VersionID", "PackageNameFromProjectReference")
-    project, paths = task.connections.project, task.paths
+    project, paths = task.connections.document.project, task.paths
     name, reference = task.setting("PackageName"), task.text("Connection")
     if task.flag("UseProjectReference"):
         return name, project.package
@@ -34,6 +38,26 @@ def opened(find: Finder, location: str) -> Document:
         raise Unsupported("Missing child package", f"the child package {location} cannot be read: {error}") from None
 
 
+@dataclass(frozen=True)
+class Copy:
+    """Gives each first variable the value of the second, as a child package starts."""
+
+    pairs: tuple[tuple[str, str], ...]
+
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        moves = [(ctx.writer(target), ctx.reader(source)) for target, source in self.pairs]
+
+        def copy(run: Run) -> None:
+            for write, read in moves:
+                write(run.values, read(run.values))
+
+        return copy
+
+
+def copying(pairs: list[tuple[str, str]], name: str, label: str) -> list[Step]:
+    return [Step(name=name, label=label, action=Copy(tuple(pairs)), quiet=True)] if pairs else []
+
+
 class Bindings:
     """
     The parent's values that a child starts with.
@@ -48,14 +72,14 @@ class Bindings:
         self.copies: list[tuple[str, str]] = []
         self._task, self._child, self._scope = task, child, scope
 
-    def resolve(self, inherited: list[tuple[str, Part, str]]) -> tuple[Declarations, tuple[tuple[str, str], ...]]:
+    def resolve(self, inherited: list[tuple[str, Part, str]]) -> tuple[Declarations, list[Step]]:
         """
-        Return the child's bound parameters, and what it must copy into its own variables as it starts.
+        Return the child's bound parameters, and the step that copies values into its variables, if any.
 
         :param inherited: its parent-variable configurations
         """
         child, parameters, copies = self._child, {}, []
-        for name, source in self._task.tables.get("bindings", ()):
+        for name, source in self._task.bindings:
             parameter = next((each for each in child.parameters if each.name == f"$Package::{name}"), None)
             if parameter is None:
                 raise Unsupported("Invalid binding", f"{child.file_name} has no parameter {name!r}")
@@ -69,7 +93,8 @@ class Bindings:
                     copies.append((part.name, self._held(source)))
             else:
                 part.expressions.setdefault(name, f"@[{self._held(source)}]")
-        return parameters, tuple(copies)
+        self._scope.declared.update(self.variables)
+        return parameters, copying(copies, "inherit", "Parent variables")
 
     def _held(self, source: str) -> str:
         variable = self._scope.require(source)

@@ -41,7 +41,6 @@ class Connections:
     def __init__(self, document: Document, options: Options, needs: dict[str, dict[str, None]]) -> None:
         self.options = options
         self.paths = PathMap(options.paths)
-        self.project = document.project
         self.document = document
         self._needs = needs
         self._mapped = {name.casefold(): conn_id for name, conn_id in options.connections.items()}
@@ -200,8 +199,8 @@ def _written(document: Document) -> set[str]:
     """Name, without their namespaces, the variables that some task or loop is seen to set."""
     found: set[str] = set()
     for part in document.root.walk():
-        rows = (*part.tables.get("mappings", ()), *part.tables.get("results", ()))
-        found.update(_bare(variable) for _, variable in rows)
+        if part.kind != Kind.EXECUTE_PACKAGE:  # whose bindings are only read
+            found.update(_bare(variable) for _, variable in part.bindings)
         found.update(map(_bare, part.properties.get("ReadWriteVariables", "").split(",")))
         assignments = ("Expression",) if part.kind == Kind.EXPRESSION else ("InitExpression", "AssignExpression")
         found |= _names(part.properties.get(name, "").partition("=")[0] for name in assignments)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.expressions import variable_type
 from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.model.settings import Expr
@@ -29,6 +32,19 @@ _ROWSETS = {
 _URN_STEP = re.compile(r"(\w+)\[([^\]]*)\]")
 
 
+@dataclass(frozen=True)
+class OverriddenEnumerator:
+    """Takes what an override returns as ``ItemEnumerator`` would: a DataFrame has rows, and text is not a list."""
+
+    action: Preparable
+
+    def prepare(self, ctx: CompileContext) -> Callable[[Run], Iterable[Any]]:
+        from airflow_ssis_provider.steps.enumerators.item import items_of
+
+        call = self.action.prepare(ctx)
+        return lambda run: items_of(call(run), "the override's result")
+
+
 def enumerator(task: TaskReader) -> Preparable:
     kind = task.source.kind
     read = _READERS.get(kind.removesuffix(" enumerator").lower())
@@ -44,7 +60,7 @@ def _file(task: TaskReader) -> Preparable:
         task.connections.path(task.setting("Directory")),
         task.setting("FileSpec") or "*",
         recurse=task.setting("Recurse", False),
-        name_form=task.choice("FileNameRetrieval", _NAME_FORMS, "0"),
+        name_form=task.choice("FileNameRetrieval", _NAME_FORMS),
         short_names=True,
         paths=task.paths,
     )
@@ -53,15 +69,13 @@ def _file(task: TaskReader) -> Preparable:
 def _ado(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 
-    mode = task.choice("Type", _ADO_MODES, "EnumerateRowsInFirstTable")
-    return ADOEnumerator(source=task.text("DataObjectVariable"), mode=mode)
+    return ADOEnumerator(source=task.text("DataObjectVariable"), mode=task.choice("Type", _ADO_MODES))
 
 
 def _item(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.item import ItemEnumerator
 
-    rows = task.source.tables.get("items", ())
-    return ItemEnumerator([tuple(_typed(kind, text) for kind, text in row) for row in rows])
+    return ItemEnumerator([tuple(_typed(kind, text) for kind, text in row) for row in task.source.items])
 
 
 def _typed(kind: str, text: str) -> Any:
@@ -78,7 +92,7 @@ def _variable(task: TaskReader) -> Preparable:
 def _node_list(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.node_list import NodeListEnumerator
 
-    item_type = task.choice("EnumerationType", _NODE_TYPES | {"ElementCollection": "elements"}, "Navigator")
+    item_type = task.choice("EnumerationType", _NODE_TYPES | {"ElementCollection": "elements"})
     settings = task.sourced("DocumentSource", "DocumentSourceType", ("document", "file", "variable"))
     settings |= task.sourced(
         "OuterXPathString", "OuterXPathStringSourceType", ("xpath", "xpath_file", "xpath_variable")
@@ -96,7 +110,7 @@ def _schema_rowset(task: TaskReader) -> Preparable:
 
     schema = task.text("Schema")
     name: Any = _ROWSETS.get(schema.strip("{").lower()[:8], _snake(schema))
-    restrictions = task.source.tables.get("restrictions", [])
+    restrictions = task.source.restrictions
     return SchemaRowsetEnumerator(**task.database(task.text("Connection")), schema=name, restrictions=restrictions)
 
 

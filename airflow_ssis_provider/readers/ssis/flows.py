@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from airflow_ssis_provider.dataflow import Aggregate, Column
-from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT
+from airflow_ssis_provider.dataflow import Aggregate, Column, DataFlow
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Component
 from airflow_ssis_provider.dataflow.locales import BY_LCID, ISO
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType
@@ -16,12 +15,14 @@ from airflow_ssis_provider.expressions.types import KINDS, PARAMETERS, encoding
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.objects import Manager, truth
+from airflow_ssis_provider.readers.ssis.properties import PropertyReader, whole_number
 from airflow_ssis_provider.readers.ssis.task import TaskReader
+from airflow_ssis_provider.readers.xml import Element
 
 # The task's own settings, which are all about buffers and threads.
-TUNING = (
-    *("AutoAdjustBufferSize", "BLOBTempStoragePath", "BufferTempStoragePath", "DefaultBufferMaxRows"),
-    *("DefaultBufferSize", "EngineThreads", "RunInOptimizedMode"),
+_TUNING = (
+    *("AutoAdjustBufferSize", "BLOBTempStoragePath", "BlobTempStoragePath", "BufferTempStoragePath"),
+    *("DefaultBufferMaxRows", "DefaultBufferSize", "EngineThreads", "RunInOptimizedMode"),
 )
 _DISPOSITIONS = {"FailComponent": "fail", "IgnoreFailure": "ignore", "RedirectRow": "redirect"}
 _FILE_EXPRESSIONS = {
@@ -41,7 +42,7 @@ _WHOLE_SHEET = re.compile(
 )
 
 
-class Field(NamedTuple):
+class FlatFileField(NamedTuple):
     """
     A column of a flat file.
 
@@ -55,28 +56,36 @@ class Field(NamedTuple):
     qualified: bool
 
 
-def refuse_components(unknown: Sequence[tuple[str, str]]) -> None:
-    """:param unknown: the name and the kind of each component that there is no reader for"""
-    if unknown:
-        named = ", ".join(f"{name!r} ({kind})" for name, kind in unknown)
-        raise Unsupported(
-            f"Data Flow: {unknown[0][1]}", f"its data flow has components that are not supported: {named}"
-        )
+class ComponentReader(PropertyReader):
+    """The settings of one component. ``title`` is its kind, for people."""
+
+    title: str
+
+    def __init__(self, element: Element, properties: Mapping[str, str], name: str, task: TaskReader) -> None:
+        super().__init__(properties, "Data Flow")
+        self.element, self.name, self.task = element, name, task
 
 
-def whole_number(text: str, name: str) -> int:
-    try:
-        return int(text or 0)
-    except ValueError:
-        raise Unsupported("Invalid setting", f"{name} must be a whole number, not {text!r}") from None
+C = TypeVar("C", bound=ComponentReader)
+Read = Callable[[C], Component | Sequence[Component]]
 
 
-@contextmanager
-def naming(component: str) -> Iterator[None]:
-    try:
-        yield
-    except Unsupported as error:
-        raise Unsupported(error.kind, f"component {component!r}: {error.message}", error.notes) from None
+def data_flow(task: TaskReader, parts: Mapping[C, Read[C] | None]) -> DataFlow:
+    """:param parts: each component, with the function that reads its kind if there is one"""
+    task.ignore(*_TUNING)
+    if unknown := [part for part, read in parts.items() if read is None]:
+        named = ", ".join(f"{part.name!r} ({part.title})" for part in unknown)
+        raise unknown[0].unsupported(unknown[0].title, f"its data flow has components that are not supported: {named}")
+    components: list[Component] = []
+    for part, read in parts.items():
+        assert read
+        try:
+            made = read(part)
+            part.finish()
+        except Unsupported as error:
+            raise Unsupported(error.kind, f"component {part.name!r}: {error.message}", error.notes) from None
+        components += [made] if isinstance(made, Component) else made
+    return DataFlow(components=components)
 
 
 def dispositions(on_error: str, on_truncation: str) -> dict[str, Any]:
@@ -127,13 +136,9 @@ def column_type(kind: str, length: int, precision: int, scale: int, code_page: i
     return DataType(kind, **{name: given[name] for name in PARAMETERS.get(kind, ())})
 
 
-def sql_settings(task: TaskReader, reference: str) -> dict[str, Any]:
-    return {**task.database(reference), "translate": task.options.translate}
-
-
 def _manager_value(task: TaskReader, manager: Manager, name: str, default: int) -> Any:
     """Return a flag or a number, or the ``Expr`` that gives it."""
-    given = task.manager_setting(manager, name, str(default))
+    given = task.connections.setting(manager, name, str(default))
     if isinstance(given, Expr):
         return given
     return truth(given) if isinstance(default, bool) else whole_number(given, name)
@@ -161,14 +166,14 @@ def flat_file_manager(task: TaskReader, reference: str) -> Manager:
     return manager
 
 
-def flat_file(task: TaskReader, reference: str, fields: Sequence[Field], *, reading: bool) -> dict[str, Any]:
+def flat_file(task: TaskReader, reference: str, fields: Sequence[FlatFileField], *, reading: bool) -> dict[str, Any]:
     """Give the settings of a flat-file component. Its locale is None if the file states none."""
     manager = task.manager(reference)
-    qualifier = task.manager_setting(manager, "TextQualifier")
+    qualifier = task.connections.setting(manager, "TextQualifier")
     settings = _layout(fields) | {
         "path": task.file(reference),
         "paths": task.paths,
-        "encoding": "utf-16" if manager.flag("Unicode") else task.manager_setting(manager, "CodePage", "1252"),
+        "encoding": "utf-16" if manager.flag("Unicode") else task.connections.setting(manager, "CodePage", "1252"),
         "qualifier": Expr(qualifier.text, _qualifier) if isinstance(qualifier, Expr) else _qualifier(qualifier),
         "header": _manager_value(task, manager, "ColumnNamesInFirstDataRow", False),
         "locale": locale_name(manager.properties.get("LocaleID", "")),
@@ -185,7 +190,7 @@ def flat_file(task: TaskReader, reference: str, fields: Sequence[Field], *, read
     return settings | {"skip_rows": skipped, "skip_data_rows": passed, "empty_rows": True}
 
 
-def _layout(fields: Sequence[Field]) -> dict[str, Any]:
+def _layout(fields: Sequence[FlatFileField]) -> dict[str, Any]:
     if not fields:
         raise Unsupported("Not configured", "its flat file has no columns")
     *inner, last = fields

@@ -10,10 +10,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.model.nodes import Constraint, Status
 from airflow_ssis_provider.readers.package import Unsupported
+
+# What a constraint tests, by the number that a .dtsx has for it.
+OPERATIONS = {"1": "Expression", "2": "Constraint", "3": "ExpressionAndConstraint", "4": "ExpressionOrConstraint"}
 
 
 class Kind(StrEnum):
@@ -74,13 +77,25 @@ class Manager(Part):
 
 @dataclass(frozen=True)
 class Link:
-    """A precedence constraint, held by its target. ``source`` is a sibling's name."""
+    """A precedence constraint, held by its target. ``source`` is a sibling's name, ``operation`` one of OPERATIONS."""
 
     source: str
-    on: Status = Status.SUCCESS
-    expression: str | None = None
-    either: bool = False
+    outcome: Status = Status.SUCCESS
+    operation: str = "Constraint"
+    expression: str = ""
     logical_and: bool = True
+
+    def constraint(self, source_id: str) -> Constraint:
+        on = Status.COMPLETION if self.operation == "Expression" else self.outcome
+        expression = None if self.operation == "Constraint" else self.expression
+        return Constraint(source_id, on, expression, self.operation == "ExpressionOrConstraint")
+
+
+class SqlParameter(NamedTuple):
+    name: str
+    variable: str
+    direction: str
+    data_type: str = ""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -88,7 +103,8 @@ class DtsExecutable(Part):
     """
     A task, a container, an event handler or a Foreach loop's enumerator.
 
-    :param tables: its lists, such as ``parameters``, ``results``, ``mappings``, ``bindings`` and ``items``
+    :param bindings: the variable for each column of a Foreach loop, result of SQL, or parameter of a child package
+    :param items: an Item enumerator's rows, with the type and the text of each cell
     :param code: a script's source
     :param fault: why the reader already knows that it cannot run
     """
@@ -98,9 +114,16 @@ class DtsExecutable(Part):
     links: list[Link] = field(default_factory=list)
     handlers: list[DtsExecutable] = field(default_factory=list)
     enumerator: DtsExecutable | None = None
-    tables: dict[str, list[Any]] = field(default_factory=dict)
+    bindings: list[tuple[str, str]] = field(default_factory=list)
+    parameters: list[SqlParameter] = field(default_factory=list)
+    items: list[list[tuple[str, str]]] = field(default_factory=list)
+    restrictions: list[Any] = field(default_factory=list)
     code: str = ""
     fault: Unsupported | None = None
+
+    @property
+    def is_container(self) -> bool:
+        return self.kind in (Kind.PACKAGE, Kind.SEQUENCE, Kind.FOR_LOOP, Kind.FOREACH_LOOP, Kind.HANDLER)
 
     def walk(self) -> Iterator[DtsExecutable]:
         yield self

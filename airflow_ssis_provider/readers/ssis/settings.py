@@ -31,7 +31,7 @@ def common_settings(task: TaskReader) -> dict[str, Any]:
         "disabled": task.setting("Disable", False),
         "fail_parent": task.setting("FailParentOnFailure", False),
         "fail_package": task.setting("FailPackageOnFailure", False),
-        "force_result": task.choice("ForceExecutionResult", _RESULTS | {"None": None}, "-1"),
+        "force_result": task.choice("ForceExecutionResult", _RESULTS | {"None": None}),
         "transaction": task.choice("TransactionOption", _TRANSACTIONS, "1"),
     }
 

@@ -2,29 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
-from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, Manager, truth
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.readers.ssis.connections import Connections
+from airflow_ssis_provider.readers.ssis.connections import Connections
+from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, Manager
+from airflow_ssis_provider.readers.ssis.properties import PropertyReader
 
 # What these say has no bearing on what a run does.
 _COSMETIC = {"Name", "Description", "DelayValidation", "LoggingMode", "OperationName", "WindowStyle"}
 _SOURCE_TYPES = ("DirectInput", "FileConnection", "Variable")
 
 
-class TaskReader:
-    """
-    Hands out an executable's settings, and remembers which were asked for, so that no other passes unnoticed.
-
-    ``source.element`` is its XML. ``expressions`` holds the property expressions that nobody has taken yet.
-    """
+class TaskReader(PropertyReader):
+    """An executable's settings. ``expressions`` holds the property expressions that nothing has read yet."""
 
     def __init__(self, source: DtsExecutable, connections: Connections) -> None:
+        super().__init__(source.properties, source.kind)
         self.source = source
         self.connections = connections
         self.options = connections.options
@@ -32,50 +27,27 @@ class TaskReader:
         self.expressions = dict(source.expressions)
         self.retained: list[Manager] = []
         self.timeout: Any = None  # the step's time limit, if a reader finds one
-        self._unread = dict(source.properties)
-
-    def text(self, name: str, default: str = "") -> str:
-        """Return a property that must be known before the run."""
-        self._unread.pop(name, None)
-        return self.source.properties.get(name, default)
-
-    def flag(self, name: str, default: bool = False) -> bool:
-        return truth(self.text(name, str(default)))
 
     def setting(self, name: str, default: Any = "") -> Any:
         """Return a property in the type of ``default``, or the ``Expr`` that gives it."""
-        text = self.text(name, str(default))
         if name in self.expressions:
+            self._asked.add(name)
             return Expr(self.expressions.pop(name))
         if isinstance(default, bool):
-            return truth(text)
-        if not isinstance(default, int):
-            return text
-        try:
-            return int(text or default)
-        except ValueError:
-            raise Unsupported("Invalid setting", f"{name} must be a whole number, not {text!r}") from None
-
-    def choice(self, name: str, choices: Mapping[str, Any], default: str) -> Any:
-        """Look a property up, in any letter case."""
-        text = self.text(name) or default
-        for key, value in choices.items():
-            if key.lower() == text.lower():
-                return value
-        raise Unsupported(f"{self.source.kind}: {name}", f"{name} is {text!r}; supported are {', '.join(choices)}")
+            return self.flag(name, default)
+        return self.number(name, default) if isinstance(default, int) else self.text(name, default)
 
     def sourced(self, name: str, source_type: str, fields: tuple[str, str, str]) -> dict[str, Any]:
         """Read a text that is given directly, in a file or in a variable, into whichever of three fields fits."""
-        field = self.choice(source_type, dict(zip(_SOURCE_TYPES, fields, strict=True)), "DirectInput")
+        field = self.choice(source_type, dict(zip(_SOURCE_TYPES, fields, strict=True)))
         if field == fields[0]:
             return {field: self.setting(name)}
         return {field: self.file(self.text(name)) if field == fields[1] else self.text(name)}
 
     def ignore(self, *names: str) -> None:
-        """Pass over properties, and any expressions on them, that make no difference here."""
-        for held in (self._unread, self.expressions):
-            for name in held.keys() & names if held else ():
-                del held[name]
+        super().ignore(*names)
+        for name in self.expressions.keys() & names:
+            del self.expressions[name]
 
     def variable(self, reference: str) -> str:
         """Name the variable or the parameter that a file refers to by its GUID, or else by its name."""
@@ -92,10 +64,6 @@ class TaskReader:
         """Find a connection manager by its name, its GUID or its refId."""
         return self.connections.find(reference)
 
-    def manager_setting(self, manager: Manager, name: str, default: str = "") -> str | Expr:
-        """Return a connection manager's property, or the ``Expr`` that gives it. ``manager.expressions`` lists all."""
-        return self.connections.setting(manager, name, default)
-
     def database(self, reference: str) -> dict[str, Any]:
         """Return the ``conn_id`` and the ``database`` of a connection manager; either may be an ``Expr``."""
         manager = self.manager(reference)
@@ -103,16 +71,15 @@ class TaskReader:
             self.retained.append(manager)
         return self.connections.database(manager)
 
+    def sql_settings(self, reference: str) -> dict[str, Any]:
+        return {**self.database(reference), "translate": self.options.translate}
+
     def file(self, reference: str) -> str | Expr:
         """Return the path in a file, flat-file or Excel connection manager. The action maps it with ``paths``."""
         return self.connections.file(self.manager(reference))
 
     def finish(self) -> None:
-        """Refuse whatever nobody has asked for."""
         self.ignore(*_COSMETIC)
-        kind = self.source.kind
         for name in self.expressions:
-            raise Unsupported(f"{kind}: expression on {name}", f"an expression on its {name} is not supported")
-        for name, value in self._unread.items():
-            if truth(value):
-                raise Unsupported(f"{kind}: {name}", f"its setting {name} is not supported")
+            raise self.unsupported(f"expression on {name}", f"an expression on its {name} is not supported")
+        super().finish()

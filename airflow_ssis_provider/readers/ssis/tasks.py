@@ -11,9 +11,9 @@ from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.connections import ABSENT
-from airflow_ssis_provider.readers.ssis.dataflow import data_flow
 from airflow_ssis_provider.readers.ssis.objects import Kind, Manager
 from airflow_ssis_provider.readers.ssis.task import TaskReader
+from airflow_ssis_provider.readers.xml import tag
 from airflow_ssis_provider.steps.expression import Assign
 from airflow_ssis_provider.steps.paths import is_windows
 
@@ -51,15 +51,23 @@ def _script(task: TaskReader) -> Preparable:
     raise Unsupported(Kind.SCRIPT, "a script needs .NET, so it cannot run here")
 
 
+def _data_flow(task: TaskReader) -> Preparable:
+    if tag(task.source.element) == "Dataflow":
+        from airflow_ssis_provider.readers.biml.dataflow import read_data_flow
+    else:
+        from airflow_ssis_provider.readers.dtsx.dataflow import read_data_flow
+    return read_data_flow(task)
+
+
 def _sql(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 
     task.ignore("BypassPrepare", "TypeConversionMode", "CodePage")
     task.timeout = task.setting("TimeOut", 0) or None
     reference = task.text("Connection")
-    database = task.database(reference)
-    result_set = task.choice("ResultSetType", _RESULT_SETS, "ResultSetType_None")
-    results = task.source.tables.get("results", ())
+    database = task.sql_settings(reference)
+    result_set = task.choice("ResultSetType", _RESULT_SETS)
+    results = task.source.bindings
     statement = task.sourced("SqlStatementSource", "SqlStatementSourceType", ("sql", "sql_file", "sql_variable"))
     return ExecuteSQL(
         **database,
@@ -69,21 +77,20 @@ def _sql(task: TaskReader) -> Preparable:
         results=tuple((column(name) if result_set == "single_row" else 0, variable) for name, variable in results),
         row_count=task.variable(task.text("ExecValueVariable")) or None,
         stored_procedure=task.flag("IsStoredProcedure"),
-        translate=task.options.translate,
         paths=task.paths,
     )
 
 
 def _parameters(task: TaskReader, manager: Manager) -> dict[str, Any]:
     """SqlClient binds by name. Every other provider binds to ``?``: by number, or else in the order listed."""
-    rows = list(task.source.tables.get("parameters", ()))
-    numbered = all(isinstance(column(row[0]), int) for row in rows)
+    rows = list(task.source.parameters)
+    numbered = all(isinstance(column(row.name), int) for row in rows)
     provider = manager.properties.get("CreationName", "")
     named = manager.kind == "ADO.NET" and not numbered and not re.search("odbc|oledb", provider, re.IGNORECASE)
     if manager.kind == ABSENT:
         named = not numbered and "?" not in task.source.properties.get("SqlStatementSource", "")
     if numbered:
-        rows.sort(key=lambda row: int(row[0]))
+        rows.sort(key=lambda row: int(row.name))
     inputs: dict[Any, Any] = {}
     found: dict[str, Any] = {"outputs": {}}
     for position, (name, variable, direction, data_type) in enumerate(rows):
@@ -169,7 +176,7 @@ def _process(task: TaskReader) -> Preparable:
 
 
 _READERS: dict[str, Callable[[TaskReader], Preparable]] = {
-    Kind.DATA_FLOW: data_flow,
+    Kind.DATA_FLOW: _data_flow,
     Kind.EXECUTE_PROCESS: _process,
     Kind.EXECUTE_SQL: _sql,
     Kind.EXPRESSION: _expression,

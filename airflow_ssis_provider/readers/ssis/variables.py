@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.model.nodes import Event, Node
 from airflow_ssis_provider.model.variables import PackageVariable
@@ -27,23 +24,6 @@ _OF_PACKAGE = {
     "VersionMajor": "Int32",
     "VersionMinor": "Int32",
 }
-_CONTAINERS = (Kind.SEQUENCE, Kind.FOR_LOOP, Kind.FOREACH_LOOP, Kind.HANDLER)
-
-
-@dataclass(frozen=True)
-class Copy:
-    """Gives each first variable the value of the second, as a child package starts."""
-
-    pairs: tuple[tuple[str, str], ...]
-
-    def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
-        moves = [(ctx.writer(target), ctx.reader(source)) for target, source in self.pairs]
-
-        def copy(run: Run) -> None:
-            for write, read in moves:
-                write(run.values, read(run.values))
-
-        return copy
 
 
 def declare(variable: DtsVariable) -> PackageVariable:
@@ -66,7 +46,7 @@ def declarations(source: DtsExecutable) -> Declarations:
     if source.kind == Kind.PACKAGE:
         stated = {name: source.properties[name] for name in _OF_PACKAGE if source.properties.get(name)}
         system = {name: PackageVariable(value, _OF_PACKAGE[name]) for name, value in stated.items()}
-    if source.kind not in _CONTAINERS:
+    if source.kind == Kind.PACKAGE or not source.is_container:
         owner = "Package" if source.kind == Kind.PACKAGE else "Task"
         if source.kind in (Kind.PACKAGE, Kind.EXECUTE_PACKAGE) or "Name" in source.expressions:
             system[f"{owner}Name"] = PackageVariable(source.name, expression=source.expressions.get("Name"))
@@ -76,7 +56,7 @@ def declarations(source: DtsExecutable) -> Declarations:
     return {f"System::{name}": value for name, value in system.items()} | own
 
 
-def sift(node: Node, parent: CompileContext | None, event: Event | None) -> tuple[Node, Declarations]:
+def without_faulty(node: Node, parent: CompileContext | None, event: Event | None) -> tuple[Node, Declarations]:
     """
     Take the variables that cannot be declared out of a node, and return them too.
 
@@ -102,5 +82,5 @@ def sift(node: Node, parent: CompileContext | None, event: Event | None) -> tupl
     if not faulty:
         return node, {}
     kept = {name: each for name, each in node.variables.items() if name not in faulty}
-    node, more = sift(replace(node, variables=kept), parent, event)
+    node, more = without_faulty(replace(node, variables=kept), parent, event)
     return node, faulty | more

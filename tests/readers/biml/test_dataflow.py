@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 from airflow_ssis_provider import readers
@@ -138,6 +140,15 @@ def test_split_convert_and_command(read, database):
             "'gone.Output' is not the output",
         ),
         ('<DerivedColumns Name="d"><Columns><Column Name="x">1 +</Column></Columns></DerivedColumns>', "component 'd'"),
+        (
+            '<DataConversion Name="c"><Columns><Column SourceColumn="qty" /></Columns></DataConversion>',
+            "give it a DataType",
+        ),
+        (
+            '<DerivedColumns Name="d"><Columns><Column Name="x" DataType="Decimal">1.5</Column></Columns>'
+            "</DerivedColumns>",
+            "give it a Scale",
+        ),
     ],
 )
 def test_what_cannot_run_is_reported(read, transformation, message):
@@ -153,3 +164,23 @@ def test_a_full_output_path_and_a_file_that_is_not_the_default_unicode(read, tmp
     (tmp_path / "flow.biml").write_text(FILE.format(flow).replace('IsUnicode="false"', ""))
     package = readers.read(tmp_path / "flow.biml", Options(paths={"C:\\data": str(tmp_path)}))
     assert "is not UTF-16" in run_package(package.root).outcome.cause.message
+
+
+def test_a_derived_column_with_no_type_has_that_of_its_expression(read):
+    package = read(SALES + """
+        <DerivedColumns Name="derive"><Columns>
+          <Column Name="half">qty * 0.5</Column><Column Name="code">"00" + (DT_WSTR,3)qty</Column>
+        </Columns></DerivedColumns>
+        <RecordsetDestination Name="keep" VariableName="User.rows">
+          <Columns><Column SourceColumn="half" /><Column SourceColumn="code" /></Columns>
+        </RecordsetDestination>""")  # fmt: skip
+    assert list(run(package)["rows"]) == [(1, "002"), (Decimal("3.5"), "007"), (Decimal("1.5"), "003")]
+
+
+def test_a_fraction_in_a_file_is_not_rounded_for_want_of_a_type_or_a_scale(read, tmp_path):
+    (tmp_path / "in.txt").write_text("code;qty\na;1.5\n")
+    flow = '<FlatFileSource Name="read" ConnectionName="in" /><RowCount Name="n" VariableName="User.count" />'
+    assert "expected a whole number" in run_package(read(flow).root).outcome.cause.message
+    (tmp_path / "flow.biml").write_text(FILE.format(flow).replace('Name="qty"', 'Name="qty" DataType="Decimal"'))
+    (problem,) = readers.read(tmp_path / "flow.biml").problems
+    assert "'qty' would lose its decimal places" in problem.message

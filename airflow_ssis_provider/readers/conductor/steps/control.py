@@ -25,13 +25,13 @@ from airflow_ssis_provider.readers.conductor.steps.workflow import (
     RESULT,
     VARIABLE,
     Json,
-    State,
+    WorkflowState,
     variable_name,
 )
 
 BRANCH = "$Switch::branch"
 DEFAULT_BRANCH = -1
-ENDINGS = (COMPLETED, "FAILED", "TERMINATED")
+_ENDINGS = (COMPLETED, "FAILED", "TERMINATED")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class SetVariable:
     names: tuple[str, ...]
 
     def prepare(self, ctx: CompileContext) -> Perform:
-        state = State(ctx)
+        state = WorkflowState(ctx)
         writers = {name: state.writer(variable_name(VARIABLE, name)) for name in self.names}
 
         def perform(run: Run, inputs: Json) -> Json:
@@ -95,7 +95,7 @@ class Join:
     dynamic_fork: str | None = None
 
     def prepare(self, ctx: CompileContext) -> Perform:
-        read = State(ctx).outputs((self.dynamic_fork,) if self.dynamic_fork else self.refs)
+        read = WorkflowState(ctx).outputs((self.dynamic_fork,) if self.dynamic_fork else self.refs)
 
         def perform(run: Run, inputs: Json) -> Json:
             found = read(run, True)
@@ -110,15 +110,12 @@ class Terminate:
     """Ends its own workflow, and not one that called it: the tasks after it have a constraint on ``ENDED``."""
 
     def prepare(self, ctx: CompileContext) -> Perform:
-        state = State(ctx)
+        state = WorkflowState(ctx)
         end, give = state.writer(ENDED), state.writer(RESULT)
 
         def perform(run: Run, inputs: Json) -> Json:
             status = inputs.get("terminationStatus")
-            if status not in ENDINGS:
-                raise StepError(
-                    f"terminationStatus must be one of {', '.join(ENDINGS)}, not {status!r}", permanent=True
-                )
+            check_ending(status)
             given = inputs.get("workflowOutput", inputs.get("outputParameters"))
             output = given if isinstance(given, dict) else {} if given is None else {"output": given}
             give(run, output)
@@ -131,6 +128,11 @@ class Terminate:
         return perform
 
 
+def check_ending(status: Any) -> None:
+    if status not in _ENDINGS:
+        raise StepError(f"terminationStatus must be one of {', '.join(_ENDINGS)}, not {status!r}", permanent=True)
+
+
 @dataclass(frozen=True)
 class Enter:
     """The first step of a sub-workflow: hands it the inputs of the task that calls it."""
@@ -138,7 +140,7 @@ class Enter:
     caller: TaskInfo
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], None]:
-        state = State(ctx)
+        state = WorkflowState(ctx)
         recorder, hand_over = _caller(self.caller, state), state.writer(CALL)
 
         def enter(run: Run) -> None:
@@ -159,7 +161,7 @@ class Leave:
     caller: TaskInfo | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
-        state = State(ctx)
+        state = WorkflowState(ctx)
         state.template(dict(state.workflow.outputs))
         recorder, give = _caller(self.caller, state) if self.caller else None, state.writer(RESULT)
 
@@ -175,5 +177,5 @@ class Leave:
         return leave
 
 
-def _caller(info: TaskInfo, state: State) -> TaskRecorder:
+def _caller(info: TaskInfo, state: WorkflowState) -> TaskRecorder:
     return TaskRecorder(info, state.home.parent or state.home)

@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 
 
 @dataclass(frozen=True)
-class Path:
+class JsonPath:
     """
     A path, cut where it stops naming a single value.
 
@@ -75,7 +75,7 @@ class Path:
 
 
 @lru_cache(maxsize=4096)
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> JsonPath:
     bare = text.strip().removeprefix("$")
     source = bare if bare.startswith((".", "[")) else f".{bare}"
     keys: list[Key] = []
@@ -84,7 +84,7 @@ def parse_path(text: str) -> Path:
         key = found[found.lastgroup or 0]
         keys.append(int(key) if found["index"] else key)
         position = found.end()
-    return Path(text, tuple(keys), source[position:])
+    return JsonPath(text, tuple(keys), source[position:])
 
 
 def walk(value: Any, keys: Iterable[Key]) -> Any:

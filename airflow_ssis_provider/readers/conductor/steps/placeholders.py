@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.readers.conductor.steps.paths import Path, parse_path
+from airflow_ssis_provider.readers.conductor.steps.paths import JsonPath, parse_path
 
 C = TypeVar("C")
 
@@ -23,7 +23,7 @@ class _Placeholder:
     parts: list[str | _Placeholder]
 
     @property
-    def path(self) -> Path | None:
+    def path(self) -> JsonPath | None:
         """The path, unless another placeholder gives a part of it."""
         texts = [part for part in self.parts if isinstance(part, str)]
         return parse_path("".join(texts)) if len(texts) == len(self.parts) else None
@@ -58,7 +58,7 @@ def _split(text: str) -> list[str | _Placeholder]:
     return [part for part in (*levels[0], text[position:]) if part != ""]
 
 
-def paths_in(value: Any) -> Iterator[Path]:
+def paths_in(value: Any) -> Iterator[JsonPath]:
     """Yield the paths that a value reads. Of a path that holds a placeholder, only the start is known."""
     if isinstance(value, str):
         yield from _paths(_split(value))
@@ -67,14 +67,14 @@ def paths_in(value: Any) -> Iterator[Path]:
             yield from paths_in(item)
 
 
-def _paths(parts: list[str | _Placeholder]) -> Iterator[Path]:
+def _paths(parts: list[str | _Placeholder]) -> Iterator[JsonPath]:
     for part in parts:
         if isinstance(part, _Placeholder):
-            yield part.path or Path("", parse_path(f"{part.parts[0]}(").keys, "")  # "(" drops a half-written name
+            yield part.path or JsonPath("", parse_path(f"{part.parts[0]}(").keys, "")  # "(" drops a half-written name
             yield from _paths(part.parts)
 
 
-def compile_template(value: Any, reader: Callable[[Path], Callable[[C], Any]]) -> Callable[[C], Any]:
+def compile_template(value: Any, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], Any]:
     """
     Return a function that gives the value with its placeholders filled. The parts that have none are not copied.
 
@@ -83,7 +83,7 @@ def compile_template(value: Any, reader: Callable[[Path], Callable[[C], Any]]) -
     return _compile(value, reader) or (lambda context: value)
 
 
-def _compile(value: Any, reader: Callable[[Path], Callable[[C], Any]]) -> Callable[[C], Any] | None:
+def _compile(value: Any, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], Any] | None:
     if isinstance(value, str) and "${" in value:
         parts = _split(value)
         if len(parts) == 1 and isinstance(parts[0], _Placeholder):
@@ -101,13 +101,13 @@ def _compile(value: Any, reader: Callable[[Path], Callable[[C], Any]]) -> Callab
     return filled if changing else None
 
 
-def _joined(parts: list[str | _Placeholder], reader: Callable[[Path], Callable[[C], Any]]) -> Callable[[C], str]:
+def _joined(parts: list[str | _Placeholder], reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], str]:
     pieces = [part if isinstance(part, str) else _read(part, reader) for part in parts]
     return lambda context: "".join([p if isinstance(p, str) else java_text(p(context)) for p in pieces])
 
 
-def _read(placeholder: _Placeholder, reader: Callable[[Path], Callable[[C], Any]]) -> Callable[[C], Any]:
-    def bind(path: Path) -> Callable[[C], Any]:
+def _read(placeholder: _Placeholder, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], Any]:
+    def bind(path: JsonPath) -> Callable[[C], Any]:
         return reader(path) if path.text.strip() else lambda context: ""
 
     if path := placeholder.path:

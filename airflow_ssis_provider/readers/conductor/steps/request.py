@@ -27,7 +27,7 @@ _TIMEOUT_MS = 3000
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpTask:
     """Sends ``http_request``, or the inputs themselves as a request. Only a 2xx status is a success."""
 
     def prepare(self, ctx: CompileContext) -> Perform:

@@ -14,7 +14,14 @@ from airflow_ssis_provider.engine.outcome import Steer
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Preparable
-from airflow_ssis_provider.readers.conductor.steps.workflow import TASK, VARIABLE, Json, State, passes, variable_name
+from airflow_ssis_provider.readers.conductor.steps.workflow import (
+    TASK,
+    VARIABLE,
+    Json,
+    WorkflowState,
+    loop_indexes,
+    variable_name,
+)
 
 COMPLETED = "COMPLETED"
 ALL_INPUTS = "inputs"
@@ -66,7 +73,7 @@ class TaskRecorder:
 
     def __init__(self, info: TaskInfo, ctx: CompileContext) -> None:
         self.info = info
-        self.state = State(ctx, info.ref)
+        self.state = WorkflowState(ctx, info.ref)
         self.latest = self.state.record(info.ref)
         self._fill = self.state.template(info.inputs)
         self._write = self.state.writer(variable_name(TASK, info.ref))
@@ -90,7 +97,7 @@ class TaskRecorder:
             "iteration": run.values[self._number_key] if self._number_key else 0,
             "retryCount": TRIES.get(run, self._ctx) or 0,
             "startTime": _now(),
-            "passes": passes(run),
+            "passes": loop_indexes(run),
         }
 
     def write(self, run: Run, record: Json | None, status: str, output: Json, **more: Any) -> None:

@@ -29,7 +29,7 @@ _LARGE = 200  # members; a value with so many is sent once, and not with each it
 
 
 @dataclass(frozen=True)
-class Transform:
+class JqTask:
     """
     Runs ``queryExpression`` on the task's inputs.
 

@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.notes import WAIT
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.readers.conductor.steps.task import Perform
-from airflow_ssis_provider.readers.conductor.steps.workflow import Json, State
+from airflow_ssis_provider.readers.conductor.steps.workflow import Json, WorkflowState
 
 _UNITS = {"days?|d": 86400, "hours?|hrs?|h": 3600, "minutes?|mins?|m": 60, "seconds?|secs?|s": 1}
 _DURATION = re.compile("".join(rf"(?:(\d{{1,9}})\s*+(?:{unit})\s*+)?" for unit in _UNITS), re.IGNORECASE)
@@ -29,7 +29,7 @@ class WaitTask:
     """Waits for a ``duration``, or ``until`` a time."""
 
     def prepare(self, ctx: CompileContext) -> Perform:
-        state = State(ctx)
+        state = WorkflowState(ctx)
 
         def perform(run: Run, inputs: Json) -> Json:
             seconds = seconds_to_wait(inputs.get("duration"), inputs.get("until"), run.host.time_zone)

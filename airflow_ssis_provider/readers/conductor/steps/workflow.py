@@ -17,7 +17,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import RunError, StepError
 from airflow_ssis_provider.model.nodes import SequenceNode
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
-from airflow_ssis_provider.readers.conductor.steps.paths import Key, Path, walk
+from airflow_ssis_provider.readers.conductor.steps.paths import JsonPath, Key, walk
 from airflow_ssis_provider.readers.conductor.steps.placeholders import compile_template
 from airflow_ssis_provider.steps.loops.do_while import DoWhileDriver, copy_history, history_of
 
@@ -66,7 +66,7 @@ class Workflow(SequenceNode):
         return "Workflow"
 
 
-class State:
+class WorkflowState:
     """
     Reads and writes the state of the workflow that a node is in.
 
@@ -102,7 +102,7 @@ class State:
         records = {ref: self.record(ref) for ref in refs}
 
         def read(run: Run, current: bool) -> Json:
-            now = passes(run) if current else []
+            now = loop_indexes(run) if current else []
             found = [(ref, record) for ref, latest in records.items() if (record := latest(run))]
             return {ref: record["output"] for ref, record in found if record["passes"][: len(now)] == now}
 
@@ -120,6 +120,7 @@ class State:
         return dict(max(reversed(records), key=lambda record: record["iteration"])["output"])
 
     def about(self, run: Run) -> Json:
+        """Give this run's ``workflowId`` and ``createTime``, and for a sub-workflow also its input and its parent."""
         if self.workflow.called:
             return dict(run.values[self.home.scope.key(CALL)])
         identity = self.ctx.root.reader("System::ExecutionInstanceGUID")(run.values)
@@ -127,7 +128,11 @@ class State:
 
     def time_left(self, run: Run) -> float:
         """Give the seconds until the first timeout of this workflow or its callers, or raise if it has passed."""
-        left = State(self.home.parent).time_left(run) if self.workflow.called and self.home.parent else float("inf")
+        left = (
+            WorkflowState(self.home.parent).time_left(run)
+            if self.workflow.called and self.home.parent
+            else float("inf")
+        )
         if self.workflow.timeout:
             # A run that is cleared starts again, and so gets its time again.
             started = max(run.host.started.timestamp(), self.about(run)["createTime"] / 1000)
@@ -148,14 +153,14 @@ class State:
     def _names(self, namespace: str) -> list[str]:
         return [name.partition("::")[2] for name in self.home.scope.declared if name.startswith(f"{namespace}::")]
 
-    def _reader(self, path: Path) -> Callable[[Run], Any]:
+    def _reader(self, path: JsonPath) -> Callable[[Run], Any]:
         root, keys = path.keys[0] if path.keys else "", path.keys[1:]
         if root == "workflow":
             read, keys = self._workflow(keys)
         elif variable_name(TASK, root) in self.home.scope.declared:
             read = self._task(root, keys)
         elif root == "CPEWF_TASK_ID":
-            return lambda run: self._task_id(run, self._ref, passes(run))
+            return lambda run: self._task_id(run, self._ref, loop_indexes(run))
         elif _SERVER_VARIABLE.fullmatch(path.text):
             return lambda run: self._server_variable(run, path.text)
         else:
@@ -176,7 +181,7 @@ class State:
             if record and record["status"] == RUNNING:
                 for loop, frame in run.loops:
                     named = isinstance(loop.driver, DoWhileDriver) and loop.driver.name == ref
-                    if named and State(loop.ctx).home is self.home:  # a sub-workflow may use the same reference
+                    if named and WorkflowState(loop.ctx).home is self.home:  # a sub-workflow may use the same reference
                         return record | {"output": output(frame), "iteration": history_of(frame)["iteration"]}
             return record
 
@@ -223,8 +228,8 @@ class State:
             return None
 
 
-def passes(run: Run) -> list[int]:
-    """Tell the current iteration, of all the loops around, from every other."""
+def loop_indexes(run: Run) -> list[int]:
+    """Identify the current iteration by its index in each loop around it. A task's record has this as ``passes``."""
     return [frame.index for _, frame in run.loops]
 
 

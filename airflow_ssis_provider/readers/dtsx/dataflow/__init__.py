@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from airflow_ssis_provider.dataflow import DataFlow
-from airflow_ssis_provider.dataflow.base import Component
 from airflow_ssis_provider.readers.dtsx.dataflow import adapters, transforms
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import Pipeline, PipelineComponent
-from airflow_ssis_provider.readers.ssis.flows import TUNING, naming, refuse_components
+from airflow_ssis_provider.readers.ssis.flows import Read, data_flow
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 
-_Reader = Callable[[PipelineComponent], Component | Sequence[Component]]
-
 # Each reader, with the names and the class ids (2005, 2008 and 2012; the first block is enough) that it stands for.
-_CLASSES: dict[_Reader, str] = {
+_CLASSES: dict[Read[PipelineComponent], str] = {
     adapters.ole_db_source: "OLEDBSource 2C0A8BE5 BCEFE59B 165A526D",
     adapters.ado_net_source: "DataReaderSourceAdapter",
     adapters.odbc_source: "SSISODBCSrc A77F5655",
@@ -44,21 +39,10 @@ _BY_TITLE = {"DATACONVERSION": transforms.data_conversion} | _BY_CLASS
 
 
 def read_data_flow(task: TaskReader) -> DataFlow:
-    task.ignore(*TUNING)
-    parts = Pipeline(task).parts
-    readers = [_reader(part) for part in parts]
-    refuse_components([(part.name, part.title) for part, reader in zip(parts, readers, strict=True) if not reader])
-    components: list[Component] = []
-    for part, reader in zip(parts, readers, strict=True):
-        assert reader
-        with naming(part.name):
-            made = reader(part)
-            part.finish()
-        components += [made] if isinstance(made, Component) else made
-    return DataFlow(components=components)
+    return data_flow(task, {part: _reader(part) for part in Pipeline(task).parts})
 
 
-def _reader(part: PipelineComponent) -> _Reader | None:
+def _reader(part: PipelineComponent) -> Read[PipelineComponent] | None:
     if part.kind.upper() in _BY_CLASS:
         return _BY_CLASS[part.kind.upper()]
     microsoft = part.element.get("componentClassID", "").startswith("{") and "Microsoft Corporation" in part.contact

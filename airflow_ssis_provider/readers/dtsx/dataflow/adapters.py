@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from airflow_ssis_provider import dataflow
@@ -12,33 +13,31 @@ from airflow_ssis_provider.expressions import WSTR
 from airflow_ssis_provider.expressions.types import INTEGERS, NUMBERS, TEMPORALS
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import (
-    DTS,
     PipelineComponent,
     broken,
     columns,
     dispositions,
-    properties,
-    stated,
+    is_set,
     type_of,
 )
+from airflow_ssis_provider.readers.dtsx.parser import dts_properties
 from airflow_ssis_provider.readers.ssis import flows
 from airflow_ssis_provider.readers.ssis.objects import truth
+from airflow_ssis_provider.readers.ssis.properties import whole_number
 from airflow_ssis_provider.readers.xml import Element
 
 _PARAMETER = re.compile(r'"([^"]*)",([^;]+)')
-_ROWSET_SETTINGS = ("OpenRowset", "OpenRowsetVariable", "SqlCommand", "SqlCommandVariable")
+# The setting that each AccessMode uses.
+_SOURCE_MODES = {0: "OpenRowset", 1: "OpenRowsetVariable", 2: "SqlCommand", 3: "SqlCommandVariable"}
+_DESTINATION_MODES = {0: "OpenRowset", 1: "OpenRowsetVariable", 3: "OpenRowset", 4: "OpenRowsetVariable"}
 
 
-def sql_settings(part: PipelineComponent) -> dict[str, Any]:
-    return flows.sql_settings(part.task, part.manager_reference())
-
-
-def _rowset(part: PipelineComponent, modes: dict[int, str]) -> dict[str, Any]:
+def _rowset(part: PipelineComponent, modes: Mapping[int, str] = _SOURCE_MODES) -> dict[str, Any]:
     """Read the table or the query of an OLE DB component."""
-    given = {name: part.setting(name) for name in _ROWSET_SETTINGS}
     if (name := modes.get(mode := part.number("AccessMode"))) is None:
         raise part.unsupported("AccessMode", f"its access mode {mode} is not supported")
-    value = _required(part, name, given[name])
+    value = _required(part, name)
+    part.ignore(*_SOURCE_MODES.values())
     if name.endswith("Variable"):
         if isinstance(value, Expr):
             raise part.unsupported(f"expression on {name}", f"an expression on its {name} is not supported")
@@ -46,18 +45,15 @@ def _rowset(part: PipelineComponent, modes: dict[int, str]) -> dict[str, Any]:
     return {"table" if name.startswith("OpenRowset") else "sql": value}
 
 
-def _required(part: PipelineComponent, name: str, value: Any) -> Any:
+def _required(part: PipelineComponent, name: str) -> Any:
+    value = part.setting(name)
     if not (isinstance(value, Expr) or value.strip()):
         raise broken(f"its {name} is empty")
     return value
 
 
-def _source(part: PipelineComponent, **extra: Any) -> dict[str, Any]:
-    def origin(column: Element) -> str:
-        external = part.external(column)
-        return str((column if external is None else external).get("name", ""))
-
-    made = part.made(columns(part.output), source=origin, **extra)
+def _source(part: PipelineComponent) -> dict[str, Any]:
+    made = part.declare_all(columns(part.output), source=part.external_name)
     by_title = {column.get("name"): part.source(column) for column in columns(part.output)}
     for column in columns(part.error):
         if column.get("name") in by_title and not truth(column.get("specialFlags", "")):
@@ -75,20 +71,18 @@ def _parameters(part: PipelineComponent) -> list[str]:
 def ole_db_source(part: PipelineComponent) -> dataflow.DatabaseSource | dataflow.ExcelSource:
     if part.manager().is_workbook:
         return excel_source(part)
-    rowset = _rowset(part, dict(enumerate(_ROWSET_SETTINGS)))
+    rowset = _rowset(part)
     sql = rowset.get("sql", "")
     # The designer keeps a mapping after the last marker has been taken out of the query.
     parameters = _parameters(part) if isinstance(sql, Expr) or "?" in sql else []
     part.ignore("ParameterMapping")
-    return dataflow.DatabaseSource(**sql_settings(part), **rowset, **_source(part), parameters=parameters)
+    return dataflow.DatabaseSource(**part.sql_settings(), **rowset, **_source(part), parameters=parameters)
 
 
 def _plain_source(part: PipelineComponent, table_setting: str, is_query: bool) -> dataflow.DatabaseSource:
-    table, sql = part.setting(table_setting), part.setting("SqlCommand")
-    rowset = (
-        {"sql": _required(part, "SqlCommand", sql)} if is_query else {"table": _required(part, table_setting, table)}
-    )
-    return dataflow.DatabaseSource(**sql_settings(part), **rowset, **_source(part))
+    rowset = {"sql": _required(part, "SqlCommand")} if is_query else {"table": _required(part, table_setting)}
+    part.ignore("SqlCommand", table_setting)
+    return dataflow.DatabaseSource(**part.sql_settings(), **rowset, **_source(part))
 
 
 def ado_net_source(part: PipelineComponent) -> dataflow.DatabaseSource:
@@ -100,23 +94,23 @@ def odbc_source(part: PipelineComponent) -> dataflow.DatabaseSource:
 
 
 def excel_source(part: PipelineComponent) -> dataflow.ExcelSource:
-    rowset = _rowset(part, dict(enumerate(_ROWSET_SETTINGS)))
+    rowset = _rowset(part)
     workbook = flows.workbook(part.task, part.manager_reference(), **rowset)
     return dataflow.ExcelSource(**workbook, **_source(part))
 
 
 def flat_file_source(part: PipelineComponent) -> dataflow.FlatFileSource:
-    if any(truth(properties(column).get("UseBinaryFormat", "")) for column in columns(part.output)):
+    if any(is_set(column, "UseBinaryFormat") for column in columns(part.output)):
         raise part.unsupported("UseBinaryFormat", "columns in a binary format are not supported")
     layout, manager = _layout(part, reading=True), part.manager()
     named = part.text("FileNameColumnName")
     file_name = next((column for column in columns(part.output) if named and column.get("name") == named), None)
     if file_name is not None:
         layout["file_name_column"] = part.declare(file_name)
-    made = part.made(
+    made = part.declare_all(
         (column for column in columns(part.output) if column is not file_name),
         source=lambda column: _field(part, column, layout["fields"]),
-        fast_parse=lambda column: truth(properties(column).get("FastParse", "")),
+        fast_parse=lambda column: is_set(column, "FastParse"),
     )
     for column in columns(part.error):
         if not truth(column.get("specialFlags", "")):
@@ -136,28 +130,23 @@ def flat_file_source(part: PipelineComponent) -> dataflow.FlatFileSource:
 
 
 def _field(part: PipelineComponent, column: Element, fields: list[str]) -> str:
-    external = part.external(column)
-    name: str = (column if external is None else external).get("name", "")
-    if name not in fields:
+    if (name := part.external_name(column)) not in fields:
         raise broken(f"its connection manager has no column {name!r}")
     return name
 
 
 def _layout(part: PipelineComponent, *, reading: bool) -> dict[str, Any]:
     reference = part.manager_reference()
-    fields = [
-        flows.Field(
-            name=each.get("ObjectName", ""),
-            delimiter=flows.unescaped(each.get("ColumnDelimiter", "")),
-            width=0
-            if each.get("ColumnType") == "Delimited"
-            else flows.whole_number(each.get("ColumnWidth", ""), "width"),
-            qualified=truth(each.get("TextQualified", "")),
-        )
-        for each in map(stated, flows.flat_file_manager(part.task, reference).element.iter(f"{DTS}FlatFileColumn"))
-    ]
+    elements = flows.flat_file_manager(part.task, reference).element.iter("{*}FlatFileColumn")
+    fields = [_flat_file_field(dts_properties(each)) for each in elements]
     settings = flows.flat_file(part.task, reference, fields, reading=reading)
     return {**settings, "locale": part.locale or settings["locale"] or part.pipeline.locale}
+
+
+def _flat_file_field(stated: dict[str, str]) -> flows.FlatFileField:
+    width = 0 if stated.get("ColumnType") == "Delimited" else whole_number(stated.get("ColumnWidth", ""), "width")
+    delimiter = flows.unescaped(stated.get("ColumnDelimiter", ""))
+    return flows.FlatFileField(stated.get("ObjectName", ""), delimiter, width, truth(stated.get("TextQualified", "")))
 
 
 def _mapped(part: PipelineComponent) -> list[tuple[Element, str]]:
@@ -188,7 +177,7 @@ def stored_as(part: PipelineComponent, external: Element, source: str) -> Column
 def _database_destination(part: PipelineComponent, table: Any, **settings: Any) -> dataflow.DatabaseDestination:
     return dataflow.DatabaseDestination(
         **part.receiver(),
-        **sql_settings(part),
+        **part.sql_settings(),
         **dispositions(part.inputs[0]),
         **part.error_columns(),
         **settings,
@@ -199,8 +188,7 @@ def _database_destination(part: PipelineComponent, table: Any, **settings: Any) 
 
 
 def ole_db_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
-    table, variable = "OpenRowset", "OpenRowsetVariable"
-    rowset = _rowset(part, {0: table, 1: variable, 3: table, 4: variable})
+    rowset = _rowset(part, _DESTINATION_MODES)
     fast = part.number("AccessMode") in (3, 4)
     keep_nulls, keep_identity = part.flag("FastLoadKeepNulls"), part.flag("FastLoadKeepIdentity")
     return _database_destination(
@@ -209,12 +197,11 @@ def ole_db_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
 
 
 def ado_net_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
-    table = _required(part, "TableOrViewName", part.setting("TableOrViewName"))
-    return _database_destination(part, table, keep_identity=False)
+    return _database_destination(part, _required(part, "TableOrViewName"), keep_identity=False)
 
 
 def odbc_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
-    return _database_destination(part, _required(part, "TableName", part.setting("TableName")), keep_identity=False)
+    return _database_destination(part, _required(part, "TableName"), keep_identity=False)
 
 
 def sql_server_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
@@ -222,7 +209,7 @@ def sql_server_destination(part: PipelineComponent) -> dataflow.DatabaseDestinat
         raise part.unsupported("BulkInsertFirstRow", "loading only a range of rows is not supported")
     return _database_destination(
         part,
-        _required(part, "BulkInsertTableName", part.setting("BulkInsertTableName")),
+        _required(part, "BulkInsertTableName"),
         keep_nulls=part.flag("BulkInsertKeepNulls"),
         keep_identity=part.flag("BulkInsertKeepIdentity"),
     )
@@ -248,5 +235,6 @@ def recordset_destination(part: PipelineComponent) -> dataflow.RecordsetDestinat
         source = part.source(column)
         title = column.get("name") or part.pipeline.origins[column.get("lineageId")].get("name")
         named[source if title in named else title] = source
-    variable = _required(part, "VariableName", part.text("VariableName"))
+    if not (variable := part.text("VariableName")).strip():
+        raise broken("its VariableName is empty")
     return dataflow.RecordsetDestination(**part.receiver(), variable=variable, columns=named)

@@ -16,15 +16,14 @@ from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT
 from airflow_ssis_provider.dataflow.schema import fold
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.model.settings import Expr
-from airflow_ssis_provider.readers.dtsx.parser import is_microsofts
+from airflow_ssis_provider.readers.dtsx.parser import dts_properties, is_microsofts
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis import flows
-from airflow_ssis_provider.readers.ssis.flows import column_type, locale_name, whole_number
+from airflow_ssis_provider.readers.ssis.flows import column_type, locale_name
 from airflow_ssis_provider.readers.ssis.objects import Manager, truth
+from airflow_ssis_provider.readers.ssis.properties import whole_number
 from airflow_ssis_provider.readers.ssis.task import TaskReader
-from airflow_ssis_provider.readers.xml import Element, attributes, content
-
-DTS = "{www.microsoft.com/SqlServer/Dts}"
+from airflow_ssis_provider.readers.xml import Element, content
 
 # A string, a function's name in the brackets that SSIS stores it in, any other bracketed name, or a lineage id.
 _REFERENCE = re.compile(
@@ -40,7 +39,7 @@ _HARMLESS = (
     "EscapeQualifier ExposeCharColumnsAsUnicode FastLoadMaxInsertCommitSize FastLoadOptions FetchMethod InsertMethod "
     "KeyScale Keys LobChunkSize MaxBuffersPerInput MaxInsertCommitSize MaxMemoryUsage MaxMemoryUsage64 MaximumThreads "
     "NoMatchCachePercentage ReferenceMetadataXml StatementTimeout Timeout TransactionSize UseBulkInsertWhenPossible "
-    "UserComponentTypeName WarnOnDivideByZero"
+    "WarnOnDivideByZero"
 )
 
 
@@ -52,13 +51,12 @@ def properties(element: Element) -> dict[str, str]:
     return {each.get("name"): content(each) for each in element.iterfind("properties/property")}
 
 
+def is_set(element: Element, name: str) -> bool:
+    return truth(properties(element).get(name, ""))
+
+
 def columns(element: Element | None) -> list[Element]:
     return [] if element is None else element.xpath("inputColumns/inputColumn | outputColumns/outputColumn")
-
-
-def stated(element: Element) -> dict[str, str]:
-    """Read the properties of a DTS element, which are attributes since 2012 and children before."""
-    return attributes(element) | {each.get(f"{DTS}Name"): content(each) for each in element.iterfind(f"{DTS}Property")}
 
 
 def type_of(column: Element) -> DataType:
@@ -76,7 +74,7 @@ class Pipeline:
     def __init__(self, task: TaskReader) -> None:
         self.task = task
         element = task.source.element
-        found = element.find(f"{DTS}ObjectData/pipeline")
+        found = element.find("{*}ObjectData/pipeline")
         root = element.makeelement("pipeline") if found is None else found
         self.names: dict[str, str] = {}  # by lineage id
         self.origins: dict[str, Element] = {}  # likewise
@@ -84,7 +82,7 @@ class Pipeline:
         self.ports: dict[str, tuple[str, str]] = {}  # by the id of an output
         self.starts = {path.get("endId"): path.get("startId") for path in root.iterfind("paths/path")}
         self._taken: set[str] = set()
-        locales = (stated(each).get("LocaleID", "") for each in (element, *element.iterancestors()))
+        locales = (dts_properties(each).get("LocaleID", "") for each in (element, *element.iterancestors()))
         self.locale = next(filter(None, map(locale_name, locales)), "en-US")
         self.parts = self._ordered([PipelineComponent(each, self) for each in root.iterfind("components/component")])
 
@@ -115,53 +113,37 @@ class Pipeline:
         return live
 
 
-class PipelineComponent:
-    """One component. Like a Task, it remembers which of its settings were asked for."""
-
+class PipelineComponent(flows.ComponentReader):
     def __init__(self, element: Element, pipeline: Pipeline) -> None:
-        self.element = element
+        super().__init__(element, properties(element), element.get("name", ""), pipeline.task)
         self.pipeline = pipeline
-        self.task = pipeline.task
-        self.name: str = element.get("name", "")
         self.contact: str = element.get("contactInfo", "")
         self.inputs = [each for each in element.iterfind("inputs/input") if identity(each) in pipeline.starts]
         self.outputs = element.findall("outputs/output")
         self.results = [each for each in self.outputs if not truth(each.get("isErrorOut", ""))]
         self.error = next((each for each in self.outputs if each not in self.results), None)
-        self._properties = properties(element)
-        self._unread = dict(self._properties)
-        spelt = self._properties.get("UserComponentTypeName") or element.get("componentClassID", "")
-        self.kind: str = re.sub(r"\.\d+$", "", spelt.partition(",")[0]).rpartition(".")[2].lstrip("{").partition("-")[0]
-        if "." in spelt.partition(",")[0] and not is_microsofts(spelt):
-            self.kind = spelt.partition(",")[0]
+        self.kind, self.title = self._class()
         self.locale = locale_name(element.get("localeId", ""))
         pipeline.ports.update(
             {identity(each): (self.name, OUTPUT if each in self.results else ERROR) for each in self.outputs}
         )
 
-    @property
-    def title(self) -> str:
-        """What kind of component it is, for a person."""
-        if self.kind == "ScriptComponentHost":
-            return "Script Component"
-        by_id = self.element.get("componentClassID", "").startswith(f"{{{self.kind}")
-        return (self.contact.partition(";")[0] or self.element.get("componentClassID")) if by_id else self.kind
+    def _class(self) -> tuple[str, str]:
+        """Give its class, as a name or the first block of an id, and a title for that."""
+        class_id = self.element.get("componentClassID", "")
+        spelt = (self.text("UserComponentTypeName") or class_id).partition(",")[0]
+        if "." in spelt and not is_microsofts(spelt):
+            return spelt, spelt
+        kind = re.sub(r"\.\d+$", "", spelt).rpartition(".")[2].lstrip("{").partition("-")[0]
+        if class_id.startswith(f"{{{kind}"):
+            return kind, self.contact.partition(";")[0] or class_id
+        return kind, "Script Component" if kind == "ScriptComponentHost" else kind
 
     @property
     def output(self) -> Element:
         if not self.results:
             raise broken("it has no output")
         return self.results[0]
-
-    def text(self, name: str, default: str = "") -> str:
-        self._unread.pop(name, None)
-        return self._properties.get(name, default)
-
-    def flag(self, name: str, default: bool = False) -> bool:
-        return truth(self.text(name, str(default)))
-
-    def number(self, name: str, default: int = 0) -> int:
-        return whole_number(self.text(name) or str(default), name)
 
     def setting(self, name: str, default: str = "") -> Any:
         """Return a property's text, or the ``Expr`` that gives it."""
@@ -175,12 +157,7 @@ class PipelineComponent:
     def finish(self) -> None:
         self.ignore(*_HARMLESS.split())
         self.task.ignore(*(f"[{self.name}].[{name}]" for name in ("ValidateExternalMetadata", "Description")))
-        for name, value in self._unread.items():
-            if truth(value):
-                raise self.unsupported(name, f"its setting {name} is not supported")
-
-    def unsupported(self, what: str, message: str) -> Unsupported:
-        return Unsupported(f"Data Flow: {what}", message)
+        super().finish()
 
     def manager_reference(self) -> str:
         connection = self.element.find("connections/connection")
@@ -194,6 +171,9 @@ class PipelineComponent:
 
     def manager(self) -> Manager:
         return self.task.manager(self.manager_reference())
+
+    def sql_settings(self) -> dict[str, Any]:
+        return self.task.sql_settings(self.manager_reference())
 
     def port(self, element: Element) -> tuple[str, str]:
         """Name the output that feeds an input."""
@@ -215,6 +195,10 @@ class PipelineComponent:
                 f"it uses a column that no longer reaches it ({lineage.rpartition('[')[2].rstrip(']}')})"
             ) from None
 
+    def referred(self, element: Element, name: str) -> str:
+        """Name the column whose lineage id is in a property."""
+        return self.column(properties(element).get(name, ""))
+
     def source(self, input_column: Element) -> str:
         return self.column(input_column.get("lineageId", ""))
 
@@ -229,7 +213,7 @@ class PipelineComponent:
         lineage = output_column.get("lineageId") or identity(output_column)
         self.pipeline.names[lineage], self.pipeline.origins[lineage] = name, output_column
 
-    def made(self, output_columns: Iterable[Element], **settings: Any) -> dict[str, Column]:
+    def declare_all(self, output_columns: Iterable[Element], **settings: Any) -> dict[str, Column]:
         """Declare columns, with each setting given as a function of the column's element."""
         found = {}
         for each in output_columns:
@@ -242,6 +226,10 @@ class PipelineComponent:
         wanted = column.get("externalMetadataColumnId")
         candidates = column.getparent().getparent().iterfind("externalMetadataColumns/externalMetadataColumn")
         return next((each for each in candidates if identity(each) == wanted), None)
+
+    def external_name(self, column: Element) -> str:
+        external = self.external(column)
+        return str((column if external is None else external).get("name", ""))
 
     def error_columns(self) -> dict[str, Any]:
         names = {each.get("specialFlags"): each for each in columns(self.error)}

@@ -11,18 +11,17 @@ from airflow_ssis_provider.dataflow import Column
 from airflow_ssis_provider.dataflow.base import NO_MATCH, OUTPUT
 from airflow_ssis_provider.dataflow.schema import TEXTS
 from airflow_ssis_provider.model.settings import Expr
-from airflow_ssis_provider.readers.dtsx.dataflow.adapters import sql_settings
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import (
     PipelineComponent,
     broken,
     columns,
     dispositions,
     identity,
+    is_set,
     properties,
 )
 from airflow_ssis_provider.readers.ssis import flows
-from airflow_ssis_provider.readers.ssis.flows import whole_number
-from airflow_ssis_provider.readers.ssis.objects import truth
+from airflow_ssis_provider.readers.ssis.properties import whole_number
 from airflow_ssis_provider.readers.xml import Element
 
 _FUNCTIONS = (None, "count", "count", "count_distinct", "sum", "average", "min", "max")
@@ -52,15 +51,15 @@ def derived_column(part: PipelineComponent) -> dataflow.DerivedColumn:
         for column in columns(part.inputs[0])
         if column.get("usageType") == "readWrite"
     }
-    added = part.made(columns(part.output), expression=part.expression)
+    added = part.declare_all(columns(part.output), expression=part.expression)
     return dataflow.DerivedColumn(**_fallible(part), columns=replaced | added)
 
 
 def data_conversion(part: PipelineComponent) -> dataflow.DataConversion:
-    made = part.made(
+    made = part.declare_all(
         columns(part.output),
-        source=lambda column: part.column(properties(column).get("SourceInputColumnLineageID", "")),
-        fast_parse=lambda column: truth(properties(column).get("FastParse", "")),
+        source=lambda column: part.referred(column, "SourceInputColumnLineageID"),
+        fast_parse=lambda column: is_set(column, "FastParse"),
     )
     return dataflow.DataConversion(**_fallible(part), columns=made)
 
@@ -75,7 +74,9 @@ def lookup(part: PipelineComponent) -> dataflow.Lookup:
             keys[name] = reference
         if reference := found.get("CopyFromReferenceColumn"):
             made[name] = Column(part.pipeline.types[name], source=reference, **dispositions(column))
-    made |= part.made(columns(part.output), source=lambda column: properties(column).get("CopyFromReferenceColumn"))
+    made |= part.declare_all(
+        columns(part.output), source=lambda column: properties(column).get("CopyFromReferenceColumn")
+    )
     for output in part.results[1:]:
         part.rename_port(output, NO_MATCH)
     if not keys:
@@ -89,7 +90,7 @@ def lookup(part: PipelineComponent) -> dataflow.Lookup:
     return dataflow.Lookup(
         **part.receiver(),
         **part.error_columns(),
-        **sql_settings(part),
+        **part.sql_settings(),
         **dispositions(part.output),
         **settings,
         keys=keys,
@@ -107,7 +108,7 @@ def _is_usual(matching: str, sql: Any) -> bool:
 def conditional_split(part: PipelineComponent) -> dataflow.ConditionalSplit:
     cases = {}
     for output in sorted(part.results, key=lambda output: _number(output, "EvaluationOrder")):
-        if not truth(properties(output).get("IsDefaultOut", "")):
+        if not is_set(output, "IsDefaultOut"):
             name = flows.case_name(output.get("name", ""))
             cases[name] = Column(expression=part.expression(output), **dispositions(output))
             part.rename_port(output, name)
@@ -123,12 +124,9 @@ def multicast(part: PipelineComponent) -> dataflow.Multicast:
 
 
 def union_all(part: PipelineComponent) -> dataflow.UnionAll:
-    made = part.made(columns(part.output))
+    made = part.declare_all(columns(part.output))
     mappings = [
-        {
-            part.column(properties(column).get("OutputColumnLineageID", "")): part.source(column)
-            for column in columns(each)
-        }
+        {part.referred(column, "OutputColumnLineageID"): part.source(column) for column in columns(each)}
         for each in part.inputs
     ]
     return dataflow.UnionAll(name=part.name, inputs=list(map(part.port, part.inputs)), mappings=mappings, columns=made)
@@ -146,7 +144,7 @@ def sort(part: PipelineComponent) -> dataflow.Sort:
     positions = {column: _number(column, "NewSortKeyPosition") for column in columns(part.inputs[0])}
     keys = sorted(filter(positions.get, positions), key=lambda column: abs(positions[column]))
     for column in columns(part.output):
-        part.alias(column, part.column(properties(column).get("SortColumnId", "")))
+        part.alias(column, part.referred(column, "SortColumnId"))
     return dataflow.Sort(
         **part.receiver(),
         by=list(map(part.source, keys)),
@@ -159,7 +157,7 @@ def sort(part: PipelineComponent) -> dataflow.Sort:
 def aggregate(part: PipelineComponent) -> list[dataflow.Aggregate]:
     def source(column: Element) -> str | None:
         counts_rows = _number(column, "AggregationType") == _COUNT_ALL
-        return None if counts_rows else part.column(properties(column).get("AggregationColumnId", ""))
+        return None if counts_rows else part.referred(column, "AggregationColumnId")
 
     def function(column: Element) -> str | None:
         if not 0 <= (number := _number(column, "AggregationType")) < len(_FUNCTIONS):
@@ -172,7 +170,7 @@ def aggregate(part: PipelineComponent) -> list[dataflow.Aggregate]:
     for output in (outputs := [output for output in part.results if columns(output)]):
         name = flows.output_component(part.name, output.get("name", ""), len(outputs))
         part.rename_port(output, OUTPUT, name)
-        made = part.made(columns(output), source=source, function=function)
+        made = part.declare_all(columns(output), source=source, function=function)
         found.append(flows.aggregate(part.receiver() | {"name": name}, made))
     return found
 
@@ -232,7 +230,7 @@ def ole_db_command(part: PipelineComponent) -> dataflow.DatabaseCommand:
     return dataflow.DatabaseCommand(
         **part.receiver(),
         **part.error_columns(),
-        **sql_settings(part),
+        **part.sql_settings(),
         **dispositions(part.inputs[0]),
         sql=sql,
         parameters=flows.in_marker_order(parameters),
