@@ -42,6 +42,7 @@ from airflow_ssis_provider.readers.conductor.work import (
     SUPPLY,
     is_literal,
     mistakes,
+    pasted_scripts,
     selector_of,
     step_settings,
     timeout_of,
@@ -279,9 +280,10 @@ class WorkflowBuilder:
 
     def _step(self, task: Json, info: TaskInfo, work: Work, override: Override | None = None) -> Step:
         names = (ALL_INPUTS, *_inputs(task)) if override else ()
+        scripts = () if override else pasted_scripts(task, [_inputs(task)])
         return Step(
             name="",
-            action=WorkflowTask(info=info, work=work, start_delay=task.get("startDelay", 0)),
+            action=WorkflowTask(info=info, work=work, start_delay=task.get("startDelay", 0), scripts=scripts),
             variables={variable_name(VARIABLE, name): object for name in names},
             force_result=Status.SUCCESS if info.optional else None,
             **step_settings(task),
@@ -318,7 +320,9 @@ class WorkflowBuilder:
         ref = identifier(f"{info.ref}_task", set(self._refs))
         forked = forked_task(info, ref)
         self._refs[ref] = 1
-        control = DynamicFork(info=info, task=ref, prefix=f"_{forked['name']}")
+        written = info.inputs["forkTaskInputs"]
+        scripts = pasted_scripts(forked, written if isinstance(written, list) else [])
+        control = DynamicFork(info=info, task=ref, prefix=f"_{forked['name']}", scripts=scripts)
         return Loop(name="", control=control, children=tuple(self._chain([forked], place.inside(info.ref), set())))
 
     def _sub_workflow(self, task: Json, info: TaskInfo, place: _Nesting) -> Node:

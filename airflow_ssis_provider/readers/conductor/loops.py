@@ -8,13 +8,12 @@ from airflow_ssis_provider.readers.conductor.steps.loops import FORK_ITEM, Workf
 from airflow_ssis_provider.readers.conductor.steps.scripts import VALUE_PARAM
 from airflow_ssis_provider.readers.conductor.steps.task import TaskInfo
 from airflow_ssis_provider.readers.conductor.steps.workflow import Json
-from airflow_ssis_provider.readers.conductor.work import SUPPLY, is_literal, mistakes
+from airflow_ssis_provider.readers.conductor.work import SCRIPTS, SUPPLY, is_literal, mistakes
 from airflow_ssis_provider.readers.package import Unsupported
 
 _NOT_FORKED = ("DO_WHILE", "FORK_JOIN", "FORK_JOIN_DYNAMIC", "SWITCH", "DECISION", "SET_VARIABLE", "TERMINATE")
 # A forked task's inputs are only known while it runs, so placeholders stand for those that are checked before.
-_CHECKED = {"INLINE": "expression", "JSON_JQ_TRANSFORM": "queryExpression", "LAMBDA": "scriptExpression"}
-_CHECKED |= {"WAIT": "duration"}
+_CHECKED = {kind: name for kind, (name, _) in SCRIPTS.items()} | {"WAIT": "duration"}
 
 
 def do_while(task: Json, info: TaskInfo) -> WorkflowLoop:

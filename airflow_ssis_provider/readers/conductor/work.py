@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
 from airflow_ssis_provider.readers.conductor.steps.control import Noop, SetVariable, Terminate, check_ending
+from airflow_ssis_provider.readers.conductor.steps.pasted import PastedScript
 from airflow_ssis_provider.readers.conductor.steps.request import HttpTask
 from airflow_ssis_provider.readers.conductor.steps.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate
 from airflow_ssis_provider.readers.conductor.steps.task import Work
@@ -20,6 +22,13 @@ from airflow_ssis_provider.readers.package import Unsupported
 MAX_RETRIES = 100_000
 PRODUCT_LIVE_JQ = "json-transform-jq"
 SUPPLY = "supply a function for it in overrides"
+
+# The input that holds the code of each type of task, and what checks its syntax.
+SCRIPTS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "INLINE": ("expression", compile_javascript),
+    "JSON_JQ_TRANSFORM": ("queryExpression", check_query),
+    "LAMBDA": ("scriptExpression", partial(compile_javascript, function_body=True)),
+}
 
 _LONGEST_DELAY = 2**31
 
@@ -49,6 +58,17 @@ def selector_of(task: Json) -> Work:
         if not by_name:
             compile_javascript(text)
     return Evaluate(text=text, by_name=by_name)
+
+
+def pasted_scripts(task: Json, inputs: list[Any]) -> tuple[PastedScript, ...]:
+    """Find the code with placeholders in it among the inputs of each instance of a task."""
+    is_product_live = (task["type"], task["name"]) == ("SUB_WORKFLOW", PRODUCT_LIVE_JQ)
+    kind = "JSON_JQ_TRANSFORM" if is_product_live else task["type"]
+    if kind not in SCRIPTS:
+        return ()
+    name, check_syntax = SCRIPTS[kind]
+    texts = [each.get(name) for each in inputs if isinstance(each, dict) and each.get("evaluatorType") != VALUE_PARAM]
+    return tuple(PastedScript(name, str(text), check_syntax) for text in texts if not is_literal(text))
 
 
 def step_settings(task: Json) -> dict[str, Any]:
@@ -117,12 +137,12 @@ def _inline(task: Json) -> Work:
 
 
 def _lambda(task: Json) -> Work:
-    _check(task, "scriptExpression", lambda text: compile_javascript(text, function_body=True))
+    _check(task, *SCRIPTS["LAMBDA"])
     return Evaluate(source="scriptExpression", function_body=True)
 
 
 def _transform(task: Json) -> Work:
-    _check(task, "queryExpression", check_query)
+    _check(task, *SCRIPTS["JSON_JQ_TRANSFORM"])
     return JqTask(always_error=task["type"] == "SUB_WORKFLOW")
 
 

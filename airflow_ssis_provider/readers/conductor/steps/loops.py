@@ -12,6 +12,7 @@ from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
+from airflow_ssis_provider.readers.conductor.steps.pasted import PastedScript
 from airflow_ssis_provider.readers.conductor.steps.task import COMPLETED, TaskInfo, TaskRecorder
 from airflow_ssis_provider.readers.conductor.steps.workflow import RUNNING, Json
 from airflow_ssis_provider.steps.loops.do_while import DoWhileDriver, copy_history, history_of
@@ -155,11 +156,13 @@ class DynamicFork:
 
     :param task: the reference of that task, whose inputs are ``FORK_ITEM`` in the fork's record
     :param prefix: the start of the reference that each of them has in the output
+    :param scripts: the code with placeholders in it that is written out in ``forkTaskInputs``
     """
 
     info: TaskInfo
     task: str
     prefix: str
+    scripts: tuple[PastedScript, ...] = ()
 
     kind: ClassVar[str] = "DynamicFork"
 
@@ -179,8 +182,11 @@ class _ForkDriver(Driver):
         super().__init__(ctx)
         self._fork, self._recorder = fork, TaskRecorder(fork.info, ctx)
         self._outputs = self._recorder.state.outputs((fork.task,))
+        self._checks = [script.prepare(self._recorder.state) for script in fork.scripts]
 
     def start(self, run: Run, frame: Frame) -> None:
+        for check in self._checks:
+            check(run)
         inputs = self._recorder.inputs(run)
         items = inputs.get("forkTaskInputs")
         if not isinstance(items, list):

@@ -13,6 +13,7 @@ from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.readers.conductor.steps.paths import JsonPath, parse_path
 
 C = TypeVar("C")
+Reader = Callable[[JsonPath], Callable[[C], Any]]  # gives the function that reads a path
 
 MAX_NESTING = 20
 _BRACE = re.compile(r"\$\$\{|\$\{|[{}]")
@@ -74,16 +75,17 @@ def _paths(parts: list[str | _Placeholder]) -> Iterator[JsonPath]:
             yield from _paths(part.parts)
 
 
-def compile_template(value: Any, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], Any]:
-    """
-    Return a function that gives the value with its placeholders filled. The parts that have none are not copied.
-
-    :param reader: returns the function that reads a path
-    """
+def compile_template(value: Any, reader: Reader[C]) -> Callable[[C], Any]:
+    """Return a function that gives the value with its placeholders filled. The parts that have none are not copied."""
     return _compile(value, reader) or (lambda context: value)
 
 
-def _compile(value: Any, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], Any] | None:
+def compile_pieces(text: str, reader: Reader[C]) -> list[str | Callable[[C], Any]]:
+    """Cut text into its written parts, and the function that reads each placeholder between them."""
+    return [part if isinstance(part, str) else _read(part, reader) for part in _split(text)]
+
+
+def _compile(value: Any, reader: Reader[C]) -> Callable[[C], Any] | None:
     if isinstance(value, str) and "${" in value:
         parts = _split(value)
         if len(parts) == 1 and isinstance(parts[0], _Placeholder):
@@ -101,12 +103,12 @@ def _compile(value: Any, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Ca
     return filled if changing else None
 
 
-def _joined(parts: list[str | _Placeholder], reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], str]:
+def _joined(parts: list[str | _Placeholder], reader: Reader[C]) -> Callable[[C], str]:
     pieces = [part if isinstance(part, str) else _read(part, reader) for part in parts]
     return lambda context: "".join([p if isinstance(p, str) else java_text(p(context)) for p in pieces])
 
 
-def _read(placeholder: _Placeholder, reader: Callable[[JsonPath], Callable[[C], Any]]) -> Callable[[C], Any]:
+def _read(placeholder: _Placeholder, reader: Reader[C]) -> Callable[[C], Any]:
     def bind(path: JsonPath) -> Callable[[C], Any]:
         return reader(path) if path.text.strip() else lambda context: ""
 

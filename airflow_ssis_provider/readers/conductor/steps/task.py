@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Protocol
 
 from airflow_ssis_provider.engine.context import CompileContext
@@ -13,7 +14,9 @@ from airflow_ssis_provider.engine.notes import TRIES, Note
 from airflow_ssis_provider.engine.outcome import Steer
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.expressions.json_shape import with_leaves
 from airflow_ssis_provider.model.nodes import Preparable
+from airflow_ssis_provider.readers.conductor.steps.pasted import PastedScript
 from airflow_ssis_provider.readers.conductor.steps.workflow import (
     TASK,
     VARIABLE,
@@ -110,14 +113,17 @@ class WorkflowTask:
     A task as a step. Its output is the step's output.
 
     :param start_delay: the seconds to wait first
+    :param scripts: those of its inputs that are code with placeholders in it
     """
 
     info: TaskInfo
     work: Work
     start_delay: float = 0
+    scripts: tuple[PastedScript, ...] = ()
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Json]:
         recorder, perform = TaskRecorder(self.info, ctx), self.work.prepare(ctx)
+        checks = [script.prepare(recorder.state) for script in self.scripts]
 
         def execute(run: Run) -> Json:
             if self.start_delay:
@@ -126,6 +132,8 @@ class WorkflowTask:
             record = recorder.open(run, inputs)
             recorder.state.time_left(run)
             try:
+                for check in checks:
+                    check(run)
                 output = perform(run, inputs)
             except Steer:
                 recorder.write(run, record, COMPLETED, {})
@@ -166,7 +174,7 @@ class Override:
             for name, key in keys.items():
                 run.values.show(key, shown.get(name))
             try:
-                result = _plain(act(run))
+                result = _plain(with_leaves(act(run), _as_number))
             finally:  # they may hold secrets
                 for key in keys.values():
                     run.values.erase(key)
@@ -183,6 +191,17 @@ def _plain(value: Any) -> Any:
         return json.loads(to_json(value, inf_nan_mode="null"))
     except ValueError as error:
         raise StepError(f"a task's output must be JSON: {error}", permanent=True) from None
+
+
+def _as_number(value: Any) -> Any:
+    """A decimal must not become text, which ``+`` would join in a script."""
+    if not isinstance(value, Decimal):
+        return value
+    if value.is_finite() and value == value.to_integral_value():
+        return int(value)
+    if value.is_finite() and Decimal(repr(float(value))) != value:
+        raise StepError("a decimal in the output has too many digits for JSON; round it or use str()", permanent=True)
+    return float(value)
 
 
 def _now() -> int:

@@ -18,7 +18,7 @@ from airflow_ssis_provider.exceptions import RunError, StepError
 from airflow_ssis_provider.model.nodes import SequenceNode
 from airflow_ssis_provider.model.secret_names import SECRET_NAME
 from airflow_ssis_provider.readers.conductor.steps.paths import JsonPath, Key, walk
-from airflow_ssis_provider.readers.conductor.steps.placeholders import compile_template
+from airflow_ssis_provider.readers.conductor.steps.placeholders import compile_pieces, compile_template
 from airflow_ssis_provider.steps.loops.do_while import DoWhileDriver, copy_history, history_of
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,10 @@ class WorkflowState:
     def template(self, value: Any) -> Callable[[Run], Any]:
         with self.ctx.checking("inputParameters"):
             return compile_template(value, self._reader)
+
+    def pieces(self, text: str) -> list[str | Callable[[Run], Any]]:
+        with self.ctx.checking("inputParameters"):
+            return compile_pieces(text, self._reader)
 
     def writer(self, name: str) -> Callable[[Run, Any], None]:
         write = self.ctx.writer(name)

@@ -1,5 +1,6 @@
 import time
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 
 import pytest
 
@@ -100,6 +101,12 @@ def test_an_override_gets_its_own_copy_of_the_inputs_and_gives_json():
     definition = workflow(echo("a", [1]), worker, echo("z", ["${a.output.result}", "${w.output}"]))
     assert run(definition, {"w_name": work}).output["result"] == [[1], {"rows": [1, 2], "day": "2030-01-02", "n": 5}]
     assert "must be JSON" in run(task("w"), {"w": lambda: object()}).error
+
+
+def test_a_decimal_from_an_override_is_a_number():
+    definition = workflow(task("w"), inline("i", "$.rows[0] + $.rows[1]", rows="${w.output.result}"))
+    assert run(definition, {"w": lambda: [Decimal("1.50"), Decimal(2)]}).output == {"result": 3.5}
+    assert "too many digits" in run(definition, {"w": lambda: [Decimal(1) / 3]}).error
 
 
 def test_retries():
