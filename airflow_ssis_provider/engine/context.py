@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -207,7 +207,7 @@ class CompileContext:
         }
         if not changing:
             return lambda run: given
-        return lambda run: _replaced(given, {name: current(run) for name, current in changing.items()})
+        return lambda run: dataclasses.replace(given, **{name: now(run) for name, now in changing.items()})  # type: ignore[type-var]
 
     def compiled(self, text: Any, part: str, build: Callable[[str], T]) -> Callable[[Run], T]:
         """For a setting that is itself an expression, and may be computed: return what ``build`` makes of its text."""
@@ -292,7 +292,3 @@ def _present(value: Any, part: str) -> Any:
 
 def _starts_afresh(node: Node) -> bool:
     return isinstance(node, SequenceNode) and not node.keeps_variables
-
-
-def _replaced(given: T, changes: Mapping[str, Any]) -> T:
-    return dataclasses.replace(given, **changes)  # type: ignore[type-var]

@@ -6,9 +6,11 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
 from typing import Any, TypeVar
+
+from airflow_ssis_provider.engine.ticking import ticking
 
 T = TypeVar("T")
 
@@ -77,24 +79,9 @@ class Interrupts:
             if self.pending is reason:
                 self.pending = None
 
-    @contextmanager
-    def watching(self, happened: Callable[[], bool], reason: Interrupted) -> Iterator[None]:
+    def watching(self, happened: Callable[[], bool], reason: Interrupted) -> AbstractContextManager[None]:
         """Turn something that sends no signal into a request."""
-        over = threading.Event()
-
-        def watch() -> None:
-            while not over.wait(_WATCH_INTERVAL):
-                if happened():
-                    self.request(reason)
-                    return
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            over.set()
-            watcher.join()
+        return ticking(_WATCH_INTERVAL, lambda: self.request(reason) if not self.pending and happened() else None)
 
     @contextmanager
     def listening(self, reasons: Mapping[int, Interrupted]) -> Iterator[None]:
@@ -103,15 +90,15 @@ class Interrupts:
             yield
             return
         # Python's handlers wait while a driver blocks in C, so a thread hears of the signal through the wake-up socket.
-        ear, mouth = socket.socketpair()
-        mouth.setblocking(False)
-        listener = threading.Thread(target=self._listen, args=(ear, reasons), daemon=True)
+        reader, writer = socket.socketpair()
+        writer.setblocking(False)
+        listener = threading.Thread(target=self._listen, args=(reader, reasons), daemon=True)
         listener.start()
-        with ear, ExitStack() as stack:
+        with reader, ExitStack() as stack:
             stack.callback(listener.join)
-            stack.enter_context(mouth)
-            stack.callback(mouth.shutdown, socket.SHUT_WR)
-            stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(mouth.fileno()))
+            stack.enter_context(writer)
+            stack.callback(writer.shutdown, socket.SHUT_WR)
+            stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer.fileno()))
             stack.callback(signal.signal, _NUDGE, signal.signal(_NUDGE, self._break_in))
             for number in reasons:
                 stack.callback(signal.signal, number, signal.signal(number, lambda n, _: self._flag(reasons[n])))
@@ -120,10 +107,10 @@ class Interrupts:
     def _flag(self, reason: Interrupted) -> None:
         self.pending = reason
 
-    def _listen(self, ear: socket.socket, reasons: Mapping[int, Interrupted]) -> None:
-        while heard := ear.recv(1):
-            if heard[0] in reasons:
-                self.request(reasons[heard[0]])
+    def _listen(self, reader: socket.socket, reasons: Mapping[int, Interrupted]) -> None:
+        while signals := reader.recv(1):
+            if signals[0] in reasons:
+                self.request(reasons[signals[0]])
 
     def _nudge(self) -> None:
         if self._exposed:

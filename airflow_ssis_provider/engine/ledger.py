@@ -56,7 +56,7 @@ class Ledger:
             if text.startswith(self._prefix):
                 position: Position = self._codec.loads(text.removeprefix(self._prefix))
                 if position.commits > run.commits:
-                    run.take_up(position)
+                    run.restore(position)
         run.ledger = self
 
     def commit(self, run: Run, owner: CompileContext) -> None:

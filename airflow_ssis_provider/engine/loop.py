@@ -162,7 +162,7 @@ class LoopExecutable(SequenceExecutable):
         return self._ended(frame, Outcome(Status.SUCCESS, jump=Jump.HALT if frame.stopped == _HALTED else None))
 
     def _enter(self, run: Run, frame: Frame) -> bool:
-        run.settle()
+        run.checkpoint()
         if self.ctx.parallel and frame.index == run.pause_at:
             raise Paused  # even after the last iteration: only once all batches are in can the loop end
         if frame.errors and 0 < (allowed := self.settings(run).max_error_count) <= frame.errors:

@@ -68,7 +68,7 @@ class Run:
         self.host = host
         self.values = Values(root.ctx.scope.by_key, host.secret)
         self.values.tracks = not isinstance(root.node, Step)
-        self.take_up(position or Position())
+        self.restore(position or Position())
         self.ledger: Ledger | None = None
         self.replay: Recordset | None = None  # the ``failed_items`` of another run, for a root loop to run instead
         self.earlier: EarlierFailures | None = None  # likewise for a root loop
@@ -87,7 +87,7 @@ class Run:
         self._save_at = time.monotonic() + SAVE_INTERVAL
         self._last_save = (time.monotonic(), sys.maxsize)
 
-    def take_up(self, position: Position) -> None:
+    def restore(self, position: Position) -> None:
         self.frames = position.frames
         self.outputs = position.outputs
         self.notes = position.notes
@@ -139,7 +139,7 @@ class Run:
             skips=self.skips,
         )
 
-    def settle(self) -> None:
+    def checkpoint(self) -> None:
         """Mark a point between two pieces of work: stop here if asked to, and save if it is time."""
         if self.interrupts.pending and not self.shielded:
             raise self.interrupts.pending

@@ -49,7 +49,7 @@ class SequenceExecutable(Executable):
         for child in self.children:
             outcome = outcomes.get(child.name)
             if outcome is None:
-                run.settle()
+                run.checkpoint()
                 outcome = None if clean and child.plain else self._admit(run, child, frame)
                 outcome = outcomes[child.name] = outcome or child.execute(run, frame.children)
                 if frame.children and outcome.status is not Status.FAILURE:

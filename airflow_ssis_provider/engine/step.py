@@ -46,7 +46,7 @@ class StepExecutable(Executable):
         return outcome
 
     def _only_once(self, run: Run) -> Outcome:
-        """Leave word that it has begun, so that the task's retry does not run it again if the task is cut short."""
+        """Save that it has begun, so that the task's retry does not run it again if the task is cut short."""
         if _STARTED.pop(run, self.ctx) == run.clears:
             return self.fail(run, StepError("it was cut short, and has retries=0; clear the task to run it again"))
         if not run.final_try:

@@ -1,7 +1,7 @@
 """
 What the Loops tab knows of a loop, or of one batch of a parallel loop. It is plain JSON, and it is bounded.
 
-``ui/static/records.js`` reads it: change the two together, and raise ``shelf.FORMAT`` if old records no longer fit.
+``ui/static/records.js`` reads it: change the two together, and raise ``record_store.FORMAT`` if old ones no longer fit.
 """
 
 from __future__ import annotations

@@ -27,7 +27,7 @@ _FAILURE_WIDTH = 20_000
 
 
 class Describer:
-    """Speaks for one loop in one try of a task."""
+    """Makes the rows and failures of one loop's record."""
 
     def __init__(self, loop: LoopExecutable, ti: Any) -> None:
         self._loop, self._ti = loop, ti

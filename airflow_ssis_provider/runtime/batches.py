@@ -226,9 +226,8 @@ class Batches:
 
     def _merge(self, earlier: Position, position: Position) -> None:
         """Add to a parallel batch's position what those before it have left behind."""
-        own = position.notes.pop(outlets.NOTE, {})
-        for earned in (earlier.notes.get(outlets.NOTE, {}), own):
-            outlets.add(position.notes, earned)
+        outlets.add(earlier.notes, outlets.pending(position.notes))
+        outlets.pending(position.notes).update(outlets.pending(earlier.notes))
         if (met := position.frames[self.loop.name].earlier) and (before := earlier.frames[self.loop.name].earlier):
             met.done |= before.done
         for key in (key for key in earlier.written if key.startswith(FILES) and key in earlier.values):

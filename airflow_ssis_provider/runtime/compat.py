@@ -189,10 +189,10 @@ def fetch_variable(key: str) -> str | None:
 
 
 def put_variable(key: str, text: str, description: str) -> None:
-    """On 3.2, ``Variable.set`` only logs a failure."""
-    from airflow.sdk.execution_time.context import _set_variable
+    """``Variable.set`` asks each secrets backend first, and on 3.2 only logs a failure."""
+    from airflow.sdk.execution_time.comms import PutVariable
 
-    _set_variable(key, text, description)
+    _channel().send(PutVariable(key=key, value=text, description=description))
 
 
 def task_state(context: Context) -> Any:

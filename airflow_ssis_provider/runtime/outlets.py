@@ -1,9 +1,9 @@
-"""Asset events. A step in a body has no task of its own, so its loop emits what the step's successes have earned."""
+"""Asset events. A step in a body has no task of its own, so its loop emits them for the step's successes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from airflow.sdk import Asset, AssetAlias
 
@@ -17,9 +17,14 @@ from airflow_ssis_provider.runtime.compat import partition_keys
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
-NOTE = "outlets"
-# By a step's path, and then by alias (or ""), asset name and URI: the event's extra, partitions, and the asset's extra.
-Earned = dict[str, dict[tuple[str, str, str], dict[str, Any]]]
+
+class AssetEvent(TypedDict):
+    extra: dict[str, Any]
+    partitions: set[str]
+    asset: dict[str, Any]  # the asset's own extra
+
+
+AssetEvents = dict[tuple[str, str, str], AssetEvent]  # by alias (or ""), asset name and URI
 
 
 class OutletObserver(Observer):
@@ -32,18 +37,27 @@ class OutletObserver(Observer):
     def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
         path = node.ctx.path
         if path in self._declared and node is not run.root and _has_worked(node, outcome):
-            earned = {path: described(self.events.pop(path, {}))}
-            run.databases.when_settled(node.ctx, lambda kept: add(run.notes, earned) if kept else None)
+            due = {path: described(self.events.pop(path, {}))}
+            run.databases.when_settled(node.ctx, lambda kept: add(run.notes, due) if kept else None)
 
 
-def add(notes: dict[str, Any], earned: Earned) -> None:
+def pending(notes: dict[str, Any]) -> dict[str, AssetEvents]:
+    """Give the events that a position's steps have left to be emitted, by path."""
+    events: dict[str, AssetEvents] = notes.setdefault("outlets", {})
+    return events
+
+
+def add(notes: dict[str, Any], due: Mapping[str, AssetEvents]) -> None:
+    for path, events in due.items():
+        _merge(pending(notes).setdefault(path, {}), events)
+
+
+def _merge(known: AssetEvents, events: AssetEvents) -> None:
     """A task emits one event for an asset, so where extras have the same key the latest stands."""
-    for path, events in earned.items():
-        known = notes.setdefault(NOTE, {}).setdefault(path, {})
-        for key, event in events.items():
-            merged = known.setdefault(key, {"extra": {}, "partitions": set(), "asset": event["asset"]})
-            merged["extra"].update(event["extra"])
-            merged["partitions"].update(event["partitions"])
+    for key, event in events.items():
+        merged = known.setdefault(key, _event({}, (), event["asset"]))
+        merged["extra"].update(event["extra"])
+        merged["partitions"].update(event["partitions"])
 
 
 def emit(task: TaskHost, run: Run, outcome: Outcome) -> None:
@@ -52,15 +66,14 @@ def emit(task: TaskHost, run: Run, outcome: Outcome) -> None:
     if not operator.outlets:
         return
     node, package = task.executable, task.package
-    earned: Earned = run.notes.get(NOTE, {})
     worked = _has_worked(node, outcome) and not node.is_disabled(run)
     own = package.own_outlets(operator) if worked else []
-    due = [*own, *(outlet for path in earned for outlet in package.step_outlets.get(path, ()))]
+    due = [*own, *(outlet for path in pending(run.notes) for outlet in package.step_outlets.get(path, ()))]
     operator.outlets = [outlet for outlet in operator.outlets if outlet in due]
-    merged: dict[str, Any] = {}
-    for events in earned.values():
-        add(merged, {"": events})
-    for (alias, name, uri), event in merged.get(NOTE, {}).get("", {}).items():
+    merged: AssetEvents = {}
+    for events in pending(run.notes).values():
+        _merge(merged, events)
+    for (alias, name, uri), event in merged.items():
         asset, accessors = Asset(name=name, uri=uri, extra=event["asset"]), task.context["outlet_events"]
         if alias:
             accessors[AssetAlias(alias)].add(asset, extra=event["extra"])
@@ -75,7 +88,7 @@ def _has_worked(node: Executable, outcome: Outcome) -> bool:
     return outcome.status in (Status.SUCCESS, Status.COMPLETION) and not forced
 
 
-def described(accessors: Any) -> dict[tuple[str, str, str], dict[str, Any]]:
+def described(accessors: Any) -> AssetEvents:
     found = {}
     for outlet, accessor in accessors.items():
         if isinstance(outlet, Asset):
@@ -86,5 +99,5 @@ def described(accessors: Any) -> dict[tuple[str, str, str], dict[str, Any]]:
     return found
 
 
-def _event(extra: Mapping[str, Any], partitions: Iterable[str], asset: Mapping[str, Any]) -> dict[str, Any]:
+def _event(extra: Mapping[str, Any], partitions: Iterable[str], asset: Mapping[str, Any]) -> AssetEvent:
     return {"extra": dict(extra), "partitions": set(partitions), "asset": dict(asset)}

@@ -14,6 +14,7 @@ from airflow.dag_processing.dagbag import DagBag
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.python import BranchPythonOperator
 from airflow.sdk import DAG, BaseOperator, TaskGroup, get_current_context, task, task_group
+from airflow.sdk.exceptions import DagRunTriggerException
 
 import airflow_ssis_provider
 from airflow_ssis_provider.runtime import compat
@@ -231,3 +232,64 @@ for line, write in reversed(held):
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert [json.loads(line)["event"] for line in printed.splitlines()] == ["two", "one"]
+
+
+def test_the_metadata_database_is_read_only_when_asked_for(airflow_db):
+    script = """
+from airflow.models import Variable as Stored
+from airflow.sdk import Variable
+from airflow_ssis_provider.runtime import compat
+Stored.set("kept", "here")
+with compat.metadata_database():
+    print(Variable.get("kept", default=None))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1] == "here"
+
+
+def test_a_supervised_task_has_a_channel_for_its_log():
+    script = """
+import sys
+from airflow.sdk.log import configure_logging
+from airflow_ssis_provider.runtime import compat
+configure_logging(json_output=True, output=sys.stdout.buffer, sending_to_supervisor=True)
+print(compat.log_has_own_channel())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
+def test_an_override_is_not_recorded_as_an_argument():
+    operator = BashOperator(task_id="it", bash_command="true")
+    compat.override(operator, {"bash_command": "false", "cwd": "/"})
+    assert (operator.bash_command, compat.was_given(operator, "cwd")) == ("false", False)
+
+
+def test_airflows_serialiser_reads_what_it_writes():
+    assert compat.serde().deserialize(compat.serde().serialize({"a": (1, {2})})) == {"a": (1, {2})}
+
+
+@pytest.mark.airflow_3_4
+def test_a_pass_of_airflows_loop_knows_its_index(run_dag):
+    seen = []
+    with DAG("passes") as dag:
+        note = task(task_id="note")(lambda: seen.append(compat.loop_index(get_current_context())))
+        task_group(group_id="each")(lambda: note()).loop(max_iterations=3, until=lambda: len(seen) == 2)
+    run_dag(dag)
+    assert seen == [0, 1]
+
+
+def test_a_request_to_trigger_a_run_is_served(run_dag):
+    states = []
+
+    def work():
+        context = get_current_context()
+        request = DagRunTriggerException(
+            trigger_dag_id="triggering", dag_run_id=context["run_id"], conf=None, logical_date=None,
+            reset_dag_run=False, skip_when_already_exists=True, wait_for_completion=False, allowed_states=[],
+            failed_states=[], poke_interval=1, deferrable=True,
+        )  # fmt: skip
+        states.append(compat.trigger_dag_run(request, context, context["ti"]))
+
+    with DAG("triggering") as dag:
+        task(work)()
+    run_dag(dag)
+    assert states == ["skipped"]  # that run exists

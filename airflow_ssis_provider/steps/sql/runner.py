@@ -127,7 +127,7 @@ class Execution:
                     kept = replace(self.result, outputs=dict(self.result.outputs))
                     if not (run.values.secrets.found_in([kept.rows, kept.outputs])):
                         _COMMITTED.set(run, self.ctx, (where, number, digest.hexdigest(), kept))
-                    run.settle()
+                    run.checkpoint()
         output = use(self.result)
         _COMMITTED.pop(run, self.ctx)
         return output
