@@ -17,11 +17,11 @@ from airflow_ssis_provider.readers.ssis.objects import (
     OPERATIONS,
     Document,
     DtsExecutable,
+    DtsPart,
     DtsVariable,
     Kind,
     Link,
     Manager,
-    Part,
     SqlParameter,
     truth,
 )
@@ -173,7 +173,7 @@ class _PackageParser:
             if source := variable.properties.get("InheritFromPackageParentConfigurationString"):
                 target = f"{path}.Variables[{variable.name}].Properties[Value]"
                 properties = {"ConfigurationString": source, "ConfigurationVariable": target}
-                self._document.configurations.append(Part(name=variable.name, kind="0", properties=properties))
+                self._document.configurations.append(DtsPart(name=variable.name, kind="0", properties=properties))
 
     def _settings(self, found: DtsExecutable, element: Element) -> None:
         stated = {name: value for name, value in attributes(element).items() if name not in _PASSED_OVER}
@@ -354,11 +354,11 @@ def _manager(element: Element) -> Manager:
     return Manager(name=name, kind=kind, properties=properties, expressions=expressions, element=element)
 
 
-def _configuration(element: Element) -> Part:
+def _configuration(element: Element) -> DtsPart:
     source = next((child for child in element if tag(child).endswith("Input")), element)
     value = next(members(element, "ConfigurationValue"), element)
     properties = {
         "ConfigurationString": source.get("ExternalFilePath") or next(iter(source.values()), ""),
         "ConfigurationVariable": value.get("PropertyPath", ""),
     }
-    return Part(name=element.get("Name", ""), kind=_CONFIGURATIONS.get(tag(source), ""), properties=properties)
+    return DtsPart(name=element.get("Name", ""), kind=_CONFIGURATIONS.get(tag(source), ""), properties=properties)

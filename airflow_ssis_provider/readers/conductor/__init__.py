@@ -11,7 +11,7 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.conductor.builder import Reading, WorkflowBuilder
 from airflow_ssis_provider.readers.conductor.definition import Library, flatten, load, workflows_in
-from airflow_ssis_provider.readers.conductor.redact import redact, redacted_text
+from airflow_ssis_provider.readers.conductor.redact import redact, redacted_json
 from airflow_ssis_provider.readers.conductor.steps.workflow import PARAMETER, Json, WorkflowState, variable_name
 from airflow_ssis_provider.readers.package import Options, Package, Parameter, Problems, choose_package
 
@@ -37,7 +37,7 @@ def read(path: Path, options: Options) -> Package:
         parameters=parameters,
         problems=problems.finish(),
         warnings=tuple(dict.fromkeys(reading.warnings)),
-        source=lambda: redacted_text(document),
+        source=lambda: redacted_json(document),
         output=_output,
         needs={"variables": sorted(reading.settings)} if reading.settings else {},
     )

@@ -13,13 +13,13 @@ from airflow_ssis_provider.model.nodes import Constraint, Loop, Node, SequenceNo
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.conductor.definition import Library, branches, flatten, references
 from airflow_ssis_provider.readers.conductor.loops import do_while, forked_task
-from airflow_ssis_provider.readers.conductor.redact import redacted_text
+from airflow_ssis_provider.readers.conductor.redact import redacted_json
 from airflow_ssis_provider.readers.conductor.steps.control import (
     BRANCH,
     DEFAULT_BRANCH,
-    Enter,
+    EnterWorkflow,
     Join,
-    Leave,
+    LeaveWorkflow,
     Noop,
     Switch,
 )
@@ -115,13 +115,15 @@ class WorkflowBuilder:
         definition, place = self._definition, _Nesting(refs)
         self._check_workflow("/".join(refs) or definition["name"])
         taken: set[str] = set()
-        first = Step(name=identifier("input", taken), action=Enter(caller)) if caller else None
+        first = Step(name=identifier("input", taken), action=EnterWorkflow(caller)) if caller else None
         children = [*filter(None, [first]), *self._chain(definition["tasks"], place, taken, after=first)]
         outputs, timeout = definition.get("outputParameters", {}), timeout_of(definition, "ALERT_ONLY")
         if caller or outputs or timeout or self._terminates:
             last = (Constraint(children[-1].name),)
             children.append(
-                Step(name=identifier("output", taken), action=Leave(caller), constraints=last, join="none_failed")
+                Step(
+                    name=identifier("output", taken), action=LeaveWorkflow(caller), constraints=last, join="none_failed"
+                )
             )
         if name := definition.get("failureWorkflow"):
             children.append(self._on_failure(str(name), place, taken, children[-1]))
@@ -233,7 +235,7 @@ class WorkflowBuilder:
             given = self._problems.override(where, info.ref, info.name, info.type)
             return self._build(task, info, place, None if given is None else Override(as_action(given)))
         except Unsupported as error:
-            notes = f"Inputs, as ssis[name] or together as ssis[{ALL_INPUTS!r}]:\n{redacted_text(_inputs(task))}"
+            notes = f"Inputs, as ssis[name] or together as ssis[{ALL_INPUTS!r}]:\n{redacted_json(_inputs(task))}"
             self._problems.add(Problem(where, error.kind, error.message, where, notes))
             for branch in branches(task):
                 self._chain(branch, place.inside(info.ref), set())  # for their own problems

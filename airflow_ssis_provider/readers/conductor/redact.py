@@ -16,7 +16,7 @@ _PAIR = re.compile(r"""(?<![\w-])([\w-]++)(=(?![='"])|["']?\s*+[=:]\s*+["'])(?=(
 _ALSO_SECRET = ("key", "sig", "signature", "code")  # in a URL's query
 
 
-def redacted_text(document: Any) -> str:
+def redacted_json(document: Any) -> str:
     return json.dumps(redact(document), indent=2, ensure_ascii=False)
 
 

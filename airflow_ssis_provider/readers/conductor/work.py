@@ -12,7 +12,7 @@ from airflow_ssis_provider.expressions import compile_javascript
 from airflow_ssis_provider.readers.conductor.steps.control import Noop, SetVariable, Terminate, check_ending
 from airflow_ssis_provider.readers.conductor.steps.pasted import PastedScript
 from airflow_ssis_provider.readers.conductor.steps.request import HttpTask
-from airflow_ssis_provider.readers.conductor.steps.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate
+from airflow_ssis_provider.readers.conductor.steps.scripts import JAVASCRIPT, VALUE_PARAM, Evaluate, InlineTask
 from airflow_ssis_provider.readers.conductor.steps.task import Work
 from airflow_ssis_provider.readers.conductor.steps.transform import JqTask, check_query
 from airflow_ssis_provider.readers.conductor.steps.wait import WaitTask, seconds_to_wait
@@ -133,7 +133,7 @@ def _is_by_name(evaluator: Any) -> bool:
 def _inline(task: Json) -> Work:
     by_name = _is_by_name(task["inputParameters"].get("evaluatorType"))
     _check(task, "expression", str if by_name else compile_javascript)
-    return Evaluate(by_name=by_name)
+    return InlineTask()
 
 
 def _lambda(task: Json) -> Work:

@@ -17,17 +17,17 @@ from airflow_ssis_provider.readers.ssis.objects import (
     OPERATIONS,
     Document,
     DtsExecutable,
+    DtsPart,
     DtsVariable,
     Kind,
     Link,
     Manager,
-    Part,
     SqlParameter,
     truth,
 )
 from airflow_ssis_provider.readers.xml import Element, attributes, content, members, tag
 
-P = TypeVar("P", bound=Part)
+P = TypeVar("P", bound=DtsPart)
 
 _KINDS = {
     "sequence": Kind.SEQUENCE,
@@ -108,7 +108,7 @@ def parse_package(root: Element, file_name: str) -> Document:
         parameters=[_parameter(element) for element in members(root, "PackageParameter")],
     )
     if package.flag("EnableConfig"):
-        document.configurations = [_part(Part, element) for element in members(root, "Configuration")]
+        document.configurations = [_part(DtsPart, element) for element in members(root, "Configuration")]
     for configuration in document.configurations:
         configuration.kind = configuration.properties.get("ConfigurationType", "0")
     if any(True for _ in members(root, "LogProvider")):

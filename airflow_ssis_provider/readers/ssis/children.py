@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, DtsVariable, Part
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, DtsPart, DtsVariable
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.ssis.variables import Declarations
 
@@ -72,7 +72,7 @@ class Bindings:
         self.copies: list[tuple[str, str]] = []
         self._task, self._child, self._scope = task, child, scope
 
-    def resolve(self, inherited: list[tuple[str, Part, str]]) -> tuple[Declarations, list[Step]]:
+    def resolve(self, inherited: list[tuple[str, DtsPart, str]]) -> tuple[Declarations, list[Step]]:
         """
         Return the child's bound parameters, and the step that copies values into its variables, if any.
 

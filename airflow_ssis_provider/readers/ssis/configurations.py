@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from airflow_ssis_provider.readers.package import FileAbsentError, FileUnmappedError, UnreadableError, Unsupported
-from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, Kind, Part
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, DtsPart, Kind
 from airflow_ssis_provider.readers.xml import content, tag
 from airflow_ssis_provider.steps.paths import PathMap
 
@@ -29,10 +29,10 @@ class Unapplied:
     :param unmapped: the message for each configuration whose file is at an unmapped path
     """
 
-    inherited: list[tuple[str, Part, str]] = field(default_factory=list)
-    tables: dict[Part, str] = field(default_factory=dict)
-    unmapped: dict[Part, str] = field(default_factory=dict)
-    unsupported: dict[Part, Unsupported] = field(default_factory=dict)
+    inherited: list[tuple[str, DtsPart, str]] = field(default_factory=list)
+    tables: dict[DtsPart, str] = field(default_factory=dict)
+    unmapped: dict[DtsPart, str] = field(default_factory=dict)
+    unsupported: dict[DtsPart, Unsupported] = field(default_factory=dict)
 
 
 def configure(document: Document, paths: PathMap) -> Unapplied:
@@ -52,7 +52,7 @@ def configure(document: Document, paths: PathMap) -> Unapplied:
     return outcome
 
 
-def _apply(document: Document, configuration: Part, paths: PathMap, outcome: Unapplied) -> None:
+def _apply(document: Document, configuration: DtsPart, paths: PathMap, outcome: Unapplied) -> None:
     kind, source = configuration.kind, configuration.properties.get("ConfigurationString", "")
     target = configuration.properties.get("ConfigurationVariable", "")
     if kind in _INDIRECT:
@@ -104,10 +104,10 @@ def _set(document: Document, path: str, value: str) -> None:
         part.properties[name] = value
 
 
-def find_property(document: Document, path: str) -> tuple[Part, str]:
+def find_property(document: Document, path: str) -> tuple[DtsPart, str]:
     """Follow a path such as ``\\Package\\Loop.Variables[User::i].Properties[Value]``."""
     steps = _STEP.findall(path)[1:]
-    part: Part | None = document.root
+    part: DtsPart | None = document.root
     for child, collection, key in steps[:-1]:
         part = _inside(document, part, collection, child or key) if isinstance(part, DtsExecutable) else None
     if part is None or not steps or not steps[-1][1]:
@@ -115,10 +115,10 @@ def find_property(document: Document, path: str) -> tuple[Part, str]:
     return part, steps[-1][2] or steps[-1][1]
 
 
-def _inside(document: Document, owner: DtsExecutable, collection: str, key: str) -> Part | None:
+def _inside(document: Document, owner: DtsExecutable, collection: str, key: str) -> DtsPart | None:
     if "ForEachEnumerator" in (collection, key):
         return owner.enumerator
-    parts: dict[str, Sequence[Part]] = {
+    parts: dict[str, Sequence[DtsPart]] = {
         "": owner.children,
         "EventHandlers": owner.handlers,
         "Variables": owner.variables,

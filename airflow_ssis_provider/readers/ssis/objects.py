@@ -38,7 +38,7 @@ class Kind(StrEnum):
 
 
 @dataclass(kw_only=True, eq=False)
-class Part:
+class DtsPart:
     """
     Anything with properties.
 
@@ -61,12 +61,12 @@ class Part:
 
 
 @dataclass(kw_only=True, eq=False)
-class DtsVariable(Part):
+class DtsVariable(DtsPart):
     """A variable or a parameter. Its ``name`` has the namespace, and its ``kind`` is a type such as ``Int32``."""
 
 
 @dataclass(kw_only=True, eq=False)
-class Manager(Part):
+class Manager(DtsPart):
     """A connection manager. Its ``kind`` is in capitals: OLEDB, ADO.NET, ODBC, FLATFILE, EXCEL, FILE, SMTP..."""
 
     @property
@@ -99,7 +99,7 @@ class SqlParameter(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False)
-class DtsExecutable(Part):
+class DtsExecutable(DtsPart):
     """
     A task, a container, an event handler or a Foreach loop's enumerator.
 
@@ -147,7 +147,7 @@ class Document:
     project: Any = None
     managers: list[Manager] = field(default_factory=list)
     parameters: list[DtsVariable] = field(default_factory=list)
-    configurations: list[Part] = field(default_factory=list)
+    configurations: list[DtsPart] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 

@@ -17,7 +17,7 @@ from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.configurations import IDENTITY, find_property, literal
 from airflow_ssis_provider.readers.ssis.connections import FILES, Connections
-from airflow_ssis_provider.readers.ssis.objects import Document, Manager, Part, truth
+from airflow_ssis_provider.readers.ssis.objects import Document, DtsPart, Manager, truth
 from airflow_ssis_provider.readers.ssis.variables import Declarations
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class TableConfiguration:
 
         return apply
 
-    def _variable(self, path: str, part: Part, name: str, value: str) -> str | None:
+    def _variable(self, path: str, part: DtsPart, name: str, value: str) -> str | None:
         """Name the variable that takes a row's value, or None if the row changes nothing."""
         if part in self.document.root.variables and name == "Value":
             return None if part.flag("EvaluateAsExpression") else part.name

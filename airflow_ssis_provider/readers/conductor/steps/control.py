@@ -134,7 +134,7 @@ def check_ending(status: Any) -> None:
 
 
 @dataclass(frozen=True)
-class Enter:
+class EnterWorkflow:
     """The first step of a sub-workflow: hands it the inputs of the task that calls it."""
 
     caller: TaskInfo
@@ -155,7 +155,7 @@ class Enter:
 
 
 @dataclass(frozen=True)
-class Leave:
+class LeaveWorkflow:
     """The last step of a workflow: gives its output, also to the task that called it."""
 
     caller: TaskInfo | None = None

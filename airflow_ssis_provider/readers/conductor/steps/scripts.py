@@ -9,7 +9,7 @@ from math import isfinite
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import ExpressionError
+from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import compile_javascript
 from airflow_ssis_provider.readers.conductor.steps.task import Perform, TaskFailed
 from airflow_ssis_provider.readers.conductor.steps.workflow import Json
@@ -45,5 +45,21 @@ class Evaluate:
                 raise TaskFailed(str(error), {"error": error.message}, permanent=True) from None
             # JSON has no NaN or Infinity, so Conductor gives their names.
             return {"result": json.dumps(result) if isinstance(result, float) and not isfinite(result) else result}
+
+        return perform
+
+
+@dataclass(frozen=True)
+class InlineTask:
+    """Chooses the evaluator while it runs, as the inputs of a forked task are not known before."""
+
+    def prepare(self, ctx: CompileContext) -> Perform:
+        evaluators = {name: Evaluate(by_name=name == VALUE_PARAM).prepare(ctx) for name in (*JAVASCRIPT, VALUE_PARAM)}
+
+        def perform(run: Run, inputs: Json) -> Json:
+            name = str(inputs.get("evaluatorType") or JAVASCRIPT[0])
+            if name not in evaluators:
+                raise StepError(f"evaluatorType must be one of {', '.join(evaluators)}, not {name!r}", permanent=True)
+            return evaluators[name](run, inputs)
 
         return perform

@@ -185,6 +185,20 @@ def test_a_dynamic_fork_runs_one_task_for_each_input():
     assert run(workflow(fork, task("join", "JOIN"))).output == {"_INLINE_0": {"result": 7}}
 
 
+def test_a_forked_script_has_its_own_evaluator():
+    def fork(**inputs):
+        return run(task("fork", "FORK_JOIN_DYNAMIC", {"forkTaskType": "INLINE", "forkTaskInputs": [inputs]}))
+
+    assert fork(evaluatorType="value-param", expression="1", **{"1": "one"}).output == {"_INLINE_0": {"result": "one"}}
+    assert "not 'python'" in fork(evaluatorType="python", expression="7 // 2").error
+
+
+def test_a_sub_workflow_may_have_a_loop_with_the_same_reference():
+    inner = loop("$.loop.iteration < 3", TICK)
+    output = run(loop("$.loop.iteration < 2", call("sub", workflow(inner, outputParameters={"all": "${loop.output}"}))))
+    assert results(output.output["2"]["sub"]["all"], "tick") == [1, 2, 3]
+
+
 BUSY = loop(
     "$.loop.seen = ($.loop.seen || 0) + 1; $.total < 99",
     echo("previous", ["${add.output.result}", "${loop.input.total}", "${loop.output.1.add.result}"]),
