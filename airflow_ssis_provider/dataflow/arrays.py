@@ -17,10 +17,10 @@ from typing import Any
 from uuid import UUID
 
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.schema import INSTANT, TEXTS, Schema, is_free, real_type
+from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_type
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.dates import as_clock
-from airflow_ssis_provider.expressions.types import DECIMALS, NAIVE_TIMESTAMPS, TIMES, digits
+from airflow_ssis_provider.expressions.types import DECIMALS, INSTANT, NAIVE_TIMESTAMPS, TEXTS, TIMES, digits
 
 BATCH_ROWS = 20_000
 Array = Any  # pyarrow's, which has no type annotations
@@ -34,12 +34,12 @@ _ARROW_TYPES = {
     **{f"DT_I{size}": f"int{size * 8}" for size in (1, 2, 4, 8)},
     **{f"DT_UI{size}": f"uint{size * 8}" for size in (1, 2, 4, 8)},
     **dict.fromkeys(("DT_BYTES", "DT_IMAGE"), "binary"),
-    **dict.fromkeys((*TEXTS, "DT_GUID", "DT_DBTIMESTAMPOFFSET"), "string"),
+    **dict.fromkeys((*TEXTS, "DT_GUID", INSTANT), "string"),
     **dict.fromkeys(NAIVE_TIMESTAMPS, "timestamp[us]"),
     **dict.fromkeys(TIMES, "time64[us]"),
 }
 # These are stored as their str(): Arrow cannot compute on UUIDs, and allows only one offset in a column.
-_BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, "DT_DBTIMESTAMPOFFSET": dt.datetime.fromisoformat}
+_BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, INSTANT: dt.datetime.fromisoformat}
 
 
 @lru_cache(maxsize=1024)
@@ -51,11 +51,11 @@ def arrow_type(kind: DataType) -> Any:
 
 def is_boxed(kind: DataType) -> bool:
     """Whether Arrow has no type for it, so that only Python can compute on it."""
-    return kind.kind in _BOXED or is_free(kind)
+    return kind.kind in _BOXED or has_no_scale(kind)
 
 
 def to_array(values: Sequence[Any], kind: DataType) -> Array:
-    if is_free(kind):
+    if has_no_scale(kind):
         return pa.array([None if value is None else format(Decimal(value), "f") for value in values], pa.string())
     if kind.kind in _BOXED or (kind.kind in NAIVE_TIMESTAMPS and any(value and value.tzinfo for value in values)):
         return pa.array([None if value is None else str(value) for value in values], pa.string())
@@ -126,7 +126,7 @@ def every(flags: Array) -> bool:
     return not flags.false_count
 
 
-def places(flags: Array) -> list[int]:
+def true_rows(flags: Array) -> list[int]:
     found: list[int] = pc.indices_nonzero(flags).to_pylist()
     return found
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform, get_args
 
 from airflow_ssis_provider.dataflow.formulas import Formula, compile_formula
-from airflow_ssis_provider.dataflow.locales import check_cast, find_locale
+from airflow_ssis_provider.dataflow.locales import check_casts, find_locale
 from airflow_ssis_provider.dataflow.schema import (
     AggregateFunction,
     Column,
@@ -18,7 +18,7 @@ from airflow_ssis_provider.dataflow.schema import (
     Schema,
     external_columns,
     find,
-    is_free,
+    has_no_scale,
     long_form,
     match,
     renamed,
@@ -70,9 +70,16 @@ class Shape:
     def types(self) -> Schema:
         return types_of(self.columns)
 
+    @property
+    def sources(self) -> dict[str, str]:
+        """The column from which each of ``columns`` comes."""
+        return {name: column.source or name for name, column in self.columns.items()}
+
 
 class Given(NamedTuple):
     """
+    What a component works out its shape from.
+
     :param inputs: the columns of each input
     :param found: those of the file, query or table, once it is open
     """
@@ -83,12 +90,12 @@ class Given(NamedTuple):
 
 
 class ColumnRules(NamedTuple):
-    """:param exact: a number that would lose a decimal place is a truncation"""
+    """:param may_round: a number may lose decimal places, without that being a truncation"""
 
     on_error: Disposition
     on_truncation: Disposition
     locale: str | None = None
-    exact: bool = False
+    may_round: bool = False
 
 
 def require(holds: object, mistake: str) -> None:
@@ -150,7 +157,7 @@ class Component:
                 _check_column(column)
             except DefinitionError as error:
                 raise DefinitionError(f"column {name!r}: {error}") from None
-            require(not (column.type and is_free(column.type)), f"column {name!r} needs a precision and a scale")
+            require(not (column.type and has_no_scale(column.type)), f"column {name!r} needs a precision and a scale")
 
     def shape(self, given: Given) -> Shape | None:
         """Return None if it takes the file or the query to tell. By default the columns pass through."""
@@ -198,32 +205,42 @@ class Receiver(Component):
         raise DefinitionError("it comes first, so it has no input; start with a source")
 
 
-class Fallible(Component):
+class Localised(Component):
+    """:param locale: how numbers and dates are written as text, such as ``"de-DE"``"""
+
+    locale: str | None = None
+
+    def check(self) -> None:
+        super().check()
+        if self.locale:
+            find_locale(self.locale)
+
+    def rules(self, column: Column) -> ColumnRules:
+        return super().rules(column)._replace(locale=None if column.fast_parse else self.locale)
+
+
+class Fallible(Localised):
     """
     :param on_error: what becomes of a row with a value that cannot be converted, computed or stored
     :param on_truncation: likewise for text that is too long, or that has a character which its code page lacks
     :param error_columns: the names of the code, the column's number and the message in the output ``error``
-    :param locale: how numbers and dates are written as text, such as ``"de-DE"``
     """
 
     on_error: Disposition = "fail"
     on_truncation: Disposition = "fail"
     error_columns: Sequence[str] = ("ErrorCode", "ErrorColumn", "ErrorDescription")
-    locale: str | None = None
 
     def check(self) -> None:
         super().check()
         check_choice("on_error", self.on_error, get_args(Disposition))
         check_choice("on_truncation", self.on_truncation, get_args(Disposition))
-        if self.locale:
-            find_locale(self.locale)
 
     def output_names(self) -> list[str]:
         return [*super().output_names(), ERROR]
 
     def rules(self, column: Column) -> ColumnRules:
-        locale = None if column.fast_parse else self.locale
-        return ColumnRules(column.on_error or self.on_error, column.on_truncation or self.on_truncation, locale, True)
+        on_error, on_truncation = column.on_error or self.on_error, column.on_truncation or self.on_truncation
+        return ColumnRules(on_error, on_truncation, super().rules(column).locale)
 
     def with_error_output(self, shape: Shape, given: Given) -> Shape:
         row = shape.outputs.get(ERROR) or (given.inputs[0] if given.inputs else shape.outputs[OUTPUT])
@@ -309,16 +326,24 @@ class Destination(Receiver):
             columns = {find(name, targets, owner): column for name, column in columns.items()}
             if not columns and schema:
                 raise DefinitionError(f"no column of its input goes to {owner}")
-        for name, column in columns.items():
-            check_cast(schema[column.source or name], column.type, name)
+        check_casts(columns, schema)
         return Shape({}, columns)
 
 
-def source_shape(
-    wanted: dict[str, Column], found: Schema | None, rename: Mapping[str, str], owner: str
-) -> Shape | None:
-    """A source gives its declared columns, or else all that were found."""
-    if not wanted and found is not None:
-        wanted = long_form(renamed(found, rename, owner), "source")
-    columns = external_columns(wanted, found, owner) if wanted or found is not None else None
-    return None if columns is None else Shape({OUTPUT: types_of(columns)}, columns)
+class ExternalSource(Fallible):
+    """:param columns: a type for each column to read; by default every column, typed by its values"""
+
+    columns: Columns | None = None
+
+    def declared(self) -> dict[str, Column]:
+        return long_form(self.columns or (), "type")
+
+    def wanted(self) -> list[str]:
+        """The names, in the file or the result, of its declared columns."""
+        return [column.source or name for name, column in self.declared().items()]
+
+    def shape_of(self, found: Schema | None, rename: Mapping[str, str], owner: str) -> Shape | None:
+        """It gives its declared columns, or else all that were found."""
+        wanted = self.declared() or long_form(renamed(found, rename, owner) if found is not None else (), "source")
+        columns = external_columns(wanted, found, owner) if wanted or found is not None else None
+        return None if columns is None else Shape({OUTPUT: types_of(columns)}, columns)

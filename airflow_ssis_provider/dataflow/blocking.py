@@ -19,10 +19,10 @@ from airflow_ssis_provider.dataflow.arrays import (
     to_values,
 )
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.schema import TEXTS
 from airflow_ssis_provider.dataflow.stage import C, Stage
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.strings import sort_key
+from airflow_ssis_provider.expressions.types import TEXTS
 
 MAX_BYTES = 2**31 - 1  # also the most text that one Arrow array can hold
 _BATCH_BYTES = 16 << 20

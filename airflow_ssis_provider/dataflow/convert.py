@@ -19,23 +19,23 @@ from airflow_ssis_provider.dataflow.arrays import (
     has_offsets,
     held_as_text,
     native,
-    places,
     restored,
     to_array,
     to_values,
+    true_rows,
 )
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast, has_point
-from airflow_ssis_provider.dataflow.schema import INSTANT, TEXTS, is_free, real_type
+from airflow_ssis_provider.dataflow.schema import has_no_scale, real_type
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType, dates
+from airflow_ssis_provider.expressions.casts import Converter, chained, offset_carrier
 from airflow_ssis_provider.expressions.types import (
+    DATES,
     DECIMALS,
     INTEGERS,
     NAIVE_TIMESTAMPS,
-    NUMBERS,
-    TEMPORALS,
-    TIMESTAMP,
+    TEXTS,
     digits,
 )
 
@@ -48,12 +48,21 @@ _SAFE_DIGITS = {"DT_CY": 18, "DT_DECIMAL": 28}
 
 
 def convert(
-    array: Array, source: DataType, target: DataType, locale: str | None = None, cut: bool = False, exact: bool = False
+    array: Array,
+    source: DataType,
+    target: DataType,
+    locale: str | None = None,
+    *,
+    cut: bool = False,
+    exact: bool = False,
+    zone: dt.tzinfo | None = None,
 ) -> tuple[Array, Faults]:
     """
     Return the column in the target type, with NULL where there is a fault.
 
-    :param exact: a number that would lose a decimal place is a fault
+    :param cut: shorten what is too long
+    :param exact: drop no digit; a number that would lose a decimal place is a fault
+    :param zone: in a type with no offset, show an instant in this zone and not in UTC
     """
     if source == target:
         return array, {}
@@ -62,26 +71,24 @@ def convert(
     with suppress(pa.ArrowInvalid):
         if (result := kernel(array, source, target, locale)) is not None:
             return result, {}
-    if exact and target.kind in INTEGERS | DECIMALS and source.kind in NUMBERS | TEXTS:
-        return map_distinct(array, source, target, exact_cast(source, target, locale))
-    return map_distinct(array, source, target, flow_cast(source, target, locale, cut))
+    if zone and (carrier := offset_carrier(source, target)):
+        cast = chained(_zone_reader(source, carrier, locale, zone), flow_cast(carrier, target))
+    else:
+        cast = exact_cast(source, target, locale) if exact else flow_cast(source, target, locale, cut)
+    return map_distinct(array, source, target, cast)
 
 
-def convert_in_zone(
-    array: Array, source: DataType, target: DataType, zone: dt.tzinfo, locale: str | None = None, *options: Any
-) -> tuple[Array, Faults]:
-    """Do as ``convert`` does, but in a type with no offset, show an instant in this zone and not in UTC."""
-    rest = real_type(source)
-    has_instants = rest.kind == INSTANT or (rest is not source and rest.kind in NAIVE_TIMESTAMPS)
-    if not has_instants or target.kind not in TEMPORALS - {INSTANT}:
-        return convert(array, source, target, locale, *options)
+def _zone_reader(source: DataType, carrier: DataType, locale: str | None, zone: dt.tzinfo) -> Converter:
+    read, rest = flow_cast(source, carrier, locale), real_type(source)
+    holds_times = rest is not source and rest.kind in DATES
 
     def cast(value: Any) -> Any:
-        if isinstance(value, str) and isinstance(value := restored(value, rest), str):
-            return flow_cast(source, target, locale)(value)
-        return flow_cast(TIMESTAMP, target)(dates.local(value, zone))
+        if holds_times and not isinstance(moment := restored(value, rest), str):
+            return dates.local(moment, zone)
+        value = read(value)
+        return dates.clock_in(value, zone) if value.tzinfo else value
 
-    return map_distinct(array, source, target, cast)
+    return cast
 
 
 def map_distinct(
@@ -93,7 +100,7 @@ def map_distinct(
     result = to_array(results, target).take(encoded.indices)
     if not faults:
         return result, {}
-    rows = places(pc.is_in(encoded.indices, pa.array(list(faults), encoded.indices.type)))
+    rows = true_rows(pc.is_in(encoded.indices, pa.array(list(faults), encoded.indices.type)))
     return result, dict(zip(rows, map(faults.__getitem__, encoded.indices.take(rows).to_pylist()), strict=True))
 
 
@@ -111,8 +118,8 @@ def map_values(values: list[Any], function: Callable[[Any], Any]) -> tuple[list[
 def kernel(array: Array, source: DataType, target: DataType, locale: str | None) -> Array | None:
     """Return None, or raise ArrowInvalid, to leave the column to the evaluator."""
     if (
-        is_free(source)
-        or is_free(target)
+        has_no_scale(source)
+        or has_no_scale(target)
         or has_offsets(array, source)
         or (held_as_text(array, source) and target.kind in TEXTS)
     ):

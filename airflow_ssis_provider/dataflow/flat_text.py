@@ -111,17 +111,17 @@ def _decoded(stream: IO[bytes], encoding: str | int) -> Iterator[str]:
     found, codec = detect_encoding(data), codec_name(encoding)
     if found in ("utf-8-sig", "utf-16", "utf-32"):  # it has a byte order mark
         codec = found
-    elif codec == "utf-16":
-        codec = "utf-16-le"
-    if found.endswith(("-le", "-be")) and not codec.startswith(found[:6]):
+    elif found.endswith(("-le", "-be")) and not codec.startswith(found[:6]):
         raise LayoutError(f"it looks like {found[:6].upper()}, not {codec}; set the encoding")
-    if codec == "utf-16-le" and b"\n" in data and b"\0" not in data:
-        raise LayoutError("it is not UTF-16, which SSIS calls Unicode and Biml assumes; set the encoding (code page)")
+    elif codec == "utf-16":
+        if data and found == "utf-8":
+            raise LayoutError(
+                "it is not UTF-16, which SSIS calls Unicode and Biml assumes; set the encoding (code page), "
+                "which for UTF-16 with no byte order mark is utf-16-le (1200)"
+            )
+        codec = "utf-16-le"
     decoder = codecs.getincrementaldecoder(codec)()
     while True:
-        # Any bytes make some text in a Windows code page, so decoding alone would not show this mistake.
-        if not (codec.startswith("utf") or data.isascii()) and _is_utf8(data):
-            raise LayoutError(f"its text is UTF-8, not {codec}; set the encoding to utf-8 (code page 65001)")
         try:
             yield decoder.decode(data, not data)
         except UnicodeDecodeError as error:
@@ -133,13 +133,6 @@ def _decoded(stream: IO[bytes], encoding: str | int) -> Iterator[str]:
         if not data:
             return
         data, line = stream.read(BLOCK_BYTES), line + data.count(b"\n")
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        return not codecs.utf_8_decode(data, "strict", False)[0].isascii()
-    except UnicodeDecodeError:
-        return False
 
 
 class Scanner:

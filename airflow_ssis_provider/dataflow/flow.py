@@ -166,7 +166,8 @@ def _report(stages: Sequence[Stage[Any]], run: Run) -> dict[str, int]:
     for stage in stages:
         name = stage.settings.name
         counts.update({name if output == OUTPUT else f"{name}.{output}": n for output, n in stage.counts.items()})
-        for what, (count, example) in stage.warnings.items():
-            log.warning("%s: %s %s; the first: %s", name, f"{count:,}", what, run.values.secrets.mask(example))
+        for what, count in stage.warnings.items():
+            example = run.values.secrets.mask(stage.examples[what])
+            log.warning("%s: %s %s; the first: %s", name, f"{count:,}", what, example)
     log.info("Rows: %s", ", ".join(f"{name} {count:,}" for name, count in counts.items()))
     return counts

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice, pairwise, product
 
 from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.schema import I8, INSTANT, ONLY_NULLS, FallbackText, Schema, check_comparable, match
+from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, FallbackText, Schema, check_comparable, match
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import (
     BOOL,
@@ -21,7 +21,7 @@ from airflow_ssis_provider.expressions import (
     nodes,
 )
 from airflow_ssis_provider.expressions.parser import parse
-from airflow_ssis_provider.expressions.types import TIMESTAMP
+from airflow_ssis_provider.expressions.types import I8, INSTANT, TIMESTAMP
 
 _GUESSES = (I8, WSTR, TIMESTAMP, BOOL)
 _MAX_TRIES = len(_GUESSES) ** 6
@@ -63,9 +63,10 @@ class _ColumnSymbols:
         return self.schema
 
 
-def column_name(written: str, schema: Schema) -> str | None:
-    symbol = _ColumnSymbols(schema).find(written)
-    return symbol.name if symbol else None
+def columns_read(root: nodes.SyntaxNode, schema: Schema) -> list[str]:
+    """The columns that a part of an expression names, as the schema spells them."""
+    written = (node.name for node, _ in nodes.walk(root) if isinstance(node, nodes.ColumnName))
+    return list(dict.fromkeys(symbol.name for symbol in map(_ColumnSymbols(schema).find, written) if symbol))
 
 
 def compile_formula(
@@ -81,8 +82,7 @@ def compile_formula(
     locale = locale or "en-US"  # as in every other expression
     casts = partial(flow_cast, locale=locale, cut=cut)
     tree = parse(text)[1]
-    written = [column_name(node.name, schema) for node, _ in nodes.walk(tree) if isinstance(node, nodes.ColumnName)]
-    read = [name for name in dict.fromkeys(written) if name]
+    read = columns_read(tree, schema)
     # A column of nothing but NULLs has no type of its own, so it takes any with which the expression makes sense.
     untyped = [name for name in read if schema[name] == ONLY_NULLS]
     # An instant is read as a variable's would be, as a timestamp with a zone, unless the column is only copied.

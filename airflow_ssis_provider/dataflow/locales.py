@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, TEXTS, unlimited
+from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, Column, Schema, has_no_scale, unlimited
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType, TruncationError, cast_function
+from airflow_ssis_provider.expressions.casts import Converter, chained, unchanged
 from airflow_ssis_provider.expressions.dates import without_zone
 from airflow_ssis_provider.expressions.errors import show
+from airflow_ssis_provider.expressions.numbers import exact_float_text
 from airflow_ssis_provider.expressions.types import (
+    DATE,
     DATES,
     DECIMALS,
     FLOATS,
+    INTEGERS,
     NAIVE_TIMESTAMPS,
     NUMBERS,
     STRINGS,
+    TEXTS,
+    TIMESTAMP,
     WIDE_DECIMAL,
     encoding,
 )
-
-Cast = Callable[[Any], Any]
 
 
 class Locale(NamedTuple):
@@ -79,7 +84,7 @@ def has_point(locale: str | None) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def flow_cast(source: DataType, target: DataType, locale: str | None = None, cut: bool = False) -> Cast:
+def flow_cast(source: DataType, target: DataType, locale: str | None = None, cut: bool = False) -> Converter:
     """
     The evaluator's cast, with text put into or taken out of a locale's spelling.
 
@@ -94,43 +99,43 @@ def flow_cast(source: DataType, target: DataType, locale: str | None = None, cut
     if target.kind in TEXTS or (cut and target.kind == "DT_BYTES"):
         whole = unlimited(target)
         fit = _cutter(target) if cut else cast_function(whole, target)
-        write = _chain(cast_function(source, whole), _writer(source, locale))
-        return _chain(_with_offset(write) if source.kind in NAIVE_TIMESTAMPS else write, fit)
+        write = chained(cast_function(source, whole), _writer(source, locale))
+        return chained(_with_offset(write) if source.kind in NAIVE_TIMESTAMPS else write, fit)
     cast = cast_function(source, target)
     if source.kind in STRINGS and target.kind in NUMBERS:
-        return _chain(_number_reader(locale), cast)
-    return _chain(_date_reader(locale), cast) if source.kind in STRINGS and target.kind in DATES else cast
+        return chained(_number_reader(locale), cast)
+    return chained(_date_reader(locale), cast) if source.kind in STRINGS and target.kind in DATES else cast
 
 
-def exact_cast(source: DataType, target: DataType, locale: str | None) -> Cast:
-    """Do as ``flow_cast`` does to a number, but refuse to drop a decimal place."""
-    cast, whole = flow_cast(source, target, locale), flow_cast(source, WIDE_DECIMAL, locale)
+def exact_cast(source: DataType, target: DataType, locale: str | None) -> Converter:
+    """Do as ``flow_cast`` does, but drop no digit of a number or a second."""
+    if target.kind in TEXTS and source.kind in FLOATS:
+        return chained(partial(exact_float_text, kind=source.kind), _writer(source, locale), flow_cast(WSTR, target))
+    if target.kind in TEXTS and source == DATE and locale is None:
+        return flow_cast(TIMESTAMP, target)
+    cast = flow_cast(source, target, locale)
+    if source.kind not in NUMBERS | TEXTS or target.kind not in INTEGERS | DECIMALS or has_no_scale(target):
+        return cast
+    whole = flow_cast(source, WIDE_DECIMAL, locale)
 
     def run(value: Any) -> Any:
         if (result := cast(value)) != (given := whole(value)):
-            way = "round it in a DerivedColumn, or set on_truncation='ignore'"
-            raise TruncationError(f"truncation: {given:f} has more decimal places than {target}; {way}")
+            raise too_many_places(given, target)
         return result
 
     return run
 
 
-def _with_offset(write: Cast) -> Cast:
+def too_many_places(number: Decimal, target: object) -> TruncationError:
+    way = "round it in a DerivedColumn, or set on_truncation='ignore'"
+    return TruncationError(f"truncation: {number:f} has more decimal places than {target}; {way}")
+
+
+def _with_offset(write: Converter) -> Converter:
     return lambda moment: f"{write(without_zone(moment))} {moment.isoformat(timespec='seconds')[19:]}".rstrip()
 
 
-def _chain(*casts: Cast | None) -> Cast:
-    steps = [cast for cast in casts if cast]
-
-    def run(value: Any) -> Any:
-        for step in steps:
-            value = step(value)
-        return value
-
-    return run
-
-
-def _cutter(target: DataType) -> Cast:
+def _cutter(target: DataType) -> Converter:
     if target.kind == "DT_BYTES":
         return lambda data: data[: target.length]
     codec, unit = ("utf-16-le", 2) if target.code_page is None else (encoding(target.code_page), 1)
@@ -138,7 +143,7 @@ def _cutter(target: DataType) -> Cast:
     return lambda text: text.encode(codec, "replace")[:size].decode(codec, "ignore")
 
 
-def _number_reader(name: str | None) -> Cast:
+def _number_reader(name: str | None) -> Converter:
     if name is None:
         return _plain_number
     point, groups, _ = find_locale(name)
@@ -159,7 +164,7 @@ def _plain_number(text: str) -> str:
     return text
 
 
-def _date_reader(name: str | None) -> Cast:
+def _date_reader(name: str | None) -> Converter:
     day_first = name and find_locale(name).date.startswith("d")
 
     def read(text: str) -> str:
@@ -181,19 +186,21 @@ def _date_reader(name: str | None) -> Cast:
     return read
 
 
-def _writer(source: DataType, name: str | None) -> Cast | None:
+def _writer(source: DataType, name: str | None) -> Converter:
     if source.kind in FLOATS | DECIMALS and not has_point(name):
         return lambda text: text.replace(".", ",")
     if source.kind != "DT_DATE" or name is None or (form := find_locale(name).date).startswith("m"):
-        return None
+        return unchanged
     read = cast_function(WSTR, source)
     pattern = form.replace("d", "%d").replace("m", "%m").replace("y", "%Y") + " %H:%M:%S"
     return lambda text: read(text).strftime(pattern).removesuffix(" 00:00:00")
 
 
-def check_cast(source: DataType, target: DataType, name: str) -> None:
-    try:
-        if source != ONLY_NULLS:
-            flow_cast(source, target)
-    except ExpressionError as error:
-        raise DefinitionError(f"column {name!r}: {error}") from None
+def check_casts(columns: Mapping[str, Column], schema: Schema) -> None:
+    """Refuse a column whose source, in this schema, cannot be cast to its type."""
+    for name, column in columns.items():
+        try:
+            if (source := schema[column.source or name]) != ONLY_NULLS:
+                flow_cast(source, column.type)
+        except ExpressionError as error:
+            raise DefinitionError(f"column {name!r}: {error}") from None

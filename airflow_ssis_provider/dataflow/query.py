@@ -6,6 +6,7 @@ import dataclasses
 import datetime as dt
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from airflow_ssis_provider.dataflow.arrays import Batch
@@ -34,6 +35,13 @@ Q = TypeVar("Q", bound="Sql")
 class PreparedDatabase(NamedTuple):
     database: Database
     session: Callable[[Run], Session]
+
+
+class ColumnDescription(NamedTuple):
+    """:param code: the driver's code for its type"""
+
+    code: object
+    scale: int | None
 
 
 class Sql(Component):
@@ -83,13 +91,12 @@ def check_markers(sql: object, parameters: int) -> None:
 
 
 class SqlStage(Stage[Q]):
-    session: Session
-
     def __init__(self, target: PreparedDatabase) -> None:
         self.target = target
 
-    def connect(self) -> None:
-        self.session = self.target.session(self.run)
+    @cached_property
+    def session(self) -> Session:
+        return self.target.session(self.run)
 
     def statements(self, sql: Any, parameters: int = 0) -> list[Statement]:
         """Prepare the user's SQL. Whatever it writes is undone if the flow fails."""
@@ -171,7 +178,7 @@ class WritingStage(SqlStage[Q]):
                     faults[start] = RefusedError(session.dialect.explain_row(str(error)))
                 else:
                     pending += [(start + count // 2, count - count // 2), (start, count // 2)]
-        self.judge(batch, faults)
+        self.mark_faults(batch, faults)
         return faults
 
 
@@ -187,19 +194,19 @@ def _name_parts(written: str) -> TableName:
         part, place = found[1].strip(), found.end()
         quoted = part.startswith(("[", '"', "`"))
         parts.append((part[1:-1].replace(part[-1] * 2, part[-1]) if quoted else part, quoted))
-        if not found[2] and part:
-            return parts
         if not found[2]:
+            if part:
+                return parts
             break
     raise DefinitionError(f"{written!r} is not the name of a table")
 
 
-def column_types(session: Session, source: str) -> dict[str, object]:
-    """Give the driver's code for the type of each column."""
-    found: dict[str, object] = {}
+def describe(session: Session, source: str) -> dict[str, ColumnDescription]:
+    found: dict[str, ColumnDescription] = {}
 
     def read(rows: Rows) -> None:
-        found.update((name, column[1]) for name, column in zip(rows.columns, rows.description, strict=True))
+        for name, column in zip(rows.columns, rows.description, strict=True):
+            found[name] = ColumnDescription(column[1], column[5])
 
     session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), read)
     return found

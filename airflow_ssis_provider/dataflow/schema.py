@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime as dt
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
-from uuid import UUID
 
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import WSTR, DataType, data_type
 from airflow_ssis_provider.expressions.errors import did_you_mean, show
 from airflow_ssis_provider.expressions.types import (
+    CLASS_TYPES,
     DATES,
     DECIMALS,
+    INSTANT,
     INTEGERS,
     KINDS,
-    STRINGS,
     TEMPORALS,
+    TEXTS,
     TIMESTAMP,
     common_type,
     digits,
     numeric,
 )
-from airflow_ssis_provider.expressions.variable_types import infer_variable_type
 
 Disposition = Literal["fail", "ignore", "redirect"]
 AggregateFunction = Literal["count", "count_distinct", "sum", "average", "min", "max"]
@@ -32,21 +31,10 @@ Columns = Mapping[str, Any] | Sequence[str]
 
 Schema = dict[str, DataType]
 
-I8 = DataType("DT_I8")
 # The type of a column that was not declared, and in which no value has turned up.
 ONLY_NULLS = DataType("DT_NULL")
-INSTANT = "DT_DBTIMESTAMPOFFSET"
-TEXTS = STRINGS | {"DT_TEXT", "DT_NTEXT"}
-
-# As for a variable, except that an int has 64 bits and a datetime is written year first.
-CLASSES: dict[type, DataType] = {
-    **{kind: found for kind in (str, float, bool, dt.date) if (found := infer_variable_type(kind).data_type)},
-    int: I8,
-    dt.datetime: TIMESTAMP,
-    dt.time: DataType("DT_DBTIME2"),
-    bytes: DataType("DT_BYTES"),
-    UUID: DataType("DT_GUID"),
-}
+# A decimal column needs a precision and a scale, which a class cannot give.
+CLASSES = {cls: kind for cls, kind in CLASS_TYPES.items() if kind.kind not in DECIMALS}
 _LISTED = 12
 
 
@@ -118,7 +106,7 @@ def parse_type(given: Any) -> DataType:
     raise DefinitionError(f'{given!r} is not a column type; write one like "DT_NUMERIC,10,2", or one of {classes}')
 
 
-def is_free(kind: DataType) -> bool:
+def has_no_scale(kind: DataType) -> bool:
     """Whether it is a decimal type in which each value has its own scale."""
     return kind.kind in DECIMALS and digits(kind) is None
 

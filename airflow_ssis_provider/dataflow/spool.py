@@ -12,20 +12,26 @@ from typing import IO, Any
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, arrow_type, numbers, to_array, to_values
 from airflow_ssis_provider.dataflow.lazy import pa
-from airflow_ssis_provider.dataflow.locales import flow_cast
-from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, TEXTS, FallbackText, Schema, meet, real_type
+from airflow_ssis_provider.dataflow.schema import CLASSES, ONLY_NULLS, FallbackText, Schema, meet, real_type
 from airflow_ssis_provider.dataflow.stage import C, Stage
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.expressions.dates import DAY_ZERO, is_clock
-from airflow_ssis_provider.expressions.types import DECIMALS, MAX_PRECISION, R8, TIMESTAMP, WIDE_DECIMAL, numeric
-from airflow_ssis_provider.expressions.variable_types import variable_type
+from airflow_ssis_provider.expressions.plain_text import plain_text
+from airflow_ssis_provider.expressions.types import (
+    DECIMALS,
+    INSTANT,
+    MAX_PRECISION,
+    R8,
+    TEXTS,
+    WIDE_DECIMAL,
+    numeric,
+)
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
 from airflow_ssis_provider.sql.literals import array_text, time_text
 
 # Room for the whole part of a decimal of unknown type: as much as money has, so that results seldom depend on the data.
 _WHOLE_DIGITS = 15
-_STRING = variable_type("String")
 _DAY = dt.timedelta(days=1)
 
 
@@ -61,7 +67,7 @@ def _alike(values: Sequence[Any], classes: set[type]) -> tuple[Array, DataType] 
     if classes == {dt.time} and any(value and value.tzinfo for value in values):
         return None
     if classes == {dt.datetime} and any(value and value.tzinfo and not is_clock(value) for value in values):
-        kind = DataType("DT_DBTIMESTAMPOFFSET")
+        kind = DataType(INSTANT)
     elif len(classes) > 1:
         kind = R8 if classes == {int, float} else None  # type: ignore[assignment]
     else:
@@ -115,12 +121,9 @@ def _plain(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, bytes):
+    if (text := plain_text(value)) is None:
         raise StepError("a column holds both bytes and other values, which no one type can; cast it in the query")
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    wall_time = type(value) is dt.datetime and not value.tzinfo
-    return str(flow_cast(TIMESTAMP, WSTR)(value) if wall_time else _STRING.coerce(value))
+    return text.removesuffix(".0") if isinstance(value, float) else text
 
 
 class Spool:
@@ -137,7 +140,7 @@ class Spool:
         self._names = [name if name not in names[:n] else f"{name} ({n + 1})" for n, name in enumerate(names)]
         self._origin = origin
         self._resources, self._ssis_rules = stage.resources, stage.ctx.ssis_rules
-        self._schema = dict.fromkeys(self._names, ONLY_NULLS)
+        self.schema = dict.fromkeys(self._names, ONLY_NULLS)
         self._opaque = {self._names[place] for place in opaque}
         self._examples: dict[str, str] = {}  # the first text in each column
         self._file: IO[bytes] | None = None
@@ -161,12 +164,9 @@ class Spool:
             writer.write_batch(batch)
         self._chunks.append((types, self._file.write(sink.getvalue())))
 
-    def schema(self) -> Schema:
-        return self._schema
-
     def _widen(self, name: str, array: Array, kind: DataType) -> None:
         """Make the column's type hold one more batch."""
-        before = self._schema[name]
+        before = self.schema[name]
         if kind.kind in TEXTS and name not in self._examples:
             self._examples[name] = kind.example if isinstance(kind, FallbackText) else array.drop_null()[0].as_py()
         common = meet(before, kind)
@@ -176,7 +176,7 @@ class Spool:
             if name not in self._examples:
                 self._examples[name] = _text(to_values(array.drop_null(), kind)[0])
             common = WSTR if self._ssis_rules else FallbackText("DT_WSTR", example=self._examples[name], rest=rest)
-        self._schema[name] = common
+        self.schema[name] = common
 
     def __iter__(self) -> Iterator[tuple[Batch, Schema]]:
         """Yield each batch with its own types."""
@@ -193,11 +193,11 @@ class SpooledSource(Stage[C]):
     spool: Spool
 
     def finish(self) -> None:
-        common = self.spool.schema()
+        common = self.spool.schema
         sources = {column.source or name: column.type for name, column in self.shape.columns.items()}
         as_found = [name for name, kind in sources.items() if kind == common[name]]
         for batch, types in self.spool:
             kept = {name: widened(batch.columns[name], types[name], common[name]) for name in as_found}
             batch = batch.plus({name: array for name, (array, _) in kept.items()})
             made = self.convert_all(batch, types | {name: kind for name, (_, kind) in kept.items()})
-            self.emit(self.sift(batch.only(made)))
+            self.emit(self.route_faults(batch.only(made)))

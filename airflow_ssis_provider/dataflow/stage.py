@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, native, numbers
-from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Component, Given, Shape
-from airflow_ssis_provider.dataflow.convert import Faults, convert, convert_in_zone
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, ColumnRules, Component, Given, Shape
+from airflow_ssis_provider.dataflow.convert import Faults, convert
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import Column, Schema
 from airflow_ssis_provider.engine.context import CompileContext
@@ -38,7 +38,9 @@ _CODES = {
     NoMatchError: -1071607778,
     RefusedError: -1071607685,
 }
+_IGNORED = "errors were ignored"
 _WHOLE_ROW = Column()
+_STRICT = ColumnRules("fail", "fail")
 
 
 class _Reject(NamedTuple):
@@ -116,7 +118,8 @@ class Stage(Generic[C]):
         self.settings: C = prepared.settings(flow.run)
         self.receivers: dict[str, list[Callable[[Batch], None]]] = defaultdict(list)
         self.counts = Counter({OUTPUT: 0})
-        self.warnings: dict[str, list[Any]] = {}  # a count and the first example, by what happened
+        self.warnings = Counter[str]()  # by what happened
+        self.examples: dict[str, str] = {}  # the first of each
         self._failed: dict[int, _Reject] = {}
         self._redirected: dict[int, _Reject] = {}
         self.shape: Shape = prepared.shape(inputs, self.open()) or Shape({})
@@ -153,38 +156,39 @@ class Stage(Generic[C]):
                 receive(batch)
 
     def warn(self, what: str, example: str, count: int = 1) -> None:
-        self.warnings.setdefault(what, [0, example])[0] += count
+        self.warnings[what] += count
+        self.examples.setdefault(what, example)
 
     def convert_all(self, batch: Batch, schema: Schema) -> dict[str, Array]:
         """Make each of the shape's columns from its source in the batch."""
-        return {
-            name: self.convert(batch, name, batch.columns[column.source or name], schema[column.source or name])
-            for name, column in self.shape.columns.items()
-        }
+        sources = self.shape.sources.items()
+        return {name: self.convert(batch, name, batch.columns[source], schema[source]) for name, source in sources}
 
     def convert(self, batch: Batch, name: str, array: Array, source: DataType) -> Array:
         array, faults = self.try_convert(name, array, source)
-        self.judge(batch, faults, name)
+        self.mark_faults(batch, faults, name)
         return array
 
     def try_convert(self, name: str, array: Array, source: DataType) -> tuple[Array, Faults]:
+        """Cast to the type of one of the shape's columns, by that column's rules."""
         column = self.shape.columns[name]
-        rules, as_ssis = self.settings.rules(column), self.ctx.ssis_rules
-        cut = rules.on_truncation == "ignore"
         try:
-            exact = rules.exact and not (cut or as_ssis)
-            array, faults = self.cast(array, source, column.type, rules.locale, cut, exact)
+            array, faults = self.cast(array, source, column.type, self.settings.rules(column))
         except ExpressionError as error:
             raise self.failure(f"column {name!r}: {error}") from None
-        return native(array, column.type) if as_ssis and has_offsets(array, column.type) else array, faults
+        return native(array, column.type) if self.ctx.ssis_rules and has_offsets(array, column.type) else array, faults
 
-    def cast(self, array: Array, source: DataType, target: DataType, *options: Any) -> tuple[Array, Faults]:
+    def cast(
+        self, array: Array, source: DataType, target: DataType, rules: ColumnRules = _STRICT
+    ) -> tuple[Array, Faults]:
+        cut = rules.on_truncation == "ignore"
         if self.ctx.ssis_rules:
-            return convert(array, source, target, *options)
-        return convert_in_zone(array, source, target, time_zone(self.run.values), *options)
+            return convert(array, source, target, rules.locale, cut=cut)
+        exact, zone = not (cut or rules.may_round), time_zone(self.run.values)
+        return convert(array, source, target, rules.locale, cut=cut, exact=exact, zone=zone)
 
-    def judge(self, batch: Batch, faults: Faults, name: str = "") -> None:
-        """Mark each row with a fault to fail or be redirected, which ``sift`` then does. ``name`` is the column."""
+    def mark_faults(self, batch: Batch, faults: Faults, name: str = "") -> None:
+        """Mark each row with a fault to fail or be redirected by ``route_faults``. ``name`` is the column."""
         if not faults:
             return
         rules = self.settings.rules(self.shape.columns.get(name, _WHOLE_ROW))
@@ -195,25 +199,25 @@ class Stage(Generic[C]):
             if disposition != "ignore":
                 (self._failed if disposition == "fail" else self._redirected).setdefault(row, reject)
             elif not isinstance(error, NoMatchError):
-                self.warn(
-                    "errors were ignored", "" if "errors were ignored" in self.warnings else _told(batch, row, reject)
-                )
+                self.warn(_IGNORED, self.examples.get(_IGNORED) or _describe(batch, row, reject))
 
-    def sift(self, batch: Batch, as_error: Callable[[], Batch] | None = None) -> Batch:
+    def route_faults(self, batch: Batch, as_error: Callable[[], Batch] | None = None) -> Batch:
         """
-        Fail, or send the rejected rows to the error output, and return the rest.
+        Act on ``mark_faults``: fail, or send the rejected rows to the error output, and return the rest.
 
         :param as_error: gives the batch as the error output has it
         """
         if self._failed:
             row = min(self._failed)
-            raise self.failure(_told(batch, row, self._failed[row]), self._failed[row].error.text)
+            raise self.failure(_describe(batch, row, self._failed[row]), self._failed[row].error.text)
         if not self._redirected:
             return batch
         rows = sorted(self._redirected)
         rejects, self._redirected = [self._redirected[row] for row in rows], {}
         if not self.receivers[ERROR]:
-            self.warn("rows went to an error output that nothing reads", _told(batch, rows[0], rejects[0]), len(rows))
+            self.warn(
+                "rows went to an error output that nothing reads", _describe(batch, rows[0], rejects[0]), len(rows)
+            )
         self.emit((as_error() if as_error else batch).take(rows).plus(self._error_columns(rejects)), ERROR)
         return batch.filter(pc.invert(pc.is_in(numbers(0, len(batch)), pa.array(rows, pa.int64()))))
 
@@ -233,5 +237,5 @@ def _reason(reject: _Reject) -> str:
     return f"column {reject.column!r}: {reject.error.message}" if reject.column else reject.error.message
 
 
-def _told(batch: Batch, row: int, reject: _Reject) -> str:
+def _describe(batch: Batch, row: int, reject: _Reject) -> str:
     return f"{batch.place(row)}{', ' if reject.column else ': '}{_reason(reject)}"

@@ -25,9 +25,9 @@ from airflow_ssis_provider.dataflow.arrays import (
     to_array,
 )
 from airflow_ssis_provider.dataflow.convert import Faults, as_decimal, convert, fit_decimal, map_distinct, map_values
-from airflow_ssis_provider.dataflow.formulas import Formula, column_key, column_name
+from airflow_ssis_provider.dataflow.formulas import Formula, column_key, columns_read
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, is_free
+from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, has_no_scale
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import TIME_ZONE, DataType, dates, nodes, operators
 from airflow_ssis_provider.expressions.strings import MAX_STRING
@@ -106,35 +106,43 @@ class _Evaluation:
         for node, depth in nodes.walk(tree):
             kind = self.parts[node].type
             # These have no Arrow type, or take the date from the clock when they are cast.
-            if depth > _DEEPEST or is_free(kind) or kind.kind == "Object" or kind.kind in TIMES:
+            if depth > _DEEPEST or has_no_scale(kind) or kind.kind == "Object" or kind.kind in TIMES:
                 return None
         return self._as(self._value(tree), self.formula.expression.type)
 
     def _columns(self, root: nodes.SyntaxNode) -> list[str]:
-        written = (node.name for node, _ in nodes.walk(root) if isinstance(node, nodes.ColumnName))
-        return list(dict.fromkeys(column_name(name, self.formula.columns) or "" for name in written))
+        return columns_read(root, self.formula.columns)
 
     def _value(self, node: nodes.SyntaxNode) -> _Value:
         part, names = self.parts[node], self._columns(node)
-        array = _KERNELS[type(node)](self, node) if names else None
+        array = self._kernel(node) if names else None
         if array is None:
             array = _faultless(*self.by_evaluator(part.run, part.type, names))
         return _Value(array, part.type)
 
     def _as(self, value: _Value, target: DataType) -> Array:
-        array = _faultless(*convert(value.array, value.type, target, self.formula.locale, self.formula.cut))
+        zone = None if self.formula.ssis_rules else dates.time_zone(self.values)
+        array = _faultless(*convert(*value, target, self.formula.locale, cut=self.formula.cut, zone=zone))
         if has_offsets(*value) or has_offsets(array, target):
             raise pa.ArrowInvalid("offsets are left to the evaluator")
         return array
 
-    def _column(self, node: nodes.ColumnName) -> Array:
-        return self.batch.columns[self._columns(node)[0]]
-
-    def _cast(self, node: nodes.Cast) -> Array:
-        return self._as(self._value(node.operands[0]), node.type)
-
-    def _unary(self, node: nodes.Unary) -> Array | None:
-        return pc.invert(self._value(node.operands[0]).array) if node.operator == "!" else None
+    def _kernel(self, node: nodes.SyntaxNode) -> Array | None:
+        """Give None to leave this node to the evaluator."""
+        match node:
+            case nodes.ColumnName():
+                return self.batch.columns[self._columns(node)[0]]
+            case nodes.Cast():
+                return self._as(self._value(node.operands[0]), node.type)
+            case nodes.Unary(operator="!"):
+                return pc.invert(self._value(node.operands[0]).array)
+            case nodes.Conditional():
+                return self._conditional(node)
+            case nodes.FunctionCall():
+                return self._call(node)
+            case nodes.Chain():
+                return self._chain(node)
+        return None
 
     def _conditional(self, node: nodes.Conditional) -> Array:
         kind = self.parts[node].type
@@ -148,7 +156,7 @@ class _Evaluation:
         source = self.parts[first].type.kind
         if name == "ISNULL":
             return self._value(first).array.is_null()
-        if name == "REPLACENULL":
+        if name == "REPLACENULL" and (kind.kind not in INTEGERS or self.parts[rest[0]].type.kind in INTEGERS):
             return pc.coalesce(*(self._as(self._value(each), kind) for each in node.operands))
         if name in _DATE_PARTS and source not in STRINGS and not is_boxed(self.parts[first].type):
             return pc.call_function(name.lower(), [native(*self._value(first))]).cast(arrow_type(kind))
@@ -168,7 +176,7 @@ class _Evaluation:
         for symbol, operand in zip(node.operators, node.operands[1:], strict=True):
             right = self._value(operand)
             kind = operators.binary(symbol, left.type, right.type, not self.formula.ssis_rules).type
-            if is_free(kind):
+            if has_no_scale(kind):
                 return None
             array = (
                 self._compare(symbol, left, right)
@@ -224,13 +232,3 @@ def _substring(text: Array, start: int, count: int) -> Array | None:
     if 0 < start <= MAX_STRING and 0 <= count <= MAX_STRING:
         return pc.utf8_slice_codeunits(text, start - 1, start - 1 + count)
     return None
-
-
-_KERNELS: dict[type, Callable[[_Evaluation, Any], Array | None]] = {
-    nodes.ColumnName: _Evaluation._column,
-    nodes.Cast: _Evaluation._cast,
-    nodes.Unary: _Evaluation._unary,
-    nodes.Conditional: _Evaluation._conditional,
-    nodes.FunctionCall: _Evaluation._call,
-    nodes.Chain: _Evaluation._chain,
-}

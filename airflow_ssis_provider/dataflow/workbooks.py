@@ -6,7 +6,7 @@ import datetime as dt
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from string import digits
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
@@ -55,12 +55,10 @@ class Workbook(NamedTuple):
     rows: Callable[[str], Iterator[Sequence[Any]]]
 
 
-@contextmanager
-def open_workbook(stream: IO[bytes]) -> Iterator[Workbook]:
+def open_workbook(stream: IO[bytes]) -> AbstractContextManager[Workbook]:
     is_old = stream.read(len(_COMPOUND_FILE)) == _COMPOUND_FILE
     stream.seek(0)
-    with _xls(stream) if is_old else _xlsx(stream) as workbook:
-        yield workbook
+    return _xls(stream) if is_old else _xlsx(stream)
 
 
 @contextmanager

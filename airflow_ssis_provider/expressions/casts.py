@@ -14,14 +14,15 @@ from decimal import Decimal
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any
+from uuid import UUID
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import dates
 from airflow_ssis_provider.expressions.errors import TruncationError, show
 from airflow_ssis_provider.expressions.numbers import (
     decimal_fitter,
+    fitter,
     float_decimal,
-    float_fitter,
     float_text,
     integer_fitter,
     overflow,
@@ -29,8 +30,11 @@ from airflow_ssis_provider.expressions.numbers import (
 )
 from airflow_ssis_provider.expressions.strings import to_units
 from airflow_ssis_provider.expressions.types import (
+    DATE,
     DECIMALS,
     FLOATS,
+    I8,
+    INSTANT,
     INTEGERS,
     NAIVE_TIMESTAMPS,
     NUMBERS,
@@ -38,15 +42,17 @@ from airflow_ssis_provider.expressions.types import (
     RANGES,
     STRINGS,
     TEMPORALS,
+    TEXTS,
     TIMES,
+    TIMESTAMP,
     UNSIGNED,
     DataType,
     encoding,
+    fraction_digits,
 )
 
-Cast = Callable[[Any], Any]
+Converter = Callable[[Any], Any]
 
-_TEXTS = STRINGS | {"DT_TEXT", "DT_NTEXT"}
 _DAY_NUMBERS = (INTEGERS - {"DT_I8", "DT_UI8"}) | FLOATS
 _GUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
@@ -57,7 +63,7 @@ def unchanged(value: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def cast_function(source: DataType, target: DataType) -> Cast:
+def cast_function(source: DataType, target: DataType) -> Converter:
     """
     The function that converts one value, which must not be NULL.
 
@@ -72,12 +78,14 @@ def cast_function(source: DataType, target: DataType) -> Cast:
     return cast
 
 
-def _then(first: Cast | None, second: Cast | None) -> Cast | None:
-    if first is None or second is None:
-        return None
-    if unchanged in (first, second):
-        return second if first is unchanged else first
-    return lambda value: second(first(value))
+def chained(first: Converter, *others: Converter) -> Converter:
+    """Apply each in turn."""
+    if not others:
+        return first
+    rest = chained(*others)
+    if unchanged in (first, rest):
+        return rest if first is unchanged else first
+    return lambda value: rest(first(value))
 
 
 def parse_boolean(text: str) -> bool:
@@ -90,7 +98,7 @@ def parse_boolean(text: str) -> bool:
         raise ExpressionError(f"expected True, False or a number, found {show(text)}") from None
 
 
-def _to_boolean(source: DataType, target: DataType) -> Cast | None:
+def _to_boolean(source: DataType, target: DataType) -> Converter | None:
     if source.kind in STRINGS:
         return parse_boolean
     if source.kind == "DT_DATE":
@@ -98,23 +106,23 @@ def _to_boolean(source: DataType, target: DataType) -> Cast | None:
     return bool if source.kind in NUMBERS else None
 
 
-def _to_number(source: DataType, target: DataType) -> Cast | None:
+def _to_number(source: DataType, target: DataType) -> Converter | None:
     if source.kind == "DT_BOOL":
         # TRUE has every bit set.
         true = RANGES[target.kind][1] if target.kind in UNSIGNED else -1
-        return _then(lambda flag: true if flag else 0, _between_numbers(DataType("DT_I8"), target))
+        return chained(lambda flag: true if flag else 0, _between_numbers(I8, target))
     if source.kind == "DT_DATE" and target.kind not in ("DT_CY", "DT_DECIMAL"):
-        return _then(dates.to_day_number, _between_numbers(R8, target))
+        return chained(dates.to_day_number, _between_numbers(R8, target))
     if source.kind in STRINGS:
         if target.kind in INTEGERS:
             return _integer_parser(target)
-        return _then(parse_number, _between_numbers(DataType("DT_NUMERIC"), target))
+        return chained(parse_number, _between_numbers(DataType("DT_NUMERIC"), target))
     return _between_numbers(source, target) if source.kind in NUMBERS else None
 
 
-def _between_numbers(source: DataType, target: DataType) -> Cast:
+def _between_numbers(source: DataType, target: DataType) -> Converter:
     if target.kind in FLOATS:
-        return float_fitter(target)
+        return fitter(target)
     if target.kind in DECIMALS:
         fit = decimal_fitter(target)
         return (lambda value: fit(float_decimal(value, source.kind))) if source.kind in FLOATS else fit
@@ -130,7 +138,7 @@ def _between_numbers(source: DataType, target: DataType) -> Cast:
     return to_integer
 
 
-def _integer_parser(target: DataType) -> Cast:
+def _integer_parser(target: DataType) -> Converter:
     low, high = RANGES[target.kind]
 
     def parse(text: str) -> int:
@@ -144,16 +152,16 @@ def _integer_parser(target: DataType) -> Cast:
     return parse
 
 
-def _to_text(source: DataType, target: DataType) -> Cast | None:
-    if target.kind not in STRINGS and source.kind not in _TEXTS:
+def _to_text(source: DataType, target: DataType) -> Converter | None:
+    if target.kind not in STRINGS and source.kind not in TEXTS:
         if source.kind == "DT_IMAGE":
             return _decoder("utf-16-le" if target.kind == "DT_NTEXT" else encoding(target.code_page))
         return None
-    return _then(_writer(source), _text_fitter(target))
+    return None if source.kind == "DT_IMAGE" else chained(_writer(source), _text_fitter(target))
 
 
-def _writer(source: DataType) -> Cast | None:
-    if source.kind in _TEXTS:
+def _writer(source: DataType) -> Converter:
+    if source.kind in TEXTS:
         return unchanged
     if source.kind in TEMPORALS:
         return dates.formatter(source)
@@ -163,35 +171,24 @@ def _writer(source: DataType) -> Cast | None:
         return lambda value: format(value, "f")
     if source.kind == "DT_GUID":
         return lambda guid: f"{{{guid}}}".upper()
-    if source.kind == "DT_BYTES":
-        return lambda data: data.hex().upper()
-    return None if source.kind == "DT_IMAGE" else str
+    return (lambda data: data.hex().upper()) if source.kind == "DT_BYTES" else str
 
 
 def _too_long(size: int, unit: str, target: DataType) -> TruncationError:
     return TruncationError(f"truncation: {size:,} {unit} do not fit in {target}")
 
 
-def _text_fitter(target: DataType) -> Cast:
-    limit = target.length
+def _text_fitter(target: DataType) -> Converter:
+    limit, is_wide = target.length, target.code_page is None
+    stored, unit = (to_units, "characters") if is_wide else (encoder(target), "bytes")
 
-    def fit_wide(text: str) -> str:
-        size = len(text if text.isascii() else to_units(text))
+    def fit(text: str) -> str:
+        size = len(text if text.isascii() else stored(text))
         if limit is not None and size > limit:
-            raise _too_long(size, "characters", target)
+            raise _too_long(size, unit, target)
         return text
 
-    if target.code_page is None:
-        return unchanged if limit is None else fit_wide
-    encode = encoder(target)
-
-    def fit_narrow(text: str) -> str:
-        size = len(text if text.isascii() else encode(text))
-        if limit is not None and size > limit:
-            raise _too_long(size, "bytes", target)
-        return text
-
-    return fit_narrow
+    return unchanged if is_wide and limit is None else fit
 
 
 def encoder(text_type: DataType) -> Callable[[str], bytes]:
@@ -207,7 +204,7 @@ def encoder(text_type: DataType) -> Callable[[str], bytes]:
     return encode
 
 
-def _decoder(codec: str) -> Cast:
+def _decoder(codec: str) -> Converter:
     def decode(data: bytes) -> str:
         try:
             return data.decode(codec)
@@ -224,24 +221,22 @@ def _parse_hex(text: str) -> bytes:
         raise ExpressionError(f"expected pairs of hexadecimal digits, found {show(text)}") from None
 
 
-def _to_bytes(source: DataType, target: DataType) -> Cast | None:
+def _to_bytes(source: DataType, target: DataType) -> Converter | None:
     def fit(data: bytes) -> bytes:
         if target.length is not None and len(data) > target.length:
             raise _too_long(len(data), "bytes", target)
         return data
 
-    if target.kind == "DT_IMAGE" and source.kind in _TEXTS:
+    if target.kind == "DT_IMAGE" and source.kind in TEXTS:
         return encoder(source)
     if source.kind in STRINGS:
-        return _then(_parse_hex, fit)
+        return chained(_parse_hex, fit)
     if source.kind == "DT_GUID" and target.kind == "DT_BYTES":
-        return _then(attrgetter("bytes_le"), fit)
+        return chained(attrgetter("bytes_le"), fit)
     return fit if source.kind in ("DT_BYTES", "DT_IMAGE") else None
 
 
-def _to_guid(source: DataType, target: DataType) -> Cast | None:
-    from uuid import UUID
-
+def _to_guid(source: DataType, target: DataType) -> Converter | None:
     def from_text(text: str) -> UUID:
         if not re.fullmatch(rf"{_GUID}|\{{{_GUID}\}}", text.strip()):
             raise ExpressionError(f"expected a GUID, found {show(text)}")
@@ -257,16 +252,28 @@ def _to_guid(source: DataType, target: DataType) -> Cast | None:
     return from_bytes if source.kind == "DT_BYTES" else None
 
 
-def _to_temporal(source: DataType, target: DataType) -> Cast | None:
-    drops_offset = source.kind not in NAIVE_TIMESTAMPS and target.kind != "DT_DBTIMESTAMPOFFSET"
-    return _then(_then(_as_moment(source, target), _in_utc if drops_offset else unchanged), _moment_fitter(target))
+def _to_temporal(source: DataType, target: DataType) -> Converter | None:
+    drops_offset = source.kind not in NAIVE_TIMESTAMPS and target.kind != INSTANT
+    as_moment = _as_moment(source, target)
+    return as_moment and chained(as_moment, _in_utc if drops_offset else unchanged, _moment_fitter(target))
+
+
+def offset_carrier(source: DataType, target: DataType) -> DataType | None:
+    """
+    If a cast may move an offset to UTC, give a timestamp type through which it can pass instead.
+
+    A Python DAG moves the value to its own zone there, so that it shows the same day as any other instant.
+    """
+    if (source.kind in TEXTS or source.kind == INSTANT) and target.kind in TEMPORALS and target.kind != INSTANT:
+        return DATE if target.kind in TIMES or target == DATE else TIMESTAMP
+    return None
 
 
 def _in_utc(moment: dt.datetime) -> dt.datetime:
     return dates.as_clock(dates.moved(moment, dt.UTC)) if moment.tzinfo else moment
 
 
-def _as_moment(source: DataType, target: DataType) -> Cast | None:
+def _as_moment(source: DataType, target: DataType) -> Converter | None:
     """Every conversion to a date or time passes through a datetime."""
     if source.kind in STRINGS:
         return _moment_parser(target)
@@ -281,7 +288,7 @@ def _as_moment(source: DataType, target: DataType) -> Cast | None:
     return None
 
 
-def _moment_parser(target: DataType) -> Cast:
+def _moment_parser(target: DataType) -> Converter:
     needs_day = target.kind not in TIMES and target.kind != "DT_DATE"
 
     def parse(text: str) -> dt.datetime:
@@ -293,15 +300,10 @@ def _moment_parser(target: DataType) -> Cast:
     return parse
 
 
-def _moment_fitter(target: DataType) -> Cast:
+def _moment_fitter(target: DataType) -> Converter:
     """Keep the parts of a datetime that a date or time type has."""
-    scale = 0 if target.kind == "DT_DBTIME" else target.scale
-    step = 1 if scale is None else 10 ** max(0, 6 - scale)
-    keeps_offset, is_day, is_time = (
-        target.kind == "DT_DBTIMESTAMPOFFSET",
-        target.kind == "DT_DBDATE",
-        target.kind in TIMES,
-    )
+    step = 10 ** max(0, 6 - fraction_digits(target))
+    keeps_offset, is_day, is_time = target.kind == INSTANT, target.kind == "DT_DBDATE", target.kind in TIMES
 
     def fit(moment: dt.datetime) -> dt.date | dt.time:
         if excess := moment.microsecond % step:
@@ -313,9 +315,9 @@ def _moment_fitter(target: DataType) -> Cast:
     return fit
 
 
-_BUILDERS: list[tuple[frozenset[str], Callable[[DataType, DataType], Cast | None]]] = [
+_BUILDERS: list[tuple[frozenset[str], Callable[[DataType, DataType], Converter | None]]] = [
     (NUMBERS, _to_number),
-    (_TEXTS, _to_text),
+    (TEXTS, _to_text),
     (TEMPORALS, _to_temporal),
     (frozenset({"DT_BOOL"}), _to_boolean),
     (frozenset({"DT_BYTES", "DT_IMAGE"}), _to_bytes),

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import dates
-from airflow_ssis_provider.expressions.errors import Location
+from airflow_ssis_provider.expressions.errors import ErrorLocation
 from airflow_ssis_provider.expressions.numbers import overflow
 from airflow_ssis_provider.expressions.operators import Operation
 from airflow_ssis_provider.expressions.strings import MAX_STRING, check_size
 from airflow_ssis_provider.expressions.symbols import Expression, Values
 from airflow_ssis_provider.expressions.types import RANGES, DataType
 
-Run = Callable[[Values], Any]
+Closure = Callable[[Values], Any]
 
 
 class Code(NamedTuple):
@@ -32,7 +32,7 @@ class Code(NamedTuple):
     """
 
     type: DataType
-    run: Run
+    run: Closure
     constant: bool = False
     value: Any = None
     source: Expression | None = None
@@ -43,7 +43,9 @@ def constant(data_type: DataType, value: Any) -> Code:
     return Code(data_type, lambda values: value, True, value)
 
 
-def in_zone(operand: Run, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], location: Location) -> Run:
+def in_zone(
+    operand: Closure, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], location: ErrorLocation
+) -> Closure:
     """Apply ``move``, with the run's zone, to a datetime that has an offset."""
 
     def run(values: Values) -> Any:
@@ -58,7 +60,7 @@ def in_zone(operand: Run, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime],
     return run
 
 
-def today_at(operand: Run) -> Run:
+def today_at(operand: Closure) -> Closure:
     def run(values: Values) -> Any:
         time = operand(values)
         return None if time is None else dt.datetime.combine(dates.now(dates.time_zone(values)).date(), time)
@@ -66,7 +68,7 @@ def today_at(operand: Run) -> Run:
     return run
 
 
-def call(apply: Callable[..., Any], operands: Sequence[Code], location: Location) -> Run:
+def call(apply: Callable[..., Any], operands: Sequence[Code], location: ErrorLocation) -> Closure:
     """Apply a function to its operands, or give NULL if any of them is NULL."""
     if len(operands) == 1:
         return _call_1(apply, operands[0].run, location)
@@ -78,7 +80,7 @@ def call(apply: Callable[..., Any], operands: Sequence[Code], location: Location
     return _call_3(apply, operands[0].run, operands[1].run, operands[2].run, location)
 
 
-def _call_1(apply: Callable[..., Any], operand: Run, location: Location) -> Run:
+def _call_1(apply: Callable[..., Any], operand: Closure, location: ErrorLocation) -> Closure:
     def run(values: Values) -> Any:
         a = operand(values)
         try:
@@ -89,7 +91,7 @@ def _call_1(apply: Callable[..., Any], operand: Run, location: Location) -> Run:
     return run
 
 
-def _call_with_constant(apply: Callable[..., Any], left: Run, b: Any, location: Location) -> Run:
+def _call_with_constant(apply: Callable[..., Any], left: Closure, b: Any, location: ErrorLocation) -> Closure:
     def run(values: Values) -> Any:
         a = left(values)
         try:
@@ -100,7 +102,7 @@ def _call_with_constant(apply: Callable[..., Any], left: Run, b: Any, location: 
     return run
 
 
-def _call_2(apply: Callable[..., Any], left: Run, right: Run, location: Location) -> Run:
+def _call_2(apply: Callable[..., Any], left: Closure, right: Closure, location: ErrorLocation) -> Closure:
     def run(values: Values) -> Any:
         a = left(values)
         b = right(values)
@@ -112,7 +114,9 @@ def _call_2(apply: Callable[..., Any], left: Run, right: Run, location: Location
     return run
 
 
-def _call_3(apply: Callable[..., Any], first: Run, second: Run, third: Run, location: Location) -> Run:
+def _call_3(
+    apply: Callable[..., Any], first: Closure, second: Closure, third: Closure, location: ErrorLocation
+) -> Closure:
     def run(values: Values) -> Any:
         a = first(values)
         b = second(values)
@@ -125,7 +129,7 @@ def _call_3(apply: Callable[..., Any], first: Run, second: Run, third: Run, loca
     return run
 
 
-def binary(operation: Operation, left: Code, right: Code, location: Location) -> Run:
+def binary(operation: Operation, left: Code, right: Code, location: ErrorLocation) -> Closure:
     """One operator. Integer ``+``, ``-`` and ``*`` drive every counter, so their range check is inline."""
     apply, result_type = operation.unchecked, operation.type
     if apply is None:
@@ -146,7 +150,7 @@ def binary(operation: Operation, left: Code, right: Code, location: Location) ->
     return run
 
 
-def chain(first: Run, steps: Sequence[tuple[Callable[..., Any], Run, Location]]) -> Run:
+def chain(first: Closure, steps: Sequence[tuple[Callable[..., Any], Closure, ErrorLocation]]) -> Closure:
     """A run of operators as a loop, so that its length does not count as depth."""
 
     def run(values: Values) -> Any:
@@ -162,7 +166,7 @@ def chain(first: Run, steps: Sequence[tuple[Callable[..., Any], Run, Location]])
     return run
 
 
-def concatenation(operands: Sequence[Run], location: Location) -> Run:
+def concatenation(operands: Sequence[Closure], location: ErrorLocation) -> Closure:
     def run(values: Values) -> Any:
         parts, size = [], 0
         for operand in operands:
@@ -181,7 +185,7 @@ def concatenation(operands: Sequence[Run], location: Location) -> Run:
     return run
 
 
-def logical(operands: Sequence[Run], decisive: bool) -> Run:
+def logical(operands: Sequence[Closure], decisive: bool) -> Closure:
     """``||`` when True is decisive and ``&&`` when False is. A decisive operand wins even over NULL."""
 
     def run(values: Values) -> Any:
@@ -197,7 +201,7 @@ def logical(operands: Sequence[Run], decisive: bool) -> Run:
     return run
 
 
-def conditional(arms: Sequence[tuple[Run, Run]], otherwise: Run) -> Run:
+def conditional(arms: Sequence[tuple[Closure, Closure]], otherwise: Closure) -> Closure:
     def run(values: Values) -> Any:
         for test, result in arms:
             holds = test(values)
@@ -210,7 +214,7 @@ def conditional(arms: Sequence[tuple[Run, Run]], otherwise: Run) -> Run:
     return run
 
 
-def coalesce(operand: Run, fallback: Run) -> Run:
+def coalesce(operand: Closure, fallback: Closure) -> Closure:
     def run(values: Values) -> Any:
         value = operand(values)
         return fallback(values) if value is None else value
@@ -218,17 +222,15 @@ def coalesce(operand: Run, fallback: Run) -> Run:
     return run
 
 
-def lazily(produce: Callable[[], Any], location: Location) -> Run:
+def lazily(produce: Callable[[], Any], location: ErrorLocation) -> Closure:
     def run(values: Values) -> Any:
-        try:
+        with location:
             return produce()
-        except ExpressionError as error:
-            raise location.place(error) from None
 
     return run
 
 
-def guarded(inner: Run, location: Location) -> Run:
+def guarded(inner: Closure, location: ErrorLocation) -> Closure:
     """For deep expressions, whose caller may already have used up much of the stack."""
 
     def run(values: Values) -> Any:

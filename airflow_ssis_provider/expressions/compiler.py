@@ -10,10 +10,11 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import closures, dates, nodes, operators
-from airflow_ssis_provider.expressions.casts import cast_function, unchanged
-from airflow_ssis_provider.expressions.closures import Code, Run
-from airflow_ssis_provider.expressions.errors import Location, did_you_mean
+from airflow_ssis_provider.expressions.casts import cast_function, offset_carrier, unchanged
+from airflow_ssis_provider.expressions.closures import Closure, Code
+from airflow_ssis_provider.expressions.errors import ErrorLocation, did_you_mean
 from airflow_ssis_provider.expressions.functions import BuiltinParameter, check_count, find_function
+from airflow_ssis_provider.expressions.numbers import require_whole
 from airflow_ssis_provider.expressions.parser import MAX_NESTING, parse
 from airflow_ssis_provider.expressions.symbols import Assignment, Expression, Symbol, Symbols
 from airflow_ssis_provider.expressions.types import (
@@ -21,6 +22,8 @@ from airflow_ssis_provider.expressions.types import (
     BOOL,
     DATES,
     DECIMALS,
+    FLOATS,
+    INSTANT,
     INTEGERS,
     NAIVE_TIMESTAMPS,
     STRINGS,
@@ -62,36 +65,30 @@ def compile_expression(
     :param columns: a data flow's columns, looked up as :class:`~.nodes.ColumnName` names them
     :param casts: gives the function for each cast, as a data flow's locale and dispositions have it
     """
-    _, tree = parse(_checked(text))
+    _, tree = parse(text)
     compiler = _Compiler(text, symbols, columns, casts)
     code = compiler.compile(tree)
     if expect and code.type.kind != expect.kind and not {code.type.kind, expect.kind} <= STRINGS:
         hint = "; compare it with something, as in @x != 0" if expect == BOOL else ""
-        raise Location(text, tree.position).error(
+        raise ErrorLocation(text, tree.position).error(
             f"expected a result of type {expect.kind}, found {code.type.kind}{hint}"
         )
-    return compiler.finish(compiler.cast(code, cast_to, tree.position) if cast_to else code, tree)
+    return compiler.finish(compiler.implicit_cast(code, cast_to, tree.position) if cast_to else code, tree)
 
 
 def compile_assignment(text: str, symbols: Symbols) -> Assignment:
     """Compile ``@name = expression``. Any other valid expression gives an assignment with no target."""
-    variable, tree = parse(_checked(text), assignable=True)
+    variable, tree = parse(text, assignable=True)
     compiler = _Compiler(text, symbols, None)
     if variable is None:
         return Assignment(None, compiler.finish(compiler.compile(tree), tree))
     target = compiler.variable(variable)
     if target.read_only:
-        raise Location(text, variable.position).error(f"{target.name} is read-only")
+        raise ErrorLocation(text, variable.position).error(f"{target.name} is read-only")
     code = compiler.compile(tree)
     if target.type:
         code = compiler.stored(code, target.type, variable.position)
     return Assignment(target, compiler.finish(code, tree))
-
-
-def _checked(text: object) -> str:
-    if not isinstance(text, str):
-        raise ExpressionError(f"an expression is a string, found {type(text).__name__}")
-    return text
 
 
 class _Compiler:
@@ -116,7 +113,7 @@ class _Compiler:
                 if depth > _MAX_DEPTH:
                     raise ExpressionError(f"more than {MAX_NESTING} levels of nesting")
                 self._check_operands(node, done[first:])
-                done[first:] = [_RULES[type(node)](self, node, done[first:])]
+                done[first:] = [self._node(node, done[first:])]
                 self._parts[node] = done[-1]
             except ExpressionError as error:
                 raise self._location(node.position).place(error) from None
@@ -134,8 +131,8 @@ class _Compiler:
         run = code.run if cost < _SMALL else closures.guarded(code.run, location)
         return Expression(self._text, code.type, run, frozenset(self._reads), self._volatile, tree, cost, self._parts)
 
-    def _location(self, position: int) -> Location:
-        return Location(self._text, position)
+    def _location(self, position: int) -> ErrorLocation:
+        return ErrorLocation(self._text, position)
 
     def _check_operands(self, node: nodes.SyntaxNode, operands: Sequence[Code]) -> None:
         for child, code in zip(node.operands, operands, strict=True):
@@ -150,7 +147,7 @@ class _Compiler:
         return self._location(node.position).error(message)
 
     @staticmethod
-    def _folded(result: DataType, run: Run, operands: Sequence[Code]) -> Code:
+    def _folded(result: DataType, run: Closure, operands: Sequence[Code]) -> Code:
         """Work out now what depends on nothing. A failure is left for run time, which may never reach it."""
         if all(operand.constant for operand in operands):
             try:
@@ -168,50 +165,77 @@ class _Compiler:
         if code.type.kind in TIMES and target.kind in DATES:
             self._volatile = True
             code = Code(TIMESTAMP, closures.today_at(code.run))
-        if target.kind not in NAIVE_TIMESTAMPS and target.kind != "DT_DBTIMESTAMPOFFSET":
+        elif not self._symbols.ssis_rules:
+            code = self._with_offset_in_zone(code, target, position)
+        if target.kind not in NAIVE_TIMESTAMPS and target.kind != INSTANT:
             code = self._moved(code, dates.wall_time, position)
-        try:
+        return self._converted(code, target, position)
+
+    def implicit_cast(self, code: Code, target: DataType, position: int) -> Code:
+        """Cast where the author has written no cast. Only SSIS then rounds a number to an integer."""
+        if code.type.kind in FLOATS | DECIMALS and target.kind in INTEGERS and not self._symbols.ssis_rules:
+            code = self._apply(code.type, require_whole, [code], position)
+        return self.cast(code, target, position)
+
+    def _with_offset_in_zone(self, code: Code, target: DataType, position: int) -> Code:
+        """Move text with an offset, or DT_DBTIMESTAMPOFFSET, to the run's zone, where the cast would move it to UTC."""
+        if not (carrier := offset_carrier(code.type, target)):
+            return code
+        code = self._converted(code, carrier, position)
+        if code.constant and not (code.value and code.value.tzinfo):
+            return code
+        self._volatile |= code.constant  # its value depends on the run's zone
+        return Code(carrier, closures.in_zone(code.run, dates.clock_in, self._location(position)))
+
+    def _converted(self, code: Code, target: DataType, position: int) -> Code:
+        with self._location(position):
             convert = self._casts(code.type, target)
-        except ExpressionError as error:
-            raise self._location(position).place(error) from None
         if convert is unchanged:
             return code._replace(type=target)
-        return self._by_rules(self._apply(target, convert, [code], position), position)
+        return self._wall_time_for_ssis(self._apply(target, convert, [code], position), position)
 
     def _moved(self, code: Code, move: Callable[[dt.datetime, dt.tzinfo], dt.datetime], position: int) -> Code:
         if code.type.kind not in NAIVE_TIMESTAMPS:
             return code
         return self._folded(code.type, closures.in_zone(code.run, move, self._location(position)), [code])
 
-    def _by_rules(self, code: Code, position: int) -> Code:
-        """Drop the offset of a value where SSIS would have none."""
+    def _wall_time_for_ssis(self, code: Code, position: int) -> Code:
         return self._moved(code, dates.wall_time, position) if self._symbols.ssis_rules else code
 
     def stored(self, code: Code, target: DataType, position: int) -> Code:
         """Convert to what a variable holds."""
-        code = self.cast(code, target, position)
+        code = self.implicit_cast(code, target, position)
         if not self._symbols.ssis_rules:
             return code
         fallback = closures.lazily(partial(null_stand_in, target), self._location(position))
         return self._folded(target, closures.coalesce(code.run, fallback), [code])
 
     def variable(self, node: nodes.VariableName) -> Symbol:
-        try:
-            symbol = self._symbols.find(node.name)
-        except ExpressionError as error:
-            raise self._location(node.position).place(error) from None
-        if symbol is None:
-            hint = did_you_mean(node.name, self._symbols.names())
-            raise self._location(node.position).error(f"unknown variable {node.name}{hint}")
-        return symbol
+        with self._location(node.position):
+            if symbol := self._symbols.find(node.name):
+                return symbol
+            raise ExpressionError(f"unknown variable {node.name}{did_you_mean(node.name, self._symbols.names())}")
 
-    def _literal(self, node: nodes.Literal, operands: Sequence[Code]) -> Code:
-        return closures.constant(node.type, node.value)
+    def _node(self, node: nodes.SyntaxNode, operands: Sequence[Code]) -> Code:
+        match node:
+            case nodes.Literal():
+                return closures.constant(node.type, node.value)
+            case nodes.VariableName():
+                return self._read(self.variable(node), node.position)
+            case nodes.ColumnName():
+                return self._column(node)
+            case nodes.Unary():
+                operation = operators.unary(node.operator, operands[0].type)
+                return self._apply(operation.type, operation.apply, operands, node.position)
+            case nodes.Cast():
+                return self.cast(operands[0], node.type, node.position)
+            case nodes.Chain():
+                return self._chain(node, operands)
+            case nodes.FunctionCall():
+                return self._call(node, operands)
+        return self._conditional(node, operands)
 
-    def _variable(self, node: nodes.VariableName, operands: Sequence[Code]) -> Code:
-        return self._read(self.variable(node), node.position)
-
-    def _column(self, node: nodes.ColumnName, operands: Sequence[Code]) -> Code:
+    def _column(self, node: nodes.ColumnName) -> Code:
         if self._columns is None:
             raise ExpressionError(
                 f"{node.name} would be a data flow column; a variable is written @[{node.name}], and a string "
@@ -226,19 +250,12 @@ class _Compiler:
             self._reads |= compute.reads
             self._volatile |= compute.volatile
             self._cost += compute.cost
-            code = Code(compute.type, compute.run)
-            code = self._folded(code.type, code.run, []) if compute.constant and compute.cost == 1 else code
+            is_constant = compute.cost == 1 and not (compute.reads or compute.volatile)
+            code = self._folded(compute.type, compute.run, []) if is_constant else Code(compute.type, compute.run)
             code = self.stored(code, symbol.type, position) if symbol.type else code._replace(type=_OBJECT)
             return code._replace(source=compute)
         self._reads.add(symbol.key)
-        return self._by_rules(Code(symbol.type or _OBJECT, itemgetter(symbol.key), key=symbol.key), position)
-
-    def _unary(self, node: nodes.Unary, operands: Sequence[Code]) -> Code:
-        operation = operators.unary(node.operator, operands[0].type)
-        return self._apply(operation.type, operation.apply, operands, node.position)
-
-    def _cast(self, node: nodes.Cast, operands: Sequence[Code]) -> Code:
-        return self.cast(operands[0], node.type, node.position)
+        return self._wall_time_for_ssis(Code(symbol.type or _OBJECT, itemgetter(symbol.key), key=symbol.key), position)
 
     def _require_boolean(self, user: str, node: nodes.SyntaxNode, code: Code) -> None:
         if code.type.kind != "DT_BOOL":
@@ -254,10 +271,8 @@ class _Compiler:
         result, steps = operands[0].type, []
         for symbol, position, operand in zip(node.operators, node.positions, operands[1:], strict=True):
             location = self._location(position)
-            try:
+            with location:
                 operation = operators.binary(symbol, result, operand.type, self._exact)
-            except ExpressionError as error:
-                raise location.place(error) from None
             result = operation.type
             steps.append((operation.apply, operand.run, location))
         if len(steps) == 1:
@@ -268,7 +283,7 @@ class _Compiler:
             run = closures.chain(runs[0], steps)
         return self._folded(result, run, operands)
 
-    def _conditional(self, node: nodes.Conditional, operands: Sequence[Code]) -> Code:
+    def _conditional(self, node: nodes.SyntaxNode, operands: Sequence[Code]) -> Code:
         tests, results = operands[:-1:2], [*operands[1::2], operands[-1]]
         for child, test in zip(node.operands[::2], tests, strict=False):
             self._require_boolean("the test before ?", child, test)
@@ -323,34 +338,22 @@ class _Compiler:
         if self._exact and fallback.type.kind in DECIMALS and result.kind in DECIMALS | INTEGERS:
             result = common_type(result, fallback.type, exact=True) or result
             value = self.cast(value, result, node.position)
-        fallback = self.cast(fallback, result, node.operands[1].position)
+        fallback = self.implicit_cast(fallback, result, node.operands[1].position)
         return self._folded(result, closures.coalesce(value.run, fallback.run), [value, fallback])
 
     def _clock(self, node: nodes.FunctionCall, operands: Sequence[Code]) -> Code:
         self._volatile = True
         in_utc = node.name.upper() == "GETUTCDATE"
         code = Code(TIMESTAMP, lambda values: dates.now(dt.UTC if in_utc else dates.time_zone(values)))
-        return self._by_rules(code, node.position)
+        return self._wall_time_for_ssis(code, node.position)
 
 
 def _is_clock(node: nodes.SyntaxNode) -> bool:
     return isinstance(node, nodes.FunctionCall) and node.name.upper() in _CLOCKS
 
 
-_Rule = Callable[[_Compiler, Any, Sequence[Code]], Code]
-
-_RULES: dict[type[nodes.SyntaxNode], _Rule] = {
-    nodes.Literal: _Compiler._literal,
-    nodes.VariableName: _Compiler._variable,
-    nodes.ColumnName: _Compiler._column,
-    nodes.Unary: _Compiler._unary,
-    nodes.Cast: _Compiler._cast,
-    nodes.Chain: _Compiler._chain,
-    nodes.Conditional: _Compiler._conditional,
-    nodes.FunctionCall: _Compiler._call,
-}
 # Functions that see NULL or the clock, with their argument counts. The others are pure, and live in functions/.
-_SPECIAL_FORMS: dict[str, tuple[int, _Rule]] = {
+_SPECIAL_FORMS: dict[str, tuple[int, Callable[[_Compiler, nodes.FunctionCall, Sequence[Code]], Code]]] = {
     "ISNULL": (1, _Compiler._is_null),
     "REPLACENULL": (2, _Compiler._replace_null),
     **dict.fromkeys(_CLOCKS, (0, _Compiler._clock)),

@@ -17,7 +17,7 @@ from typing import Any
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.symbols import TIME_ZONE, Values
-from airflow_ssis_provider.expressions.types import TIMES, DataType
+from airflow_ssis_provider.expressions.types import TIMES, DataType, fraction_digits
 
 DAY_ZERO = dt.datetime(1899, 12, 30)
 MIDNIGHT = dt.time()
@@ -78,6 +78,13 @@ def local(moment: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
     return moment if is_clock(moment) else moved(moment, zone)
 
 
+def clock_in(moment: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
+    """The same instant, as a clock time in a zone."""
+    if abs(without_zone(moment) - DAY_ZERO) < 2 * _DAY:  # where a time with no date is put
+        raise ExpressionError("a time of day would lose its offset; give it a date, or keep it as text")
+    return as_clock(moved(moment, zone))
+
+
 def wall_time(moment: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
     return without_zone(local(moment, zone))
 
@@ -135,7 +142,7 @@ def formatter(source: DataType) -> Callable[[Any], str]:
         return dt.date.isoformat
     if source.kind in ("DT_DBTIMESTAMP", "DT_FILETIME"):
         return lambda moment: moment.isoformat(" ") + ("000" if moment.microsecond else "")
-    scale = 0 if source.kind == "DT_DBTIME" else 7 if source.scale is None else source.scale
+    scale = fraction_digits(source)
 
     def write(value: Any) -> str:
         whole = value.isoformat(timespec="seconds")

@@ -16,7 +16,7 @@ class TruncationError(ExpressionError):
 
 
 @dataclass(frozen=True, slots=True)
-class Location:
+class ErrorLocation:
     """A place in an expression. Casts, operators and functions know none, so their errors are placed afterwards."""
 
     text: str
@@ -24,6 +24,13 @@ class Location:
 
     def error(self, message: str) -> ExpressionError:
         return ExpressionError(message, self.text, self.position)
+
+    def __enter__(self) -> None:
+        """Errors from the block that have no place get this one."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ExpressionError):
+            raise self.place(error) from None
 
     def place(self, error: ExpressionError) -> ExpressionError:
         if error.text:

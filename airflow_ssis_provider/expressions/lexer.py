@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions.errors import Location
+from airflow_ssis_provider.expressions.errors import ErrorLocation
 from airflow_ssis_provider.expressions.numbers import to_double, to_single
 from airflow_ssis_provider.expressions.strings import from_units
 from airflow_ssis_provider.expressions.types import MAX_PRECISION, R4, R8, RANGES, WSTR, DataType, numeric
@@ -64,10 +64,8 @@ def tokenize(text: str) -> list[Token]:
             hints = (hint for start, hint in _MISTAKES.items() if re.match(start, text[position:]))
             raise ExpressionError(next(hints, f"unexpected character {text[position]!r}"), text, position)
         if match.lastgroup != "space":
-            try:
+            with ErrorLocation(text, position):
                 tokens.append(_token(match))
-            except ExpressionError as error:
-                raise Location(text, position).place(error) from None
         position = match.end()
     return [*tokens, Token("end", "", len(text.rstrip()))]
 

@@ -7,10 +7,21 @@ import re
 import struct
 from collections.abc import Callable
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_DOWN, ROUND_HALF_EVEN, Context, Decimal
+from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import show
-from airflow_ssis_provider.expressions.types import MAX_PRECISION, R4, R8, RANGES, WIDE_DECIMAL, DataType, digits
+from airflow_ssis_provider.expressions.types import (
+    FLOATS,
+    INTEGERS,
+    MAX_PRECISION,
+    R4,
+    R8,
+    RANGES,
+    WIDE_DECIMAL,
+    DataType,
+    digits,
+)
 
 # Ours, because the thread's context belongs to user code. Wide enough for any result of two 38-digit numbers.
 EXACT = Context(prec=120, rounding=ROUND_DOWN, Emin=MIN_EMIN, Emax=MAX_EMAX)
@@ -60,10 +71,6 @@ def to_single(value: float | Decimal) -> float:
     return result
 
 
-def float_fitter(target: DataType) -> Callable[[float | Decimal], float]:
-    return to_single if target.kind == "DT_R4" else to_double
-
-
 def decimal_fitter(target: DataType, rounding: str = ROUND_DOWN) -> Callable[[Decimal | int], Decimal]:
     """Give a number the target's scale and check its size. Currency always rounds half to even."""
     if target == WIDE_DECIMAL:
@@ -90,6 +97,21 @@ def decimal_fitter(target: DataType, rounding: str = ROUND_DOWN) -> Callable[[De
     return fit
 
 
+def fitter(number: DataType) -> Callable[[Any], Any]:
+    """The check that a computed number still belongs to its type."""
+    if number.kind in INTEGERS:
+        return integer_fitter(number)
+    if number.kind in FLOATS:
+        return to_single if number.kind == "DT_R4" else to_double
+    return decimal_fitter(number)
+
+
+def require_whole(value: float | Decimal) -> float | Decimal:
+    if math.isfinite(value) and value != int(value):
+        raise ExpressionError(f"an integer would lose the fraction of {show(value)}; round it, or cast it with (DT_I8)")
+    return value
+
+
 def _fit_wide(value: Decimal | int) -> Decimal:
     result = Decimal(value)
     if not result.is_finite() or len(format(result, "f").lstrip("-").replace(".", "")) > (WIDE_DECIMAL.precision or 0):
@@ -100,6 +122,14 @@ def _fit_wide(value: Decimal | int) -> Decimal:
 def float_text(value: float, kind: str) -> str:
     """The digits that a float is good for, so that 0.1 + 0.2 reads 0.3."""
     return format(value + 0.0, ".7G" if kind == "DT_R4" else ".15G")
+
+
+def exact_float_text(value: float, kind: str) -> str:
+    """Do as ``float_text`` does, with more digits where it takes them to read the same float back."""
+    text = float_text(value, kind)
+    if kind == "DT_R4":
+        return text if _SINGLE.pack(float(text)) == _SINGLE.pack(value + 0.0) else format(value, ".9G")
+    return text if float(text) == value or value != value else repr(value).upper().removesuffix(".0")
 
 
 def float_decimal(value: float, kind: str) -> Decimal:

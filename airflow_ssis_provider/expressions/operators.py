@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.casts import cast_function, unchanged
 from airflow_ssis_provider.expressions.dates import comparable
-from airflow_ssis_provider.expressions.numbers import EXACT, decimal_fitter, float_fitter, integer_fitter
+from airflow_ssis_provider.expressions.numbers import EXACT, decimal_fitter, fitter
 from airflow_ssis_provider.expressions.strings import check_size, sort_key
 from airflow_ssis_provider.expressions.types import (
     BOOL,
@@ -147,9 +147,9 @@ def _arithmetic(symbol: str, left: DataType, right: DataType, common: DataType) 
     if common.kind in INTEGERS:
         if symbol in _BITWISE and (left.kind in UNSIGNED) != (right.kind in UNSIGNED):
             return None
-        return _fitted(common, _ON_INTEGERS[symbol], integer_fitter(common))._replace(unchecked=_RING.get(symbol))
+        return _fitted(common, _ON_INTEGERS[symbol], fitter(common))._replace(unchecked=_RING.get(symbol))
     if common.kind in FLOATS and symbol in _ON_FLOATS:
-        return _fitted(common, _converting(_ON_FLOATS[symbol], left, right, common), float_fitter(common))
+        return _fitted(common, _converting(_ON_FLOATS[symbol], left, right, common), fitter(common))
     if common.kind in DECIMALS and symbol in _ON_DECIMALS:
         result = common if common.kind == "DT_CY" or common == WIDE_DECIMAL else _decimal_result(symbol, left, right)
         if symbol == "/" and result == WIDE_DECIMAL:
@@ -204,10 +204,3 @@ def unary(symbol: str, operand: DataType) -> Operation:
         return Operation(operand, lambda value: fit(negate(value)))
     needs = {"!": "a Boolean", "~": "an integer", "-": "a signed number"}[symbol]
     raise ExpressionError(f"{symbol} needs {needs}, found {kind}")
-
-
-def fitter(number: DataType) -> Callable[[Any], Any]:
-    """The check that a computed number still belongs to its type."""
-    if number.kind in INTEGERS:
-        return integer_fitter(number)
-    return float_fitter(number) if number.kind in FLOATS else decimal_fitter(number)

@@ -13,7 +13,7 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import nodes
-from airflow_ssis_provider.expressions.errors import Location
+from airflow_ssis_provider.expressions.errors import ErrorLocation
 from airflow_ssis_provider.expressions.lexer import Token, tokenize
 from airflow_ssis_provider.expressions.nodes import SyntaxNode
 from airflow_ssis_provider.expressions.types import BOOL, INTEGERS, KINDS, DataType, data_type
@@ -40,9 +40,15 @@ _HINTS = {
 _Rule = Generator[Any, SyntaxNode, SyntaxNode]
 
 
-@lru_cache(maxsize=512)
 def parse(text: str, assignable: bool = False) -> tuple[nodes.VariableName | None, SyntaxNode]:
     """Parse an expression. The first item is the target of a leading ``@name =``, which needs ``assignable``."""
+    if not isinstance(text, str):
+        raise ExpressionError(f"an expression is a string, found {type(text).__name__}")
+    return _parse(text, assignable)
+
+
+@lru_cache(maxsize=512)
+def _parse(text: str, assignable: bool) -> tuple[nodes.VariableName | None, SyntaxNode]:
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}", text, 0)
     parser = _Parser(text)
@@ -52,7 +58,7 @@ def parse(text: str, assignable: bool = False) -> tuple[nodes.VariableName | Non
     return target, tree
 
 
-def _drive(rule: _Rule) -> SyntaxNode:
+def _drive(rule: _Rule) -> Any:
     stack = [rule]
     result: Any = None
     while stack:
@@ -62,8 +68,7 @@ def _drive(rule: _Rule) -> SyntaxNode:
         except StopIteration as finished:
             stack.pop()
             result = finished.value
-    tree: SyntaxNode = result
-    return tree
+    return result
 
 
 class _Parser:
@@ -173,10 +178,8 @@ class _Parser:
                 raise self._unexpected("a whole number")
             arguments.append(self._take().value[1])
         self.expect(")", "a comma or )")
-        try:
+        with ErrorLocation(self._text, name.position):
             return data_type(name.text, *arguments)
-        except ExpressionError as error:
-            raise Location(self._text, name.position).place(error) from None
 
     def _call(self) -> _Rule:
         name = self._take()

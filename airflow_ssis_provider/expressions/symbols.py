@@ -23,7 +23,7 @@ class Expression:
     A type-checked expression. ``run(values)`` gives a plain value, or None for NULL.
 
     :param reads: the keys that it reads, through expression variables too
-    :param volatile: whether it uses the clock, through expression variables too
+    :param volatile: whether it uses the clock or its zone, through expression variables too
     :param tree: the parsed text
     :param cost: how many operations one run can take
     :param parts: each node of the tree, compiled by itself
@@ -37,10 +37,6 @@ class Expression:
     tree: SyntaxNode = field(repr=False)
     cost: int = field(default=1, repr=False)
     parts: dict[SyntaxNode, Code] = field(default_factory=dict, repr=False)
-
-    @property
-    def constant(self) -> bool:
-        return not self.reads and not self.volatile
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import datetime as dt
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
+from uuid import UUID
 
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import did_you_mean
@@ -23,10 +26,12 @@ FLOATS = frozenset({"DT_R4", "DT_R8"})
 DECIMALS = frozenset({"DT_NUMERIC", "DT_DECIMAL", "DT_CY"})
 NUMBERS = INTEGERS | FLOATS | DECIMALS
 STRINGS = frozenset({"DT_WSTR", "DT_STR"})
+TEXTS = STRINGS | {"DT_TEXT", "DT_NTEXT"}
 BLOBS = frozenset({"DT_TEXT", "DT_NTEXT", "DT_IMAGE"})
 TIMES = frozenset({"DT_DBTIME", "DT_DBTIME2"})
 NAIVE_TIMESTAMPS = frozenset({"DT_DATE", "DT_DBTIMESTAMP", "DT_DBTIMESTAMP2", "DT_FILETIME"})
-DATES = NAIVE_TIMESTAMPS | {"DT_DBDATE", "DT_DBTIMESTAMPOFFSET"}
+INSTANT = "DT_DBTIMESTAMPOFFSET"
+DATES = NAIVE_TIMESTAMPS | {"DT_DBDATE", INSTANT}
 TEMPORALS = DATES | TIMES
 KINDS = NUMBERS | STRINGS | BLOBS | TEMPORALS | {"DT_BOOL", "DT_GUID", "DT_BYTES"}
 
@@ -44,7 +49,7 @@ PARAMETERS: dict[str, dict[str, tuple[int, int]]] = {
     "DT_NUMERIC": {"precision": (1, MAX_PRECISION), "scale": (0, MAX_PRECISION)},
     "DT_DBTIME2": _FRACTION,
     "DT_DBTIMESTAMP2": _FRACTION,
-    "DT_DBTIMESTAMPOFFSET": _FRACTION,
+    INSTANT: _FRACTION,
 }
 
 # Windows code pages that Python does not know as cpNNN.
@@ -85,12 +90,27 @@ class DataType:
 BOOL = DataType("DT_BOOL")
 WSTR = DataType("DT_WSTR")
 I4 = DataType("DT_I4")
+I8 = DataType("DT_I8")
 R4 = DataType("DT_R4")
 R8 = DataType("DT_R8")
 DATE = DataType("DT_DATE")
 TIMESTAMP = DataType("DT_DBTIMESTAMP")
 # For a data flow's numbers that 38 digits with one scale cannot hold. Each value has its own scale, and is never cut.
 WIDE_DECIMAL = DataType("DT_NUMERIC", precision=100)
+
+# The type of each Python class. A subclass comes before its base: a bool is an int, and a datetime a date.
+CLASS_TYPES: dict[type, DataType] = {
+    str: WSTR,
+    bool: BOOL,
+    int: I8,
+    float: R8,
+    Decimal: DataType("DT_DECIMAL"),
+    dt.datetime: TIMESTAMP,
+    dt.date: DataType("DT_DBDATE"),
+    dt.time: DataType("DT_DBTIME2"),
+    bytes: DataType("DT_BYTES"),
+    UUID: DataType("DT_GUID"),
+}
 
 
 def data_type(name: str, *arguments: int) -> DataType:
@@ -174,13 +194,14 @@ def _common_number(left: DataType, right: DataType, exact: bool) -> DataType | N
 
 
 def _common_temporal(left: DataType, right: DataType) -> DataType:
-    for kind in ("DT_DBTIMESTAMPOFFSET", "DT_DBTIMESTAMP2", "DT_DBTIME2"):
+    for kind in (INSTANT, "DT_DBTIMESTAMP2", "DT_DBTIME2"):
         if kind in (left.kind, right.kind):
-            return DataType(kind, scale=max(_fraction_digits(left), _fraction_digits(right)))
+            return DataType(kind, scale=max(fraction_digits(left), fraction_digits(right)))
     return TIMESTAMP
 
 
-def _fraction_digits(temporal: DataType) -> int:
+def fraction_digits(temporal: DataType) -> int:
+    """The decimal places of a second that a date or time type has."""
     if temporal.kind in ("DT_DBDATE", "DT_DBTIME"):
         return 0
     return 7 if temporal.scale is None else temporal.scale

@@ -15,8 +15,21 @@ from airflow_ssis_provider.expressions import dates
 from airflow_ssis_provider.expressions.casts import parse_boolean, unchanged
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.numbers import decimal_fitter, overflow, parse_number, to_double, to_single
-from airflow_ssis_provider.expressions.types import BOOL, DATE, R4, R8, RANGES, WSTR, DataType
-from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, unwrapped
+from airflow_ssis_provider.expressions.plain_text import plain_text
+from airflow_ssis_provider.expressions.types import (
+    BOOL,
+    CLASS_TYPES,
+    DATE,
+    I4,
+    I8,
+    R4,
+    R8,
+    RANGES,
+    TIMESTAMP,
+    WSTR,
+    DataType,
+)
+from airflow_ssis_provider.expressions.verbatim import Verbatim, unwrapped
 
 _PLAIN = frozenset({bool, int, float, str, Decimal, dt.datetime, dt.date})
 
@@ -115,19 +128,8 @@ def _decimal(value: Any) -> Decimal:
 def _string(value: Any) -> str:
     if type(value) is str:
         return value
-    from os import PathLike, fsdecode
-    from uuid import UUID
-
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, Verbatim):
-        return text_of(value)
-    if isinstance(value, Decimal) or type(value) is int:
-        return format(Decimal(value), "f")
-    if isinstance(value, Real | UUID | dt.date | dt.time):
-        return str(value)
-    if isinstance(value, PathLike):
-        return fsdecode(value)
+    if (text := plain_text(value)) is not None:
+        return text
     raise ExpressionError(f"a variable of type String cannot hold {show(value)}; convert it, or use an Object variable")
 
 
@@ -188,10 +190,7 @@ _ALL = (
     VariableType("Object", None, None, unchanged),
 )
 _BY_NAME = {each.name.lower(): each for each in _ALL}
-_BY_DATA_TYPE = {each.data_type: each for each in _ALL}
-# The order matters: a bool is also an int, and a datetime a date.
-_BY_CLASS = {bool: "Boolean", int: "Int32", float: "Double", Decimal: "Decimal", str: "String"}
-_BY_CLASS |= {dt.datetime: "DateTime", dt.date: "Date"}
+_BY_DATA_TYPE: dict[DataType | None, VariableType] = {each.data_type: each for each in _ALL if each.data_type}
 
 
 def variable_type(name: str) -> VariableType:
@@ -204,10 +203,10 @@ def variable_type(name: str) -> VariableType:
 def infer_variable_type(value: Any) -> VariableType:
     """The type for an initial value, or for a Python class given in its place."""
     given = value if isinstance(value, type) else type(value)
-    name = next((name for base, name in _BY_CLASS.items() if issubclass(given, base)), "Object")
-    if name == "Int32" and value is not given and not -(2**31) <= value < 2**31:
-        name = "Int64"
-    return variable_type(name)
+    kind = next((kind for base, kind in CLASS_TYPES.items() if issubclass(given, base)), None)
+    if kind == I8 and (value is given or -(2**31) <= value < 2**31):
+        kind = I4
+    return _BY_DATA_TYPE.get(DATE if kind == TIMESTAMP else kind) or variable_type("Object")
 
 
 def null_stand_in(data_type: DataType) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import datetime as dt
 import json
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -18,6 +17,7 @@ from zoneinfo import ZoneInfo
 from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.expressions.dates import CLOCK, as_clock, is_clock
 from airflow_ssis_provider.expressions.verbatim import Verbatim, verbatim
+from airflow_ssis_provider.model.settings import field_names
 
 T = TypeVar("T")
 
@@ -91,24 +91,16 @@ class Codec:
     _readers["rows"] = lambda columns: list(map(list, zip(*columns, strict=True)))
 
     @classmethod
-    def register(cls, tag: str, **stored_as: str) -> Callable[[type[T]], type[T]]:
-        """
-        Let a dataclass or an enum be stored. The tag and the fields' names are part of the stored format.
-
-        :param stored_as: for a field that has been renamed, the name under which it is stored
-        """
+    def register(cls, tag: str) -> Callable[[type[T]], type[T]]:
+        """Let a dataclass or an enum be stored. The tag and the fields' names are part of the stored format."""
 
         def decorate(kind: Any) -> Any:
             form: _Form
             if issubclass(kind, Enum):
                 form = (tag, lambda member: member.value, kind)
             else:
-                names = {stored_as.get(field.name, field.name): field.name for field in dataclasses.fields(kind)}
-                form = (
-                    tag,
-                    lambda record: {key: getattr(record, name) for key, name in names.items()},
-                    lambda found: kind(**{names[key]: value for key, value in found.items()}),
-                )
+                names = field_names(kind)
+                form = (tag, lambda record: {name: getattr(record, name) for name in names}, lambda got: kind(**got))
             cls._forms[kind], cls._readers[tag] = form, form[2]
             return kind
 

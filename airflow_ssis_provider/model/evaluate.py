@@ -9,6 +9,7 @@ from typing import Any
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import Expression, Values, compile_expression, compile_javascript
 from airflow_ssis_provider.expressions.dates import is_clock, without_zone
+from airflow_ssis_provider.expressions.types import INSTANT
 from airflow_ssis_provider.model.variables import Scope
 
 
@@ -30,7 +31,7 @@ def evaluate(text: str, variables: Mapping[str, Any] | None = None, language: st
 def run_standalone(expression: Expression, values: Values) -> Any:
     """A clock time is given as the wall time that it shows."""
     value = expression.run(values)
-    shown = isinstance(value, datetime) and is_clock(value) and expression.type.kind != "DT_DBTIMESTAMPOFFSET"
+    shown = isinstance(value, datetime) and is_clock(value) and expression.type.kind != INSTANT
     return without_zone(value) if shown else value
 
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import base64
 import copy
 import hashlib
+import os
+import tempfile
+import weakref
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +17,6 @@ from typing import Any, overload
 
 from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.model.codec import ATOMS, Codec
-from airflow_ssis_provider.model.spill import Spill
 
 MAX_ROWS = 10_000_000
 MAX_BYTES = 1 << 30
@@ -44,6 +46,20 @@ def _copied(value: Any) -> Any:
     if type(value) is dict:
         return {key: item if type(item) in ATOMS else _copied(item) for key, item in value.items()}
     return value if type(value) in ATOMS else copy.deepcopy(value)
+
+
+class _SpillFile:
+    """Keeps packed chunks on disk, so that a large recordset takes little memory. It goes when the last one does."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def keep(self, text: str) -> Callable[[], str]:
+        """Return a function that gives the text back."""
+        start, length = self._file.tell(), self._file.write(text.encode())
+        self._file.flush()
+        return lambda: os.pread(self._file.fileno(), length, start).decode()
 
 
 @dataclass(eq=False)
@@ -90,7 +106,7 @@ class Recordset(Sequence[Any]):
         self._starts = [0]
         self.tail_weight = 0
         self._weight = self._bytes = 0
-        self._spill: Spill | None = None
+        self._spill: _SpillFile | None = None
         self._open: tuple[int, list[Any]] = (-1, [])
         self.extend(rows)
 
@@ -123,7 +139,7 @@ class Recordset(Sequence[Any]):
         self._bytes += len(packed) * 3 // 4  # it is Base64
         chunk.rows, chunk.packed = None, packed
         if self._bytes > _HELD_BYTES:
-            self._spill = self._spill or Spill()
+            self._spill = self._spill or _SpillFile()
             chunk.packed, chunk.fetch = None, self._spill.keep(packed)
 
     def add_chunk(self, chunk: Chunk) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, UnknownNameError
 from airflow_ssis_provider.expressions import (
-    Expression,
     Symbol,
     VariableType,
     compile_expression,
@@ -143,8 +142,12 @@ class Scope:
         given = self.declared[name]
         declaration = given if isinstance(given, PackageVariable) else PackageVariable(given)
         value = declaration.value
-        kind = _type_of(declaration)
-        compute = self._computation(declaration, kind) if declaration.expression is not None else None
+        if declaration.type:
+            kind = variable_type(declaration.type)
+        else:
+            kind = infer_variable_type(str if declaration.sensitive else value)
+        text = declaration.expression
+        compute = None if text is None else compile_expression(text, self, cast_to=kind.data_type)
         read_only = bool(declaration.read_only or declaration.sensitive or compute) or name.startswith(
             _READ_ONLY_NAMESPACES
         )
@@ -157,12 +160,3 @@ class Scope:
         data_type = compute.type if compute else kind.data_type
         symbol = Symbol(name, self.key(name), data_type, read_only, compute)
         return Variable(symbol, kind, kind.default if unset else kind.coerce(value), declaration, self.ssis_rules)
-
-    def _computation(self, declaration: PackageVariable, kind: VariableType) -> Expression:
-        return compile_expression(declaration.expression or "", self, cast_to=kind.data_type)
-
-
-def _type_of(declaration: PackageVariable) -> VariableType:
-    if declaration.type:
-        return variable_type(declaration.type)
-    return infer_variable_type(str if declaration.sensitive else declaration.value)

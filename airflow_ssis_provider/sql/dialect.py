@@ -86,6 +86,8 @@ class Dialect:
     text_types: tuple[object, ...] = ()  # if the driver gives other types as str too, its codes for real text
     instant_types: tuple[object, ...] = ()  # the driver's codes for columns that hold instants but take no offset
     wall_time_types: tuple[object, ...] = ()  # and for columns in which ``copy`` would drop an offset
+    # The kind of SSIS type, by the driver's code, for columns that silently round a number or drop a time of day.
+    rounding_types: ClassVar[Mapping[object, str]] = {}
 
     def serves(self, module: str, connector: Connector) -> bool:
         """Say whether a connection from this package is to this kind of database."""

@@ -280,7 +280,7 @@ class RecordingSqlServer:
         self.sent.append((sql, list(values)))
         answers = {"@@TRANCOUNT": (["n"], [(1,)]), "1 = 0": (["ID", "Name"], []), "is_identity = 1": (["n"], [("ID",)])}
         names, self.rows = next((answer for end, answer in answers.items() if sql.endswith(end)), ([], []))
-        self.description = [(name, str) for name in names]
+        self.description = [(name, str, None, None, None, None, None) for name in names]
 
     def fetchall(self, size=None):
         rows, self.rows = self.rows, []

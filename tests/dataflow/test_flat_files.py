@@ -58,6 +58,10 @@ def test_layouts(tmp_path, content, settings):
     assert rows_of(source(tmp_path, content, COLUMNS, **settings)) == ROWS
 
 
+def test_a_stated_code_page_is_believed(tmp_path):
+    assert rows_of(source(tmp_path, "name\nÃ©\n".encode("cp1252"), encoding=1252)) == [("Ã©",)]
+
+
 def test_rows_of_fixed_length_keep_their_spaces(tmp_path):
     layout = {"widths": [2, 4], "row_delimiter": "", "header": False}
     assert rows_of(source(tmp_path, " 1Zoë 22Bo  \r\n", COLUMNS, **layout)) == [(1, "Zoë "), (22, "Bo  ")]
@@ -70,7 +74,6 @@ def test_rows_of_fixed_length_keep_their_spaces(tmp_path):
         ("1\tZoë\n", {"header": False, "on_error": "ignore"}, "its separator is '\\t'"),
         (PLAIN.replace(",", "|"), {"fields": ["id", "name"], "short_rows": True}, "its separator is '|'"),
         (PLAIN.encode("cp1252"), {}, "row 2 has the byte 0xEB, which is not utf-8"),
-        (PLAIN, {"encoding": 1252}, "its text is UTF-8, not cp1252"),
         (PLAIN.encode("utf-16-le"), {}, "looks like UTF-16"),
         (PLAIN.encode("utf-16-be"), {"encoding": 1252}, "looks like UTF-16"),
         (PLAIN, {"encoding": "utf-16"}, "is not UTF-16"),

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -26,7 +27,7 @@ from airflow_ssis_provider.dataflow import (
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.sql import session
-from tests.dataflow.helpers import failure, rows_of, source, succeed
+from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 from tests.support import package, run_package, step, variables
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -281,3 +282,66 @@ def test_an_imported_flow_writes_whole_lines_as_they_are(tmp_path):
 def test_an_unquoted_line_break_is_refused(tmp_path, layout):
     write = FlatFileDestination(path=str(tmp_path / "out.csv"), **layout)
     assert "column 'a': it has a delimiter or a line break" in failure(source(tmp_path, 'a,b\n"x\ny",1\n'), write)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cast", "expected"),
+    [(dt.date, "DT_DBDATE", "2025-01-01"), (dt.datetime, "DT_DBTIMESTAMP", "2025-01-01 00:30:00+01:00")],
+)
+def test_a_files_offset_is_shown_in_the_dags_zone(berlin, tmp_path, kind, cast, expected):
+    content = "at\n2025-01-01T00:30+01:00\n2024-12-31T23:30Z\n"
+    declared = rows_of(source(tmp_path, content, {"at": kind}))
+    derived = rows_of(source(tmp_path, content), DerivedColumn(columns={"at": f"({cast})at"}))
+    assert [str(row[0]) for row in declared + derived] == [expected] * 4
+    assert imported_rows(source(tmp_path, content, {"at": kind}))[0][0].year == 2024
+
+
+@pytest.mark.parametrize("server", ["postgres", "mariadb"])
+@pytest.mark.parametrize(
+    ("column", "declared", "fits", "changed", "stored"),
+    [
+        ("numeric(9, 2)", "DT_NUMERIC,9,3", "1.230", "1.239", "1.24"),
+        ("numeric(9, 2)", float, "0.30000000000000004", "1.239", "1.24"),
+        ("numeric(9, 2)", str, "1.5e1", "1239e-3", "1.24"),
+        ("integer", float, "2", "1.6", None),
+        ("date", dt.datetime, "2024-01-02 00:00", "2024-01-02 03:04", "2024-01-02"),
+        ("date", str, "2024-01-02", "2024-01-02 03:04:00", "2024-01-02"),
+    ],
+)
+def test_a_table_rounds_no_value_unasked(make_database, tmp_path, server, column, declared, fits, changed, stored):
+    database = make_database(server)
+    database.query(f"create table t (v {column})")
+    read = source(tmp_path, f"v\n{fits}\n{changed}\n", {"v": declared})
+    load = partial(DatabaseDestination, name="load", conn_id="target", table="t")
+    assert "row 3, column 'v': truncation" in failure(read, load())
+    _, errors = rows_and_errors(read, load(on_truncation="redirect"), Sort(input="in", by=["v"]), of="load.error")
+    assert (len(errors), database.query("select count(*) from t")) == (1, [(1,)])
+    if stored:
+        database.query("delete from t")
+        succeed(source(tmp_path, f"v\n{changed}\n", {"v": declared}), load(on_truncation="ignore"))
+        assert database.query("select concat(v) from t") == [(stored,)]
+
+
+def test_no_declared_type_drops_a_place_unasked(tmp_path):
+    read, narrow = source(tmp_path, "a\n1.25\n", {"a": "DT_NUMERIC,5,2"}), "DT_NUMERIC,5,1"
+    for component in (
+        DerivedColumn(columns={"a": Column(int, expression="a")}),
+        DerivedColumn(columns={"a": Column(narrow, expression="(DT_WSTR, 9)a")}),
+        UnionAll(inputs=["in"], columns={"a": narrow}),
+        Aggregate(columns={"a": Column(narrow, function="max")}),
+        RecordsetDestination(variable="rows", columns={"a": Column(narrow)}),
+        FlatFileDestination(path=str(tmp_path / "out.csv"), columns={"a": Column(narrow)}),
+    ):
+        assert "1.25 has more decimal places" in failure(read, component)
+    cut = UnionAll(inputs=["in"], columns={"a": Column(narrow, on_truncation="ignore")})
+    assert rows_of(read, cut) == [(Decimal("1.2"),)]
+
+
+def test_a_file_gets_every_digit_of_a_float_and_a_second(tmp_path):
+    read = source(tmp_path, "f,r\n1234567890.1234567,16777215\n0.25,0.1\n", {"f": float, "r": "DT_R4"})
+    out = FlatFileDestination(path=str(tmp_path / "out.csv"), header=False, qualifier="")
+    succeed(read, DerivedColumn(columns={"at": "@at"}), out, at=dt.datetime(2024, 2, 1, 13, 5, 0, 250000))
+    assert (tmp_path / "out.csv").read_text().splitlines() == [
+        "1234567890.1234567,16777215,2024-02-01 13:05:00.250000000",
+        "0.25,0.1,2024-02-01 13:05:00.250000000",
+    ]

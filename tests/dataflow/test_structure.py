@@ -11,9 +11,9 @@ from airflow_ssis_provider import dataflow
 from airflow_ssis_provider.dataflow import Sort
 from airflow_ssis_provider.dataflow.arrays import numbers
 from airflow_ssis_provider.dataflow.base import OUTPUT, Receiver, Shape, require
-from airflow_ssis_provider.dataflow.schema import I8
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.expressions.types import I8
 from airflow_ssis_provider.model.settings import Expr
 from tests.dataflow.helpers import rows_of, run_flow, source
 

@@ -30,7 +30,8 @@ def scope():
     ("text", "key", "stored"),
     [
         ("@i = @i + 1", "User::i", 5),
-        ("@[User::i] = 2.5", "User::i", 2),
+        ("@[User::i] = 2.0", "User::i", 2),
+        ("@i = (DT_I4) 2.5", "User::i", 2),
         ("@s = @i == 4", "User::s", "True"),
         ("@s = NULL(DT_I4)", "User::s", None),
         ("@i = NULL(DT_I4) + 1", "User::i", None),
@@ -50,6 +51,14 @@ def test_assignment_converts_to_the_target(scope, text, key, stored):
 def test_bad_assignment(scope, text, message):
     with pytest.raises(ExpressionError, match=message):
         compile_assignment(text, scope).value.run({})
+
+
+@pytest.mark.parametrize("text", ["@i = 2.5", "@i = 5 / 2e0", "@i = REPLACENULL(NULL(DT_I4), 2.5)", "@i = @half"])
+def test_only_ssis_rounds_to_an_integer_unasked(text):
+    variables = {"i": 0, "half": PackageVariable(0, expression="2.5")}
+    assert compile_assignment(text, Scope(variables, ssis_rules=True)).value.run({}) == 2
+    with pytest.raises(ExpressionError, match=r"would lose the fraction of 2\.5"):
+        compile_assignment(text, Scope(variables)).value.run({})
 
 
 def test_by_ssis_rules_an_assigned_null_has_a_stand_in_or_is_refused():

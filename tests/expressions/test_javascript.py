@@ -7,6 +7,7 @@ import pytest
 
 from airflow_ssis_provider import ExpressionError, evaluate
 from airflow_ssis_provider.expressions import Script, compile_javascript
+from airflow_ssis_provider.expressions.javascript import script
 
 BINDINGS = {
     "loop": {"iteration": 2, **{str(n): {"step": n} for n in range(500)}},
@@ -90,9 +91,11 @@ def test_errors_have_a_position():
         ("(function f() { f() })()", "call stack"),
     ],
 )
-def test_limits(text, message):
+def test_limits(text, message, monkeypatch):
+    monkeypatch.setattr(script, "TIME_LIMIT", 0.1)
+    monkeypatch.setattr(script, "MEMORY_LIMIT", 2**23)
     with pytest.raises(ExpressionError, match=message):
-        Script(text, time_limit=0.1, memory_limit=2**23).run({})
+        Script(text).run({})
 
 
 def test_a_long_id_keeps_its_digits():

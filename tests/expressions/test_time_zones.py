@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import TIME_ZONE, compile_assignment
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.variables import Scope
@@ -48,6 +49,25 @@ def run(text, a=None, b=None):
 )
 def test_in_the_hour_that_the_clocks_repeat(text, expected, zone):
     assert run(text, FIRST.astimezone(zone), SECOND.astimezone(zone)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "in_berlin", "in_ssis"),
+    [
+        ('(DT_DBDATE) "2025-01-01T00:30+01:00"', dt.date(2025, 1, 1), dt.date(2024, 12, 31)),
+        ('(DT_DBTIME) "2024-12-31T23:30Z"', dt.time(0, 30), dt.time(23, 30)),
+        ('YEAR((DT_DBTIMESTAMPOFFSET, 0) "2025-01-01T00:30+01:00")', 2025, 2024),
+        ('DATEPART("hour", (DT_DATE) "2024-06-01T12:00+02:00")', 12, 10),
+    ],
+)
+def test_text_with_an_offset_shows_in_the_runs_zone(text, in_berlin, in_ssis):
+    assert run(text) == in_berlin
+    assert compile_assignment(text, Scope({}, ssis_rules=True)).value.run({TIME_ZONE: BERLIN}) == in_ssis
+
+
+def test_a_time_of_day_does_not_lose_its_offset():
+    with pytest.raises(ExpressionError, match="would lose its offset"):
+        run('(DT_DBTIME) "10:00+05:30"')
 
 
 def test_a_wall_time_gets_no_zone():

@@ -21,14 +21,11 @@ from airflow_ssis_provider.dataflow.base import OUTPUT, Given, Receiver, Shape, 
 from airflow_ssis_provider.dataflow.blocking import BlockingStage, numbered, ranks
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import (
-    I8,
-    INSTANT,
     ONLY_NULLS,
-    TEXTS,
     Column,
     check_comparable,
     find,
-    is_free,
+    has_no_scale,
     long_form,
     types_of,
     with_sources,
@@ -38,7 +35,7 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.numbers import EXACT, decimal_fitter
 from airflow_ssis_provider.expressions.operators import wide_quotient
-from airflow_ssis_provider.expressions.types import DECIMALS, FLOATS, NUMBERS, R8, digits, numeric
+from airflow_ssis_provider.expressions.types import DECIMALS, FLOATS, I8, INSTANT, NUMBERS, R8, TEXTS, digits, numeric
 
 
 class Aggregate(Receiver):
@@ -84,7 +81,9 @@ class AggregateStage(BlockingStage[Aggregate]):
                 self._total(column.function, array, kind) if column.function else (array.take(firsts), kind)
             )
         batch = Batch(made, f"the output of {self.settings.name}", numbers(1, len(firsts)))
-        batch = self.sift(batch.only({name: self.convert(batch, name, made[name], types[name]) for name in made}))
+        batch = self.route_faults(
+            batch.only({name: self.convert(batch, name, made[name], types[name]) for name in made})
+        )
         self.emit_picked((batch.columns, numbers(0, len(batch))))
 
     def _reduce(self, array: Array, function: str) -> Array:
@@ -113,14 +112,14 @@ class AggregateStage(BlockingStage[Aggregate]):
         # Arrow's mean of decimals would keep too few places.
         fit, divide = (
             float if result == R8 else decimal_fitter(result),
-            wide_quotient if is_free(kind) else EXACT.divide,
+            wide_quotient if has_no_scale(kind) else EXACT.divide,
         )
         counts = self._reduce(array, "count").to_pylist()
         means = [fit(divide(s, n)) if n else None for s, n in zip(to_values(sums, exact), counts, strict=True)]
         return to_array(means, result), result
 
     def _sums(self, array: Array, kind: DataType) -> tuple[Array, DataType]:
-        if not is_free(kind):
+        if not has_no_scale(kind):
             scale = array.type.scale if kind.kind in DECIMALS else 0  # as integers, Arrow's sums would wrap around
             total = self._reduce(array.cast(pa.decimal256(50, scale)), "sum")
             return total.cast(pa.decimal128(38, scale)), numeric(38, scale)
@@ -148,7 +147,7 @@ def _total_type(function: str, kind: DataType, name: str) -> DataType:
     adds = function in ("sum", "average")
     if kind.kind in TEXTS or (adds and kind.kind not in NUMBERS and kind != ONLY_NULLS):
         raise DefinitionError(f"column {name!r}: {function} does not take {kind}; convert the column first")
-    if not adds or kind == ONLY_NULLS or is_free(kind):
+    if not adds or kind == ONLY_NULLS or has_no_scale(kind):
         return kind
     if kind.kind in DECIMALS:
         scale = (digits(kind) or (0, 0))[1]
@@ -158,6 +157,6 @@ def _total_type(function: str, kind: DataType, name: str) -> DataType:
 
 def _codes(array: Array, kind: DataType) -> Array:
     """Number the values, equal ones alike. One instant or decimal can be written in many ways."""
-    if kind.kind == INSTANT or is_free(kind) or has_offsets(array, kind):
+    if kind.kind == INSTANT or has_no_scale(kind) or has_offsets(array, kind):
         return ranks(array, kind)
     return native(array, kind).dictionary_encode("encode").indices

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from airflow_ssis_provider.dataflow.arrays import Batch, places
+from airflow_ssis_provider.dataflow.arrays import Batch, true_rows
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Evaluating, Given, Receiver, Shape, StageFactory, require
 from airflow_ssis_provider.dataflow.lazy import pc
 from airflow_ssis_provider.dataflow.schema import Column, long_form
@@ -46,14 +46,16 @@ class ConditionalSplitStage(Stage[ConditionalSplit]):
             null = ExpressionError(
                 "the condition is NULL, not TRUE or FALSE; test with ISNULL()", formula.expression.text
             )
-            faults = dict.fromkeys(places(holds.is_null()), null) | faults
+            faults = dict.fromkeys(true_rows(holds.is_null()), null) | faults
             holds = holds.fill_null(False)
-            # A row with a fault has not matched, so it is judged among the rows that are left.
+            # A row with a fault has not matched, so it is marked among the rows that are left.
             rest = pc.invert(holds)
             left = batch.filter(rest)
             if faults:
-                self.judge(left, {new: faults[old] for new, old in enumerate(places(rest)) if old in faults}, name)
-            left = self.sift(left)
+                self.mark_faults(
+                    left, {new: faults[old] for new, old in enumerate(true_rows(rest)) if old in faults}, name
+                )
+            left = self.route_faults(left)
             self.emit(batch.filter(holds), name)
             batch = left
         self.emit(batch)

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Batch
 from airflow_ssis_provider.dataflow.base import OUTPUT, ColumnRules, Fallible, Given, Receiver, Shape, StageFactory
-from airflow_ssis_provider.dataflow.locales import check_cast
+from airflow_ssis_provider.dataflow.locales import check_casts
 from airflow_ssis_provider.dataflow.schema import Column, long_form, types_of, with_sources
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.context import CompileContext
@@ -24,13 +24,12 @@ class DataConversion(Receiver, Fallible):
 
     def rules(self, column: Column) -> ColumnRules:
         rounds = column.type and column.type.kind in INTEGERS  # to ask for an integer is to ask for rounding
-        return super().rules(column)._replace(exact=not rounds)
+        return super().rules(column)._replace(may_round=bool(rounds))
 
     def shape(self, given: Given) -> Shape:
         schema = given.inputs[0]
         columns = with_sources(self.declared(), schema)
-        for name, column in columns.items():
-            check_cast(schema[column.source or name], column.type, name)
+        check_casts(columns, schema)
         return Shape({OUTPUT: schema | types_of(columns)}, columns)
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
@@ -39,4 +38,4 @@ class DataConversion(Receiver, Fallible):
 
 class DataConversionStage(Stage[DataConversion]):
     def receive(self, port: int, batch: Batch) -> None:
-        self.emit(self.sift(batch.plus(self.convert_all(batch, self.inputs[0])), lambda: batch))
+        self.emit(self.route_faults(batch.plus(self.convert_all(batch, self.inputs[0])), lambda: batch))

@@ -38,7 +38,6 @@ class DatabaseCommand(Receiver, Sql, Fallible):
 
 class DatabaseCommandStage(WritingStage[DatabaseCommand]):
     def open(self) -> None:
-        self.connect()
         self._statements = self.statements(self.settings.sql, len(self.settings.parameters))
 
     def begin(self) -> None:
@@ -46,7 +45,7 @@ class DatabaseCommandStage(WritingStage[DatabaseCommand]):
 
     def receive(self, port: int, batch: Batch) -> None:
         self.store(batch, self._execute)
-        self.emit(self.sift(batch))
+        self.emit(self.route_faults(batch))
 
     def _execute(self, batch: Batch) -> None:
         rows, first = batch.tuples(self.shape.keys[0], self.inputs[0], to_parameters), self._statements[0]

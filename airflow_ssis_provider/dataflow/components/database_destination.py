@@ -11,10 +11,12 @@ from typing import Any
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
-from airflow_ssis_provider.dataflow.query import Sql, WritingStage, column_types, find_table
-from airflow_ssis_provider.dataflow.schema import INSTANT, Schema, real_type
+from airflow_ssis_provider.dataflow.query import Sql, WritingStage, describe, find_table
+from airflow_ssis_provider.dataflow.rounding import would_change
+from airflow_ssis_provider.dataflow.schema import Schema, real_type
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
+from airflow_ssis_provider.expressions.types import INSTANT
 from airflow_ssis_provider.model.settings import AnyComputed
 
 _MOST_RUNS = 100
@@ -43,10 +45,9 @@ class DatabaseDestination(Destination, Sql, Fallible):
 
 class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
     def open(self) -> Schema:
-        self.connect()
         self._table = find_table(self.session, self.settings.table)
-        self._codes = column_types(self.session, self._table.sql)
-        return dict.fromkeys(self._codes, WSTR)
+        self._columns = describe(self.session, self._table.sql)
+        return dict.fromkeys(self._columns, WSTR)
 
     def begin(self) -> None:
         self.flow.transact(self.session)
@@ -56,21 +57,31 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         self._defaults: set[str] | None = None
         # COPY would drop the offset, where INSERT moves the time to the session's zone.
         instants = (name for name in self._names if real_type(self._types[name]).kind == INSTANT)
-        drops_offset = any(self._codes[name] in self.session.dialect.wall_time_types for name in instants)
+        drops_offset = any(self._columns[name].code in self.session.dialect.wall_time_types for name in instants)
         self._copies = self._table.takes_copy and not drops_offset
         self.session.report(self.session.statement(self.session.dialect.insert_sql(self._table, self._names)))
 
     def receive(self, port: int, batch: Batch) -> None:
         # The error output needs the input's columns, so the converted ones are added under bracketed names.
         stored = self.convert_all(batch, self.inputs[0])
-        both = self.sift(batch.plus({f"[{name}]": array for name, array in stored.items()}), lambda: batch)
+        for name, array in stored.items():
+            self._check_rounding(batch, name, array)
+        both = self.route_faults(batch.plus({f"[{name}]": array for name, array in stored.items()}), lambda: batch)
         rows = both.only({name: both.columns[f"[{name}]"] for name in self._names})
         keeps = self._identity and self.settings.keep_identity
         with self.session.dialect.keeping_identity(self.session, self._table) if keeps else nullcontext():
             refused = self.store(rows, self._load)
-        self.emit(self.sift(both.only({name: both.columns[name] for name in batch.columns})))
+        self.emit(self.route_faults(both.only({name: both.columns[name] for name in batch.columns})))
         if self.settings.on_error == "ignore":
             self.counts[OUTPUT] -= len(refused)
+
+    def _check_rounding(self, batch: Batch, name: str, array: Array) -> None:
+        code, scale = self._columns[name]
+        kind, rules = self.session.dialect.rounding_types.get(code), self.settings.rules(self.shape.columns[name])
+        if kind and rules.on_truncation != "ignore" and not self.ctx.ssis_rules:
+            # psycopg and psycopg2 have their own large numbers for a negative scale, and for none.
+            column = DataType(kind, scale=scale if (scale or 0) <= 1000 else None)
+            self.mark_faults(batch, would_change(array, self._types[name], column), name)
 
     def _load(self, batch: Batch) -> None:
         session, dialect = self.session, self.session.dialect
@@ -86,7 +97,7 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
 
     def _values(self, batch: Batch, name: str) -> list[Any]:
         values = _for_insert(batch.columns[name], self._types[name], self.session.dialect.typed_columns)
-        return self.as_instants(values, self._codes[name])
+        return self.as_instants(values, self._columns[name].code)
 
     def _by_defaults(self, batch: Batch) -> Iterator[tuple[list[str], Batch]]:
         """Yield sets of rows with the columns to send. A column gets its default by being left out."""

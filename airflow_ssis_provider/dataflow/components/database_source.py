@@ -7,30 +7,25 @@ from dataclasses import field
 from functools import partial
 from typing import Any
 
-from airflow_ssis_provider.dataflow.base import Fallible, Given, Shape, StageFactory, source_shape
+from airflow_ssis_provider.dataflow.base import ExternalSource, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.query import PreparedDatabase, Query, SqlStage
-from airflow_ssis_provider.dataflow.schema import Column, Columns, Schema, long_form
+from airflow_ssis_provider.dataflow.schema import Schema
 from airflow_ssis_provider.dataflow.spool import SpooledSource
 from airflow_ssis_provider.engine.context import CompileContext
 
 
-class DatabaseSource(Query, Fallible):
+class DatabaseSource(Query, ExternalSource):
     """
     Reads a table or a query.
 
     :param parameters: the variable for each ``?`` in ``sql``
-    :param columns: a type for each column to read; by default every column, typed by its values
     :param rename: without ``columns``, a new name for each of these
     """
 
-    columns: Columns | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
 
-    def declared(self) -> dict[str, Column]:
-        return long_form(self.columns or (), "type")
-
     def shape(self, given: Given) -> Shape | None:
-        return source_shape(self.declared(), given.found, self.rename, "the result")
+        return self.shape_of(given.found, self.rename, "the result")
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
         target = self.prepare_database(ctx, self.sql, self.table, writes=False)
@@ -43,7 +38,6 @@ class DatabaseSourceStage(SpooledSource[DatabaseSource], SqlStage[DatabaseSource
         self._parameters = parameters
 
     def open(self) -> Schema:
-        self.connect()
         values = [read(self.run.values) for read in self._parameters]
         self.spool = self.spooled(self.selection(self.settings, len(values)), values)
-        return self.spool.schema()
+        return self.spool.schema

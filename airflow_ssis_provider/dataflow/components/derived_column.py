@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from airflow_ssis_provider.dataflow.arrays import Batch
 from airflow_ssis_provider.dataflow.base import OUTPUT, Evaluating, Given, Receiver, Shape, StageFactory
-from airflow_ssis_provider.dataflow.schema import Column, is_free, long_form, types_of
+from airflow_ssis_provider.dataflow.schema import Column, has_no_scale, long_form, types_of
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.dataflow.vector import evaluate
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.expressions.types import DECIMALS, NUMBERS, WIDE_DECIMAL, numeric
+from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, NUMBERS, TEXTS, WIDE_DECIMAL, numeric
 
 
 class DerivedColumn(Receiver, Evaluating):
@@ -25,13 +25,13 @@ class DerivedColumn(Receiver, Evaluating):
     def shape(self, given: Given) -> Shape:
         columns, formulas, ssis_rules = self.declared(), {}, given.variables.ssis_rules
         for name, column in columns.items():
-            # A cast would cut decimal places, so the stage converts to a declared decimal type, and can refuse.
-            later = not ssis_rules and column.type and column.type.kind in DECIMALS
+            # A cast would cut decimal places, so the stage converts to a declared number type, and can refuse.
+            later = not ssis_rules and column.type and column.type.kind in DECIMALS | INTEGERS
             formula = self.formula(name, column, given, cast_to=None if later else column.type)
             kind = formula.expression.type
-            if later and kind.kind not in NUMBERS:
+            if later and kind.kind not in NUMBERS | TEXTS:
                 formula = self.formula(name, column, given, cast_to=column.type)
-            elif is_free(kind) and kind != WIDE_DECIMAL:
+            elif has_no_scale(kind) and kind != WIDE_DECIMAL:
                 formula = self.formula(name, column, given, cast_to=numeric(38, 18) if ssis_rules else WIDE_DECIMAL)
             formulas[name], columns[name] = formula, replace(column, type=column.type or formula.expression.type)
         return Shape({OUTPUT: given.inputs[0] | types_of(columns)}, columns, formulas)
@@ -45,6 +45,6 @@ class DerivedColumnStage(Stage[DerivedColumn]):
         made = {}
         for name, formula in self.shape.formulas.items():
             array, faults = evaluate(formula, batch, self.run.values)
-            self.judge(batch, faults, name)
+            self.mark_faults(batch, faults, name)
             made[name] = self.convert(batch, name, array, formula.expression.type)
-        self.emit(self.sift(batch.plus(made), lambda: batch))
+        self.emit(self.route_faults(batch.plus(made), lambda: batch))

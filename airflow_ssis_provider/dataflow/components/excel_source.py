@@ -9,8 +9,8 @@ from itertools import chain, islice
 from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import BATCH_ROWS
-from airflow_ssis_provider.dataflow.base import Fallible, File, Given, Shape, StageFactory, source_shape
-from airflow_ssis_provider.dataflow.schema import Column, Columns, Schema, find, listed, long_form, match
+from airflow_ssis_provider.dataflow.base import ExternalSource, File, Given, Shape, StageFactory
+from airflow_ssis_provider.dataflow.schema import Schema, find, listed, match
 from airflow_ssis_provider.dataflow.spool import Spool, SpooledSource
 from airflow_ssis_provider.dataflow.workbooks import Area, NotAWorkbookError, Workbook, open_workbook
 from airflow_ssis_provider.engine.context import CompileContext
@@ -23,17 +23,16 @@ _AS_DRIVER = str.maketrans({".": "#", "[": "(", "]": ")", "!": "_", "`": "_", "\
 _LONGEST_NAME = 64
 _SEARCHED_ROWS = 50
 
-Row = tuple[int, Sequence[Any]]  # with its number
+NumberedRow = tuple[int, Sequence[Any]]
 
 
-class ExcelSource(File, Fallible):
+class ExcelSource(File, ExternalSource):
     """
     Reads an .xlsx or .xls workbook.
 
     :param sheet: a sheet, a range as in ``"Sheet1$A3:D90"``, or a defined name; by default the first sheet
     :param header: the first row has the columns' names; otherwise they are F1, F2 and so on
     :param not_null: read only the rows that have a value in each of these columns
-    :param columns: a type for each column to read; by default every column, typed by its values
     :param rename: without ``columns``, a new name for each of these
     """
 
@@ -43,14 +42,10 @@ class ExcelSource(File, Fallible):
     sheet: str | AnyComputed | None = None
     not_null: Sequence[str] = ()
     header: bool | AnyComputed = True
-    columns: Columns | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
 
-    def declared(self) -> dict[str, Column]:
-        return long_form(self.columns or (), "type")
-
     def shape(self, given: Given) -> Shape | None:
-        return source_shape(self.declared(), given.found, self.rename, f"the file {self.path}")
+        return self.shape_of(given.found, self.rename, f"the file {self.path}")
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
         return ExcelSourceStage
@@ -69,7 +64,7 @@ class ExcelSourceStage(SpooledSource[ExcelSource]):
             raise self.failure(f"{path} cannot be read: {error.strerror or error}") from None
         except NotAWorkbookError as error:
             raise self.failure(f"{path} is not an .xlsx or .xls workbook without a password ({error})") from None
-        return self.spool.schema()
+        return self.spool.schema
 
     def _area(self, workbook: Workbook) -> Area:
         given = self.settings.sheet
@@ -86,8 +81,8 @@ class ExcelSourceStage(SpooledSource[ExcelSource]):
             return names[name]
         raise self.failure(f"{self._path} has no sheet or range {given!r}; it has {listed([*workbook.sheets, *names])}")
 
-    def _read(self, rows: Iterator[Row]) -> None:
-        wanted = [column.source or name for name, column in self.settings.declared().items()]
+    def _read(self, rows: Iterator[NumberedRow]) -> None:
+        wanted = self.settings.wanted()
         first = list(islice(rows, BATCH_ROWS))
         # Like SSIS, start at the first column that has anything in it.
         used = {place for _, row in first for place, value in enumerate(row) if value is not None}
@@ -110,7 +105,7 @@ class ExcelSourceStage(SpooledSource[ExcelSource]):
         name = str(title).strip()
         return match(name, wanted) or match(name.translate(_AS_DRIVER)[:_LONGEST_NAME], wanted) or name
 
-    def _check_header(self, names: list[str], wanted: list[str], rows: list[Row]) -> None:
+    def _check_header(self, names: list[str], wanted: list[str], rows: list[NumberedRow]) -> None:
         for number, row in rows[:_SEARCHED_ROWS] if set(wanted) - set(names) else ():
             if all(match(name, list(map(str, row))) for name in wanted):
                 hint = f'name a range that starts there, as in "Sheet1$A{number}:Z"'

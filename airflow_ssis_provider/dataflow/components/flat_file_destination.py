@@ -11,12 +11,10 @@ from contextlib import contextmanager
 from dataclasses import field
 from typing import IO, Literal
 
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, places, repeated
-from airflow_ssis_provider.dataflow.base import ColumnRules, Destination, Given, Shape, StageFactory, check_choice
-from airflow_ssis_provider.dataflow.convert import convert
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, repeated, true_rows
+from airflow_ssis_provider.dataflow.base import Destination, Given, Localised, Shape, StageFactory, check_choice
 from airflow_ssis_provider.dataflow.flat_text import LINE_BREAKS, FlatFile, LayoutError, Scanner, codec_name
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.locales import find_locale
 from airflow_ssis_provider.dataflow.output_file import OutputFile
 from airflow_ssis_provider.dataflow.schema import Column, fold, listed
 from airflow_ssis_provider.dataflow.stage import Stage
@@ -34,14 +32,13 @@ _TAIL = 256  # bytes enough to hold any row delimiter
 _MARKED = {"utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
 
 
-class FlatFileDestination(Destination, FlatFile):
+class FlatFileDestination(Destination, FlatFile, Localised):
     """
     Writes a delimited, fixed-width or ragged-right file.
 
     :param overwrite: True replaces the file each time, False adds to it, and ``"once"`` replaces only what was there
         before this run. By default rejected rows are written ``"once"``, and it is an error to write others twice.
     :param preamble: text to write before the header
-    :param locale: how to write numbers and dates
     """
 
     computable = (*FlatFile.computable, "overwrite", "preamble")
@@ -49,17 +46,11 @@ class FlatFileDestination(Destination, FlatFile):
     path: str | AnyComputed = field(metadata=PATH)
     overwrite: bool | Literal["once"] | AnyComputed | None = None
     preamble: str | AnyComputed = ""
-    locale: str | None = None
 
     def check(self) -> None:
         super().check()
         if not isinstance(self.overwrite, Expr | Template | None):
             check_choice("overwrite", self.overwrite, (True, False, "once"))
-        if self.locale:
-            find_locale(self.locale)
-
-    def rules(self, column: Column) -> ColumnRules:
-        return super().rules(column)._replace(locale=None if column.fast_parse else self.locale)
 
     def shape(self, given: Given) -> Shape:
         return self.mapped(given.inputs[0], self.fields or None, "the file", self.fields)
@@ -117,8 +108,8 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
     def receive(self, port: int, batch: Batch) -> None:
         columns = {}
         for name, array in self.convert_all(batch, self.inputs[0]).items():
-            columns[name], faults = convert(array, self.shape.columns[name].type, WSTR, self.settings.locale)
-            self.judge(batch, faults, name)
+            columns[name], faults = self.cast(array, self.shape.columns[name].type, WSTR, self.settings.rules(Column()))
+            self.mark_faults(batch, faults, name)
         data = self._encoded(batch.only(columns))
         with self._writing():
             self._file.draft.write(data)
@@ -222,7 +213,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         empty = repeated("", WSTR, len(batch))
         columns = {name: batch.columns[name].fill_null("") if name in batch.columns else empty for name in self._fields}
         fields = self._padded(batch, columns) if self.settings.widths else self._delimited(batch, columns)
-        self.sift(batch)
+        self.route_faults(batch)
         lines = pc.binary_join_element_wise(*fields, "" if self.settings.widths else self.settings.delimiter)
         text: str = self._ending.join(lines.to_pylist()) + self._ending
         try:
@@ -231,8 +222,8 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             character = error.object[error.start]
             fault = TruncationError(f"{self._codec} has no character {character!r}; write the file in another encoding")
             for name, array in columns.items():
-                self.judge(batch, dict.fromkeys(places(pc.match_substring(array, character)), fault), name)
-            self.sift(batch)
+                self.mark_faults(batch, dict.fromkeys(true_rows(pc.match_substring(array, character)), fault), name)
+            self.route_faults(batch)
             raise
 
     def _padded(self, batch: Batch, columns: Mapping[str, Array]) -> list[Array]:
@@ -241,7 +232,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 self._check_unquoted(batch, name, array)
             if width:
                 fault = TruncationError(f"truncation: the value is wider than the field's {width} characters")
-                self.judge(batch, dict.fromkeys(places(pc.greater(pc.utf8_length(array), width)), fault), name)
+                self.mark_faults(batch, dict.fromkeys(true_rows(pc.greater(pc.utf8_length(array), width)), fault), name)
         return [pc.utf8_rpad(array, width) for array, width in zip(columns.values(), self.settings.widths, strict=True)]
 
     def _delimited(self, batch: Batch, columns: Mapping[str, Array]) -> list[Array]:
@@ -261,10 +252,10 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             marks += ["\r", "\n"]
         elif self._holds_whole_lines(name):
             return
-        if rows := places(pc.match_substring_regex(array, "|".join(map(re.escape, filter(None, marks))))):
+        if rows := true_rows(pc.match_substring_regex(array, "|".join(map(re.escape, filter(None, marks))))):
             way = "replace it in a derived column" if self.settings.widths else "write the file with a text qualifier"
             fault = ExpressionError(f"it has a delimiter or a line break in it, which would shift the columns; {way}")
-            self.judge(batch, dict.fromkeys(rows, fault), name)
+            self.mark_faults(batch, dict.fromkeys(rows, fault), name)
 
     def _holds_whole_lines(self, name: str) -> bool:
         """Packages write ready-made lines on purpose: as a file's only field, or as a source's rejected rows."""

@@ -5,19 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, places, repeated
-from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Fallible, Given, Shape, StageFactory, source_shape
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, repeated, true_rows
+from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, ExternalSource, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.flat_text import FieldBlock, FlatFile, LayoutError, Scanner, TextRow
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.locales import check_cast
-from airflow_ssis_provider.dataflow.schema import TEXTS, Column, Columns, Schema, fold, listed, long_form, match
+from airflow_ssis_provider.dataflow.locales import check_casts
+from airflow_ssis_provider.dataflow.schema import Schema, fold, listed, match
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import WSTR
-from airflow_ssis_provider.expressions.types import DATES, NUMBERS, TIMES
+from airflow_ssis_provider.expressions.types import DATES, NUMBERS, TEXTS, TIMES
 from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 
@@ -34,7 +33,7 @@ _EMPTY = {
 }
 
 
-class FlatFileSource(FlatFile, Fallible):
+class FlatFileSource(FlatFile, ExternalSource):
     """
     Reads a delimited, fixed-width or ragged-right file.
 
@@ -51,7 +50,6 @@ class FlatFileSource(FlatFile, Fallible):
     computable = (*FlatFile.computable, "skip_rows", "skip_data_rows")
     reads_file = True
 
-    columns: Columns | None = None
     skip_rows: int | AnyComputed = 0
     skip_data_rows: int | AnyComputed = 0
     retain_nulls: bool = True
@@ -60,9 +58,6 @@ class FlatFileSource(FlatFile, Fallible):
     file_name_column: str | None = None
     error_row_column: str = "ErrorRow"
 
-    def declared(self) -> dict[str, Column]:
-        return long_form(self.columns or (), "type")
-
     def check(self) -> None:
         super().check()
         for name, rows in (("skip_rows", self.skip_rows), ("skip_data_rows", self.skip_data_rows)):
@@ -70,11 +65,10 @@ class FlatFileSource(FlatFile, Fallible):
                 raise DefinitionError(f"{name} must be a whole number from 0, not {rows!r}")
 
     def shape(self, given: Given) -> Shape | None:
-        known = list(self.fields) or [column.source or name for name, column in self.declared().items()]
+        known = self.fields or self.wanted()
         found = dict.fromkeys(known, WSTR) if given.found is None and known else given.found
-        if shape := source_shape(self.declared(), found, {}, f"the file {self.path}"):
-            for name, column in shape.columns.items():
-                check_cast(WSTR, column.type, name)
+        if shape := self.shape_of(found, {}, f"the file {self.path}"):
+            check_casts(shape.columns, found or {})
             shape.outputs[OUTPUT] |= {self.file_name_column: WSTR} if self.file_name_column else {}
             shape.outputs[ERROR] = {self.error_row_column: WSTR}
         return shape
@@ -96,13 +90,12 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         return dict.fromkeys(self._names, WSTR)
 
     def finish(self) -> None:
-        blocks = self._scanner.read(len(self._names))
-        while True:
-            with self._reading():
-                rows = next(blocks, None)
-            if rows is None:
-                return
+        for rows in self._blocks():
             self._send(rows)
+
+    def _blocks(self) -> Iterator[FieldBlock]:
+        with self._reading():
+            yield from self._scanner.read(len(self._names))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -118,11 +111,13 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         batch = Batch(dict(zip(self._names, rows.fields, strict=True)), str(self._path), rows.rows)
         if rows.short:
             self.warn("rows ended early, and were filled up", f"{self._path}, row {rows.short[0]}", len(rows.short))
-        self.judge(batch, rows.faults)
+        self.mark_faults(batch, rows.faults)
         columns = {name: self._typed(batch, name, rows) for name in self.shape.columns}
         if settings.file_name_column:
             columns[settings.file_name_column] = repeated(str(self._path), WSTR, len(batch))
-        good = self.sift(batch.only(columns), partial(_whole_rows, batch, rows, settings.error_row_column))
+        good = self.route_faults(
+            batch.only(columns), lambda: batch.only({settings.error_row_column: pa.array(rows.texts())})
+        )
         self.emit(good if settings.empty_rows else self._without_empty_rows(good, rows))
 
     def _without_empty_rows(self, batch: Batch, rows: FieldBlock) -> Batch:
@@ -130,7 +125,7 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         if len(rows.fields) < 2 or not all(text.null_count for text in rows.fields):
             return batch
         empty = pc.is_in(batch.rows, rows.rows.filter(pc.coalesce(*rows.fields).is_null()))
-        if found := places(empty):
+        if found := true_rows(empty):
             self.warn("rows had only delimiters, and were passed over", batch.place(found[0]), len(found))
         return batch.filter(pc.invert(empty))
 
@@ -142,14 +137,13 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         array, faults = self.try_convert(name, text, WSTR)
         if faults and kind not in TEXTS and (blank := pc.utf8_is_space(text)).true_count:
             array, faults = self.try_convert(name, pc.if_else(blank, pa.scalar(empty, pa.string()), text), WSTR)
-        self.judge(batch, {row: error for row, error in faults.items() if row not in rows.faults}, name)
+        self.mark_faults(batch, {row: error for row, error in faults.items() if row not in rows.faults}, name)
         return array
 
     def _field_names(self) -> list[str]:
         settings = self.settings
-        wanted = [column.source or name for name, column in settings.declared().items()]
         by_place = bool(settings.fields or settings.widths or not settings.header)
-        expected = list(settings.fields or wanted)
+        expected = list(settings.fields or settings.wanted())
         if not (found := self._scanner.peek(1)):
             return expected
         first = found[0]
@@ -187,10 +181,6 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         if delimiter and not self.settings.widths and first.text.count(other) > first.text.count(delimiter):
             return f"its separator is {other!r}, not {delimiter!r}; set the delimiter"
         return ""
-
-
-def _whole_rows(batch: Batch, rows: FieldBlock, name: str) -> Batch:
-    return batch.only({name: pa.array(rows.texts(), pa.string())})
 
 
 def _missing(names: Sequence[str], expected: Sequence[str]) -> str:

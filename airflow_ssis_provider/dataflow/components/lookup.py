@@ -13,10 +13,10 @@ from airflow_ssis_provider.dataflow.arrays import (
     has_offsets,
     joined,
     native,
-    places,
     to_array,
     to_parameters,
     to_values,
+    true_rows,
 )
 from airflow_ssis_provider.dataflow.base import (
     ERROR,
@@ -33,12 +33,9 @@ from airflow_ssis_provider.dataflow.base import (
 from airflow_ssis_provider.dataflow.blocking import MAX_BYTES
 from airflow_ssis_provider.dataflow.convert import convert, map_distinct
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.query import Query, SqlStage, column_types
+from airflow_ssis_provider.dataflow.query import Query, SqlStage, describe
 from airflow_ssis_provider.dataflow.schema import (
-    I8,
-    INSTANT,
     ONLY_NULLS,
-    TEXTS,
     Column,
     Columns,
     FallbackText,
@@ -59,7 +56,15 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.errors import show
-from airflow_ssis_provider.expressions.types import DECIMALS, NAIVE_TIMESTAMPS, TIMESTAMP, WIDE_DECIMAL
+from airflow_ssis_provider.expressions.types import (
+    DECIMALS,
+    I8,
+    INSTANT,
+    NAIVE_TIMESTAMPS,
+    TEXTS,
+    TIMESTAMP,
+    WIDE_DECIMAL,
+)
 from airflow_ssis_provider.sql.session import Rows
 
 MAX_CACHED_ROWS = 20_000_000
@@ -130,14 +135,12 @@ class Lookup(Receiver, Query, Fallible):
 
 class LookupStage(SqlStage[Lookup]):
     def open(self) -> Schema | None:
-        self.connect()
         settings = self.settings
         self._statements = self.selection(settings, len(settings.parameters))
         if not settings.cache and all(column.type for column in settings.declared().values()):
             return None
         self._spool = self.spooled(self._statements)
-        self._found = self._spool.schema()
-        return self._found
+        return self._spool.schema
 
     def begin(self) -> None:
         # The driver's code for the type of each of the reference's keys, where that is known.
@@ -147,15 +150,15 @@ class LookupStage(SqlStage[Lookup]):
         elif not self.settings.parameters:
             *before, last = self._statements
             inner = f"({last.plain}\n) reference"
-            names = column_types(self.session, inner)
+            names = describe(self.session, inner)
             keys = [match(name, names) or name for name in pairs(self.settings.keys).values()]
-            self._codes = list(map(names.get, keys))
+            self._codes = [names[key].code if key in names else None for key in keys]
             tests = " AND ".join(f"reference.{self.session.quote(key)} = ?" for key in keys)
             self._statements = [*before, self.session.statement(f"SELECT * FROM {inner} WHERE {tests}")]
 
     def receive(self, port: int, batch: Batch) -> None:
         reference, matches = (self._reference, self._cached(batch)) if self.settings.cache else self._asked(batch)
-        for row in places(pc.equal(matches, _AMBIGUOUS)):
+        for row in true_rows(pc.equal(matches, _AMBIGUOUS)):
             (key,) = batch.take([row]).tuples(self.shape.keys[0], self.inputs[0])
             raise self.failure(
                 f"{batch.place(row)}: its reference has differing rows for {self._describe(key)}; add a key that tells "
@@ -165,27 +168,27 @@ class LookupStage(SqlStage[Lookup]):
         if self.settings.no_match == "redirect":
             self.emit(batch.filter(missing), NO_MATCH)
             batch, matches = batch.filter(matches.is_valid()), matches.drop_null()
-        elif rows := places(missing):
+        elif rows := true_rows(missing):
             keys = batch.take(rows).tuples(self.shape.keys[0], self.inputs[0])
-            self.judge(
+            self.mark_faults(
                 batch,
                 {row: NoMatchError(f"no match for {self._describe(key)}") for row, key in zip(rows, keys, strict=True)},
             )
         added = {}
-        for name, column in self.shape.columns.items():
-            array, kind = reference[column.source or name]
+        for name, source in self.shape.sources.items():
+            array, kind = reference[source]
             added[name] = self.convert(batch, name, array.take(matches), kind)
-        self.emit(self.sift(batch.plus(added), lambda: batch))
+        self.emit(self.route_faults(batch.plus(added), lambda: batch))
 
     def _describe(self, key: Sequence[Any]) -> str:
         shown = ("NULL" if value is None else show(value) if isinstance(value, str) else str(value) for value in key)
         return ", ".join(f"{name} = {value}" for name, value in zip(self.shape.keys[0], shown, strict=True))
 
     def _fill_cache(self) -> None:
-        (ours, theirs), found = self.shape.keys, self._found
+        (ours, theirs), found = self.shape.keys, self._spool.schema
         types_of_keys = ((self.inputs[0][a], found[b]) for a, b in zip(ours, theirs, strict=True))
         self._key_types = [_key_type(*each, self.ctx.ssis_rules) for each in types_of_keys]
-        wanted = {column.source or name for name, column in self.shape.columns.items()}
+        wanted = set(self.shape.sources.values())
         held = {name: [to_array([], found[name])] for name in wanted}
         self._instants = [False] * len(theirs)  # for each key, whether the reference has times with an offset
         self._indexes: dict[tuple[bool, ...], dict[Any, int]] = {}
@@ -240,7 +243,7 @@ class LookupStage(SqlStage[Lookup]):
         for name, kind, instant in zip(names, self._key_types, instants, strict=True):
             array, faults = self.cast(batch.columns[name], schema[name], kind)
             columns.append(to_values(array if instant else native(array, kind), kind))
-            unfit.update(faults, () if self.settings.nulls_equal else places(array.is_null()))
+            unfit.update(faults, () if self.settings.nulls_equal else true_rows(array.is_null()))
         keys = list(zip(*columns, strict=True))
         return [None if row in unfit else key for row, key in enumerate(keys)] if unfit else keys
 
@@ -266,7 +269,7 @@ class LookupStage(SqlStage[Lookup]):
     def _asked(self, batch: Batch) -> tuple[Reference, Array]:
         given = (to_parameters(batch.columns[name], self.inputs[0][name]) for name in self.shape.keys[0])
         keys = list(zip(*map(self.as_instants, given, self._codes), strict=True))
-        wanted = [column.source or name for name, column in self.shape.columns.items()]
+        wanted = list(self.shape.sources.values())
         found: list[list[Any]] = []
         index: dict[tuple[Any, ...], int] = {}
         unique = self.settings.unique

@@ -21,6 +21,8 @@ from airflow_ssis_provider.dataflow.blocking import BlockingStage, numbered, ran
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import (
     ONLY_NULLS,
+    Columns,
+    Schema,
     check_comparable,
     common_column_type,
     find,
@@ -72,30 +74,27 @@ class MergeJoin(Component):
             check_comparable(a, left[a], ordered=False)
             check_comparable(b, right[b], ordered=False)
             common_column_type(left[a], right[b], a, given.variables.ssis_rules)
-        ours, theirs = (
-            renamed(left, self.left_rename, "its left input"),
-            renamed(right, self.right_rename, "its right input"),
-        )
-        ours = ours if self.left_columns is None else pairs(self.left_columns)
-        repeated = {
-            name for name in ours if name in theirs and keys.get(ours[name]) == theirs[name] and self.how != "full"
-        }
-        theirs = (
-            {n: s for n, s in theirs.items() if n not in repeated}
-            if self.right_columns is None
-            else pairs(self.right_columns)
-        )
+        ours = _picked(left, self.left_columns, self.left_rename, "its left input")
+        theirs = _picked(right, self.right_columns, self.right_rename, "its right input")
+        if self.right_columns is None and self.how != "full":
+            # A key that both sides have under one name is given once.
+            theirs = {name: source for name, source in theirs.items() if keys.get(ours.get(name, "")) != source}
         if clash := sorted(set(ours) & set(theirs)):
             raise DefinitionError(
                 f"both inputs have a column {clash[0]!r}; rename or leave out one with right_columns="
             )
-        ours = {name: find(source, left, "its left input") for name, source in ours.items()}
-        theirs = {name: find(source, right, "its right input") for name, source in theirs.items()}
         output = {name: left[source] for name, source in ours.items()} | {n: right[s] for n, s in theirs.items()}
         return Shape({OUTPUT: output}, keys=[list(keys), list(keys.values())], picks=[ours, theirs])
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
         return MergeJoinStage
+
+
+def _picked(schema: Schema, columns: Columns | None, renames: Mapping[str, str], owner: str) -> dict[str, str]:
+    """Give the input column behind each output column of one side."""
+    if columns is None:
+        return renamed(schema, renames, owner)
+    return {name: find(source, schema, owner) for name, source in pairs(columns).items()}
 
 
 class MergeJoinStage(BlockingStage[MergeJoin]):

@@ -34,7 +34,7 @@ class RecordsetDestinationStage(Stage[RecordsetDestination]):
         self._rows = Recordset(columns=self.shape.columns)
 
     def receive(self, port: int, batch: Batch) -> None:
-        batch = self.sift(batch.only(self.convert_all(batch, self.inputs[0])))
+        batch = self.route_faults(batch.only(self.convert_all(batch, self.inputs[0])))
         self._rows.extend(batch.tuples(self.shape.columns, self.shape.types))
         self.emit(batch)
 

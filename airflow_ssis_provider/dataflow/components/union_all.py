@@ -8,7 +8,7 @@ from typing import Any
 from airflow_ssis_provider.dataflow.arrays import Batch, arrow_type
 from airflow_ssis_provider.dataflow.base import OUTPUT, Component, Given, Input, Shape, StageFactory, require
 from airflow_ssis_provider.dataflow.lazy import pa
-from airflow_ssis_provider.dataflow.locales import check_cast
+from airflow_ssis_provider.dataflow.locales import check_casts
 from airflow_ssis_provider.dataflow.schema import (
     ONLY_NULLS,
     Column,
@@ -46,7 +46,7 @@ class UnionAll(Component):
         return self.inputs
 
     def shape(self, given: Given) -> Shape:
-        output = types_of(self.declared())
+        output, ssis_rules = types_of(self.declared()), given.variables.ssis_rules
         picks = []
         for schema, mapping in zip(given.inputs, self.mappings or [{}] * len(given.inputs), strict=True):
             pick = {name: find(source, schema) for name, source in mapping.items()}
@@ -55,13 +55,11 @@ class UnionAll(Component):
                 pick = {name: source for name, source in rest.items() if not self.columns or name in output} | pick
             for name, source in pick.items():
                 if self.columns:
-                    check_cast(schema[source], output[find(name, output, "its output")], name)
+                    check_casts({name: Column(output[find(name, output, "its output")], source=source)}, schema)
                 else:
-                    output[name] = common_column_type(
-                        output.get(name, ONLY_NULLS), schema[source], name, given.variables.ssis_rules
-                    )
+                    output[name] = common_column_type(output.get(name, ONLY_NULLS), schema[source], name, ssis_rules)
             picks.append(pick)
-        return Shape({OUTPUT: output}, picks=picks)
+        return Shape({OUTPUT: output}, long_form(output, "type") | self.declared(), picks=picks)
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
         return UnionAllStage
@@ -74,6 +72,5 @@ class UnionAllStage(Stage[UnionAll]):
             if (source := self.shape.picks[port].get(name)) is None:
                 columns[name] = pa.nulls(len(batch), arrow_type(kind))
             else:
-                columns[name], faults = self.cast(batch.columns[source], self.inputs[port][source], kind)
-                self.judge(batch, faults, name)
-        self.emit(self.sift(batch.only(columns)))
+                columns[name] = self.convert(batch, name, batch.columns[source], self.inputs[port][source])
+        self.emit(self.route_faults(batch.only(columns)))

@@ -10,8 +10,8 @@ from typing import Any
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.functions.registry import INTEGER, BuiltinParameter, at_least, function, generic
-from airflow_ssis_provider.expressions.numbers import EXACT
-from airflow_ssis_provider.expressions.operators import Operation, fitter
+from airflow_ssis_provider.expressions.numbers import EXACT, fitter
+from airflow_ssis_provider.expressions.operators import Operation
 from airflow_ssis_provider.expressions.types import DECIMALS, I4, MAX_PRECISION, NUMBERS, R8, DataType
 
 _NUMBER = BuiltinParameter("a number", NUMBERS)

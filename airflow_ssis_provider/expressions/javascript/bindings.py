@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import datetime as dt
 import math
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from numbers import Integral, Real
@@ -18,7 +19,7 @@ from typing import Any
 from airflow_ssis_provider.expressions.json_shape import is_array, with_leaves
 from airflow_ssis_provider.expressions.verbatim import unwrapped
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 # A container of up to this many values, at any depth, is cheaper to send than to stand in for.
 _SMALL = 48
@@ -35,11 +36,11 @@ class Projection:
     def __init__(self, bindings: Mapping[str, Any], words: Set[str]) -> None:
         self._bindings = bindings
         self._words = words
-        self._asked: dict[Path, set[str]] = {}
-        self._whole: set[Path] = set()
+        self._asked: dict[KeyPath, set[str]] = {}
+        self._whole: set[KeyPath] = set()
         self._reruns = 0
         # Path, length if it is a list, and the keys asked for, of each container that build() left incomplete.
-        self.partial: list[tuple[Path, int | None, list[str]]] = []
+        self.partial: list[tuple[KeyPath, int | None, list[str]]] = []
 
     def build(self) -> Any:
         self.partial = []
@@ -57,10 +58,10 @@ class Projection:
         else:
             asked.add(key)
 
-    def _project(self, value: Any, path: Path) -> Any:
+    def _project(self, value: Any, path: KeyPath) -> Any:
         is_list = is_array(value)
         if not (is_list or isinstance(value, Mapping)) or path in self._whole or (path and _is_small(value)):
-            return _plain(value)
+            return with_leaves(value, _js_value)
         asked = self._asked.get(path, set())
         found = {
             key: value[int(key)] if is_list else _entry(value, key)
@@ -90,10 +91,6 @@ def _is_small(container: Any) -> bool:
     return budget >= 0
 
 
-def _plain(value: Any) -> Any:
-    return with_leaves(value, _js_value)
-
-
 def _js_value(value: Any) -> Any:
     value = unwrapped(value)
     if value is None or isinstance(value, str | int):
@@ -104,13 +101,11 @@ def _js_value(value: Any) -> Any:
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
     if isinstance(value, bytes | bytearray | memoryview):
-        from base64 import b64encode
-
         return b64encode(value).decode()
-    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+    return with_leaves(value.tolist(), _js_value) if hasattr(value, "tolist") else str(value)
 
 
-def changes(before: Any, after: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def changes(before: Any, after: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Each path at which ``after`` has a new or different value."""
     if isinstance(before, dict) and isinstance(after, dict):
         for key, value in after.items():

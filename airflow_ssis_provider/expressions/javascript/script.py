@@ -10,11 +10,11 @@ from functools import cache, lru_cache
 from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions.javascript.bindings import Path, Projection, changes
+from airflow_ssis_provider.expressions.javascript.bindings import KeyPath, Projection, changes
 from airflow_ssis_provider.expressions.javascript.runtime import RUNTIME
 from airflow_ssis_provider.expressions.parser import MAX_LENGTH
 
-TIME_LIMIT = 4.0
+TIME_LIMIT = 4.0  # seconds of processor time for one run
 MEMORY_LIMIT = 256 * 2**20
 
 _BODY_START, _BODY_END = "(function () {", "\n})()"
@@ -41,28 +41,17 @@ class Script:
     JavaScript whose syntax has been checked. Each run has a new engine, so nothing carries over.
 
     :param function_body: the result is what the text returns, instead of its last statement's value
-    :param time_limit: seconds of processor time for one run
-    :param memory_limit: bytes for one run
     """
 
-    def __init__(
-        self,
-        text: str,
-        *,
-        function_body: bool = False,
-        time_limit: float = TIME_LIMIT,
-        memory_limit: int = MEMORY_LIMIT,
-    ) -> None:
+    def __init__(self, text: str, *, function_body: bool = False) -> None:
         if len(text) > MAX_LENGTH:
             raise ExpressionError(f"the script has {len(text):,} characters; the limit is {MAX_LENGTH:,}", text, 0)
         self.text = text
-        self._time_limit = time_limit
-        self._memory_limit = memory_limit
         self._offset = len(_BODY_START) if function_body else 0
         self._source = f"{_BODY_START}{text}{_BODY_END}" if function_body else text
         # JSON.stringify asks every object for toJSON.
         self._words = frozenset(["toJSON", *re.findall(r"[\w$]+", text)])
-        context = self._context(time_limit)
+        context = self._context(TIME_LIMIT)
         try:
             context.compile(self._source)
         except _engine().JSException as error:
@@ -71,7 +60,7 @@ class Script:
         except ValueError:
             raise ExpressionError("the script has a NUL or another character that is not text", text) from None
 
-    def run(self, bindings: Mapping[str, Any], writes: list[tuple[Path, Any]] | None = None) -> Any:
+    def run(self, bindings: Mapping[str, Any], writes: list[tuple[KeyPath, Any]] | None = None) -> Any:
         """
         Evaluate with ``$`` bound, and return a JSON value; ``undefined`` is None.
 
@@ -79,7 +68,7 @@ class Script:
         :param writes: receives the path and value of each assignment into ``$``
         """
         projection = Projection(bindings, self._words)
-        deadline = time.process_time() + self._time_limit
+        deadline = time.process_time() + TIME_LIMIT
         try:
             while True:
                 root = projection.build()
@@ -99,7 +88,7 @@ class Script:
 
     def _context(self, seconds: float) -> Any:
         context = _engine().Context()
-        context.set_memory_limit(self._memory_limit)
+        context.set_memory_limit(MEMORY_LIMIT)
         context.set_time_limit(max(seconds, 0.001))
         return context
 
@@ -119,10 +108,10 @@ class Script:
 
     def _error(self, message: str, stack: str) -> ExpressionError:
         if message == "InternalError: interrupted":
-            message = f"the script ran for more than {self._time_limit:g} seconds"
+            message = f"the script ran for more than {TIME_LIMIT:g} seconds"
         elif message in ("InternalError: out of memory", "null", ""):
             # With no memory left for an error object, the engine throws null.
-            message = f"the script threw null, or needed more than {self._memory_limit / 2**20:g} MB of memory"
+            message = f"the script threw null, or needed more than {MEMORY_LIMIT / 2**20:g} MB of memory"
         elif "bigint" in message.lower():
             message += "; a whole number beyond 2^53 is a BigInt, so write 1n for 1, or round it with Number()"
         position = None

@@ -259,6 +259,7 @@ class MySQL(Dialect):
     wrong_sql_codes = (1054, 1064, 1136, 1142, 1146, 1305)
     row_codes = (1048, 1264, 1265, 1292, 1366, 1406, 1644, 3819, 4025)
     empty_row = "() VALUES ()"
+    rounding_types: ClassVar = {**dict.fromkeys((1, 2, 3, 8, 9), "DT_I8"), 10: "DT_DBDATE", 246: "DT_NUMERIC"}
     instant_types = (_TIMESTAMP,)
     catalog = information_schema("{0}_SCHEMA", "{0}_SCHEMA = DATABASE()") | {
         "catalogs": "SELECT SCHEMA_NAME AS CATALOG_NAME FROM INFORMATION_SCHEMA.SCHEMATA",

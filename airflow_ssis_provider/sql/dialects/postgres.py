@@ -333,6 +333,7 @@ class Postgres(Dialect):
         ),
     }
     row_codes = ("P0001", "44000")  # RAISE, and a view's CHECK OPTION
+    rounding_types: ClassVar = {20: "DT_I8", 21: "DT_I2", 23: "DT_I4", 1082: "DT_DBDATE", 1700: "DT_NUMERIC"}
     wall_time_types = tuple(_MOMENTS[name][0] for name in ("date", "time", "timestamp"))
     catalog = information_schema("{0}_CATALOG", _VISIBLE) | {
         "catalogs": "SELECT datname AS CATALOG_NAME FROM pg_database WHERE datallowconn AND NOT datistemplate",

@@ -6,6 +6,7 @@ import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_ssis_provider.sql.calls import SPACE, CallPart, Outputs, ProcedureCall
@@ -117,6 +118,7 @@ class SqlServer(Dialect):
         Trait.SETTING: r"^(?: USE \S+(?: ;)?| SET \w+ \w+(?: ;)?)+ $",
         Trait.COMPOUND: rf"(?s:^(?>.*? {WRITE} ).*?\b{WRITE} )",
     }
+    rounding_types: ClassVar = {int: "DT_I8", dt.date: "DT_DBDATE", Decimal: "DT_NUMERIC"}  # pymssql does not tell
     exec_words = ("EXEC",)  # EXECUTE is sent as it is written
     outage_codes = (1105, 9002, 18456, 20002, 20004, 20006, 20009, 20017, 20047)
     wrong_sql_codes = (102, 156, 207, 208, 213, 229, 2812)

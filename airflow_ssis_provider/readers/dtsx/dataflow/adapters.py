@@ -8,9 +8,9 @@ from typing import Any
 
 from airflow_ssis_provider import dataflow
 from airflow_ssis_provider.dataflow import Column
-from airflow_ssis_provider.dataflow.schema import TEXTS, unlimited
+from airflow_ssis_provider.dataflow.schema import unlimited
 from airflow_ssis_provider.expressions import WSTR
-from airflow_ssis_provider.expressions.types import INTEGERS, NUMBERS, TEMPORALS
+from airflow_ssis_provider.expressions.types import INTEGERS, NUMBERS, TEMPORALS, TEXTS
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import (
     PipelineComponent,

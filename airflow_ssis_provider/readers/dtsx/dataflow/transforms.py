@@ -9,7 +9,7 @@ from typing import Any
 from airflow_ssis_provider import dataflow
 from airflow_ssis_provider.dataflow import Column
 from airflow_ssis_provider.dataflow.base import NO_MATCH, OUTPUT
-from airflow_ssis_provider.dataflow.schema import TEXTS
+from airflow_ssis_provider.expressions.types import TEXTS
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import (
     PipelineComponent,
