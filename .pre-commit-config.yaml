@@ -20,7 +20,7 @@ repos:
         pass_filenames: false
       - id: lint-imports
         name: lint-imports
-        entry: .venv/bin/lint-imports
+        entry: .venv/bin/lint-imports setup.cfg .importlinter
         language: system
         types: [python]
         pass_filenames: false

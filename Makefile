@@ -30,7 +30,7 @@ lint: $(DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-logo
+	$(BIN)/lint-imports --no-logo setup.cfg .importlinter
 
 demo: $(DEV)
 	$(BIN)/python -m dev.demo $(if $(ONCE),--once) $(ARGS)

@@ -6,11 +6,13 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.readers.biml.parser import parse_package
 from airflow_ssis_provider.readers.dtsx.project import Project, open_folder
 from airflow_ssis_provider.readers.package import Options, Package, UnreadableError, choose_package, read_bytes
 from airflow_ssis_provider.readers.ssis.builder import build
 from airflow_ssis_provider.readers.ssis.objects import Document
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import Element, load_xml, members, tag
 
 # These directives only tell the compiler how to treat code, so without any code they do nothing.
@@ -34,7 +36,7 @@ class BimlProject(Project):
         element = self.packages.get(name, self.packages.get(name.removesuffix(".dtsx")))
         if element is None:
             return super().package(name)
-        document = parse_package(element, self._roots)
+        document = parse_package(element, self._roots, _read_data_flow)
         document.project = self
         return document
 
@@ -60,6 +62,13 @@ def read(path: Path, options: Options) -> Package:
 def packages(path: Path) -> list[str]:
     names = list(BimlProject(path).packages)
     return names if len(names) > 1 else []
+
+
+def _read_data_flow(task: TaskReader) -> Preparable:
+    """Only a package that has a Data Flow Task pays for importing the components."""
+    from airflow_ssis_provider.readers.biml.dataflow import read_data_flow
+
+    return read_data_flow(task)
 
 
 def _load(data: bytes) -> Element:

@@ -15,6 +15,7 @@ from airflow_ssis_provider.readers.biml.names import last_part, variable_name
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.objects import (
     OPERATIONS,
+    DataFlowReader,
     Document,
     DtsExecutable,
     DtsPart,
@@ -124,10 +125,10 @@ _CONFIGURATIONS = {"ExternalFileInput": "1", "EnvironmentVariableInput": "2", "E
 _TYPES = {"AnsiString": "String", "Date": "DateTime", "Currency": "Decimal", "Guid": "String", "Empty": "Object"}
 
 
-def parse_package(element: Element, roots: list[Element]) -> Document:
+def parse_package(element: Element, roots: list[Element], read_data_flow: DataFlowReader) -> Document:
     """:param roots: the ``Biml`` elements that may define its connections and its project"""
     name = element.get("Name", "")
-    document = Document(root=DtsExecutable(), file_name=f"{name}.dtsx")
+    document = Document(root=DtsExecutable(), file_name=f"{name}.dtsx", read_data_flow=read_data_flow)
     document.managers = [_manager(each) for root in roots for each in root.iterfind("{*}Connections/*")]
     for use in members(element, "Connection"):
         for manager in (each for each in document.managers if each.name == use.get("ConnectionName")):

@@ -15,6 +15,7 @@ from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.readers.package import UnreadableError, Unsupported
 from airflow_ssis_provider.readers.ssis.objects import (
     OPERATIONS,
+    DataFlowReader,
     Document,
     DtsExecutable,
     DtsPart,
@@ -96,7 +97,7 @@ _ELEMENTS = re.compile(
 _CODE = re.compile(r"(?<!AssemblyInfo)(?<!Designer)\.(?:cs|vb)$|ScriptMain\.vsaitem$", re.IGNORECASE)
 
 
-def parse_package(root: Element, file_name: str) -> Document:
+def parse_package(root: Element, file_name: str, read_data_flow: DataFlowReader) -> Document:
     if not re.fullmatch(r"(?i:\{.*SqlServer/Dts\})?Executable", root.tag):
         raise UnreadableError(f"it is not an SSIS package: its root element is <{root.tag}>, not <DTS:Executable>")
     package = _executable(root)
@@ -104,6 +105,7 @@ def parse_package(root: Element, file_name: str) -> Document:
     document = Document(
         root=package,
         file_name=file_name,
+        read_data_flow=read_data_flow,
         managers=[parse_manager(element) for element in members(root, "ConnectionManager")],
         parameters=[_parameter(element) for element in members(root, "PackageParameter")],
     )

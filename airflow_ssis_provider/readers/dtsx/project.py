@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.readers.dtsx.parser import parse_manager, parse_package
 from airflow_ssis_provider.readers.package import (
     MAX_FILE_BYTES,
@@ -19,6 +20,7 @@ from airflow_ssis_provider.readers.package import (
     read_bytes,
 )
 from airflow_ssis_provider.readers.ssis.objects import Document, DtsVariable, Manager
+from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import Element, attributes, content, count_nodes, load_xml, members
 from airflow_ssis_provider.steps.paths import PathMap, is_windows
 
@@ -71,7 +73,7 @@ class Project:
 
     def package(self, name: str) -> Document:
         name = self._spelling(name if name.lower().endswith(".dtsx") else f"{name}.dtsx")
-        document = parse_package(self.tree(name), name)
+        document = parse_package(self.tree(name), name, _read_data_flow)
         document.project = self
         # Configurations change a manager, and only for the package that has them.
         for each in self._managers:
@@ -172,6 +174,13 @@ def _listing(folder: Path) -> list[str]:
         return [child.name for child in folder.iterdir()]
     except OSError:
         return []
+
+
+def _read_data_flow(task: TaskReader) -> Preparable:
+    """Only a package that has a Data Flow Task pays for importing the components."""
+    from airflow_ssis_provider.readers.dtsx.dataflow import read_data_flow
+
+    return read_data_flow(task)
 
 
 def _parameter(element: Element) -> DtsVariable:

@@ -7,13 +7,18 @@ Properties are text, under the names that property expressions and configuration
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from airflow_ssis_provider.model.nodes import Constraint, Status
+from airflow_ssis_provider.model.nodes import Constraint, Preparable, Status
 from airflow_ssis_provider.readers.package import Unsupported
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.readers.ssis.task import TaskReader
+
+DataFlowReader = Callable[["TaskReader"], Preparable]
 
 # What a constraint tests, by the number that a .dtsx has for it.
 OPERATIONS = {"1": "Expression", "2": "Constraint", "3": "ExpressionAndConstraint", "4": "ExpressionOrConstraint"}
@@ -136,6 +141,7 @@ class Document:
     """
     One package.
 
+    :param read_data_flow: reads a Data Flow Task, whose XML differs from one format to the other
     :param project: the ``Project`` in which the files that it names are found
     :param managers: its own, and then its project's
     :param parameters: likewise, named ``$Package::x`` and ``$Project::x``
@@ -144,6 +150,7 @@ class Document:
 
     root: DtsExecutable
     file_name: str
+    read_data_flow: DataFlowReader
     project: Any = None
     managers: list[Manager] = field(default_factory=list)
     parameters: list[DtsVariable] = field(default_factory=list)

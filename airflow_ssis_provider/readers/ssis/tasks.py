@@ -13,7 +13,6 @@ from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.connections import ABSENT
 from airflow_ssis_provider.readers.ssis.objects import Kind, Manager
 from airflow_ssis_provider.readers.ssis.task import TaskReader
-from airflow_ssis_provider.readers.xml import tag
 from airflow_ssis_provider.steps.expression import Assign
 from airflow_ssis_provider.steps.paths import is_windows
 
@@ -52,11 +51,7 @@ def _script(task: TaskReader) -> Preparable:
 
 
 def _data_flow(task: TaskReader) -> Preparable:
-    if tag(task.source.element) == "Dataflow":
-        from airflow_ssis_provider.readers.biml.dataflow import read_data_flow
-    else:
-        from airflow_ssis_provider.readers.dtsx.dataflow import read_data_flow
-    return read_data_flow(task)
+    return task.connections.document.read_data_flow(task)
 
 
 def _sql(task: TaskReader) -> Preparable:
