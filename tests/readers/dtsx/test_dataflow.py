@@ -235,6 +235,19 @@ def add_sales(flow, database, **name):
     flow.add("OLEDBSource", "sales", outputs=outputs, manager="shop", **query)
 
 
+def test_a_lookup_takes_the_first_row_and_matches_null(flow, database):
+    add_sales(flow, database)
+    database.query("update sale set shop = null where shop = 'D'")
+    database.query("insert into shop values ('A', 'Alloa'), (null, 'Nowhere')")
+    keys, outputs = (
+        {"sales.shop": {"JoinToReferenceColumn": "code"}},
+        {"name": TEXT | {"CopyFromReferenceColumn": "name"}},
+    )
+    flow.add("Lookup", "find", [("sales.out", keys)], {"out": (outputs,)}, "shop", SqlCommand="select * from shop")
+    flow.collect("find.out", "find.name")
+    assert {name for (name,) in flow.run()["rows"]} == {"Ayr", "Bath", "Nowhere"}
+
+
 def test_aggregate_sort_and_join(flow, database):
     add_sales(flow, database)
     totals = {
