@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.markers import Signature
-from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, lex, solid
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, lex, without_blanks
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.sql.dialect import Dialect
@@ -73,7 +73,7 @@ def call_parts(
     statement: list[SqlToken], signature: Signature, seeds: dict[int, int], dialect: Dialect
 ) -> list[CallPart]:
     """Turn a statement into those that this dialect needs. ``seeds`` gives the input that an output starts from."""
-    call = _read_call(solid(statement), dialect.exec_words)
+    call = _read_call(without_blanks(statement), dialect.exec_words)
     if call:
         statement = dialect.write_call(call, len(signature.inputs))
     outputs = {
@@ -104,33 +104,26 @@ def _read_call(tokens: list[SqlToken], exec_words: tuple[str, ...]) -> Procedure
         rest = rest[1:-1]
     elif not named or (rest and rest[0].text in ("(", "using", "USING")):
         return None
-    arguments = [_argument(part) for part in _split(rest)]
+    arguments = [_argument(part) for part in _split_at_commas(rest)]
     simple = all(len(value) <= 1 + (value[0].text in "+-") for _, value in arguments if value)
     native = words[0] == "EXECUTE" and not (result or arguments)  # runs a prepared statement
     return ProcedureCall(name, arguments, result) if escape or (simple and not native) else None
 
 
-def _split(tokens: list[SqlToken]) -> list[list[SqlToken]]:
+def _split_at_commas(tokens: list[SqlToken]) -> list[list[SqlToken]]:
     parts: list[list[SqlToken]] = [[]] if tokens else []
     depth = 0
     for token in tokens:
         depth += (token.text == "(") - (token.text == ")")
         if token.text == "," and not depth:
             parts.append([])
-        elif parts[-1] and token.kind in (TokenKind.WORD, TokenKind.SIGN) and _joins(parts[-1][-1], token):
-            parts[-1][-1] = SqlToken(TokenKind.WORD, parts[-1][-1].text + token.text)
         else:
             parts[-1].append(token)
     return parts
 
 
-def _joins(before: SqlToken, token: SqlToken) -> bool:
-    """Keep a number such as 1.5 in one token."""
-    return bool(re.fullmatch(r"\d*\.\w*", before.text + token.text))
-
-
 def _argument(tokens: list[SqlToken]) -> tuple[str, list[SqlToken]]:
-    if tokens and tokens[-1].text.upper() in ("OUTPUT", "OUT") and tokens[0].slot + tokens[-2:][0].slot > -2:
-        tokens = tokens[:-1]
+    if len(tokens) > 1 and tokens[-2].kind is TokenKind.MARKER and tokens[-1].text.upper() in ("OUTPUT", "OUT"):
+        tokens = tokens[:-1]  # the step's outputs say which markers are outputs
     named = len(tokens) > 2 and tokens[0].text.startswith("@") and tokens[1].text == "="
     return (tokens[0].text[1:], tokens[2:]) if named else ("", tokens)

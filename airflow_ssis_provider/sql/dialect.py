@@ -5,17 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import PATTERNS, Trait
 from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, tokenize
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.session import Session
 
 POSITIONS = "ssis_positions"
 INSERT_POSITION = f"INSERT INTO {POSITIONS} (holder, id, record) VALUES (?, ?, '')"
@@ -106,6 +104,7 @@ class Dialect:
         return tokenize(text, self.token_rules, self.nested_comments)
 
     def statement_end(self, words: list[str], first: int) -> int:
+        """Given a batch's words and the place of a statement's first, give the place after its last."""
         return semicolon(words, first)
 
     def traits(self, words: str) -> frozenset[Trait]:

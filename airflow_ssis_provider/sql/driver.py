@@ -28,7 +28,7 @@ class DatabaseDriver:
     """Any DB-API connection, which comes from the package ``module``. Subclasses know a particular driver."""
 
     style = Style.FORMAT
-    savepoint: tuple[str, str, str] | None = None  # set, release, roll back
+    savepoint = release_savepoint = undo_savepoint = ""  # statements, with {} for the name; empty if there is none
     several_results = False
     can_cancel = False
     cancels_quietly = False  # a cancelled query may return as usual
@@ -42,7 +42,7 @@ class DatabaseDriver:
         self._adapters: dict[type, Callable[[Any], Any] | None] = {}  # by exact class
         self._by_base: Adapters = {Verbatim: text_of, PathLike: fsdecode, **self.adapters}
         self._writers: dict[str, Any] = {}
-        self._commits = False
+        self._commits = False  # the driver has no autocommit, so each statement is followed by a commit
         self.set_up()
 
     def set_up(self) -> None:
@@ -54,8 +54,8 @@ class DatabaseDriver:
     def read_settings(self) -> None:
         """Note the session's settings that values depend on."""
 
-    def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
-        """Return a function that adds to a row what the driver has left out, if there is anything."""
+    def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        """Return a function that corrects or refuses the rows of this result, if the driver may get them wrong."""
         return None
 
     def close(self) -> None:
@@ -91,20 +91,19 @@ class DatabaseDriver:
             return {f"ssis_{number}": value for number, value in enumerate(adapted, 1)}
         return adapted
 
-    def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
+    def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
         if values:
-            cursor.execute(text, self.parameters(values))
+            cursor.execute(statement.text, self.parameters(values))
         else:
-            cursor.execute(text)
+            cursor.execute(statement.text)
 
-    def send_many(self, cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> None:
-        cursor.executemany(text, [self.parameters(row) for row in rows])
+    def send_many(self, cursor: Any, statement: Statement, rows: Sequence[Sequence[Any]]) -> None:
+        cursor.executemany(statement.text, [self.parameters(row) for row in rows])
 
     def write(self, statement: Statement, values: Sequence[Any]) -> int:
         """Each text keeps a cursor, as psycopg's forgets how to send the values whenever its text changes."""
-        text = statement.text
-        cursor = self._writers.get(text) or self._writers.setdefault(text, self.cursor())
-        self.send(cursor, text, values)
+        cursor = self._writers.get(statement.text) or self._writers.setdefault(statement.text, self.cursor())
+        self.send(cursor, statement, values)
         return max(self.affected(cursor, statement), 0)
 
     def affected(self, cursor: Any, statement: Statement) -> int:
@@ -152,7 +151,7 @@ class DatabaseDriver:
 class AutocommitDriver(DatabaseDriver):
     """Stays in autocommit, and sends BEGIN and COMMIT as statements."""
 
-    savepoint = ("SAVEPOINT {}", "RELEASE SAVEPOINT {}", "ROLLBACK TO SAVEPOINT {}")
+    savepoint, release_savepoint, undo_savepoint = "SAVEPOINT {}", "RELEASE SAVEPOINT {}", "ROLLBACK TO SAVEPOINT {}"
     opening = "BEGIN"
     can_cancel = quick_writes = True
     adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime, dict: write_json, list: write_json}

@@ -34,8 +34,6 @@ _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod)
 _LIKE_ITS_ARGUMENT = (exp.Paren, exp.Neg, exp.Alias, exp.Subquery, exp.Window, exp.Nullif, exp.Abs, exp.Round)
 _AGGREGATES = (exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Ceil, exp.Floor, exp.Lag, exp.Lead)
 
-Columns = dict[str, Operand]
-
 
 def of_type(name: Any) -> Operand:
     text = str(name.this.value if isinstance(name, exp.DataType) else name)
@@ -47,9 +45,9 @@ class Tables:
 
     def __init__(self, look_up: Callable[[list[Any]], list[tuple[Any, ...]]]) -> None:
         self._look_up = look_up
-        self._known: dict[tuple[str, str], Columns] = {}
+        self._known: dict[tuple[str, str], dict[str, Operand]] = {}
 
-    def columns(self, table: Any) -> Columns:
+    def columns(self, table: Any) -> dict[str, Operand]:
         if (key := _key(table)) not in self._known:
             rows = self._look_up([table.name, table.db or None])
             self._known[key] = {name.lower(): of_type(kind) for name, kind in rows}

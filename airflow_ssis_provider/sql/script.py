@@ -95,7 +95,7 @@ def compile_script(
     return SqlScript(tuple(compiled), traits, writes, several)
 
 
-def _plainly_fits(text: str, signature: Signature) -> bool:
+def _markers_match(text: str, signature: Signature) -> bool:
     """Check a simple statement without the lexer, which would take longer than all the rest of parsing a DAG."""
     bare = _QUOTED_OR_COMMENT.sub("", text)
     counted = signature.ordered or not signature.inputs
@@ -104,7 +104,7 @@ def _plainly_fits(text: str, signature: Signature) -> bool:
 
 def check_script(text: str, signature: Signature, procedure: bool) -> None:
     """Raise if the text is wrong for every dialect, as the connection's is not known until the task runs."""
-    if not (procedure or signature.outputs or signature.returns) and _plainly_fits(text, signature):
+    if not (procedure or signature.outputs or signature.returns) and _markers_match(text, signature):
         return
     errors = []
     for dialect in map(load, DIALECTS):

@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.recordset import weight
 from airflow_ssis_provider.sql.connector import Connector
-from airflow_ssis_provider.sql.dialect import Dialect
 from airflow_ssis_provider.sql.dialects import open_driver
 from airflow_ssis_provider.sql.driver import DatabaseDriver
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.sql.dialect import Dialect
 
 FETCH_ROWS = 5_000
 _FIRST_FETCH = 16  # until it is known how wide the rows are
@@ -45,19 +47,20 @@ class Rows:
         self._first = cursor.fetchmany(_FIRST_FETCH)  # psycopg2's server-side cursor has no description until then
         self.description = cursor.description
         self.columns = tuple(str(column[0] or "") for column in self.description)
-        self._mend = session.driver.mender(self.description) if self._first else None
+        self._convert = session.driver.row_converter(self.description) if self._first else None
         self.count = 0
 
     def batches(self) -> Iterator[Sequence[Any]]:
         for batch in self._gathered():
             self.count += len(batch)
-            yield list(map(self._mend, batch)) if self._mend else batch
+            yield list(map(self._convert, batch)) if self._convert else batch
             self._check()
 
     def _gathered(self) -> Iterator[Sequence[Any]]:
+        """Fetch in growing portions, and end a batch at a number of rows or of bytes."""
         rows, self._first = self._first, ()
-        if len(rows) < _FIRST_FETCH:
-            yield from filter(len, [rows])
+        if 0 < len(rows) < _FIRST_FETCH:  # those were all
+            yield rows
             return
         batch: list[Any] = []
         size = 0
@@ -76,7 +79,7 @@ class Rows:
 
     def skip(self) -> None:
         """Count the rows that nobody wants."""
-        self._mend = None
+        self._convert = None
         for _ in self.batches():
             pass
 
@@ -94,6 +97,7 @@ class Session:
     :param mask: hides the secrets in a text
     """
 
+    dialect: Dialect
     driver: DatabaseDriver
 
     def __init__(
@@ -114,16 +118,15 @@ class Session:
         self._canceller: threading.Thread | None = None
         self._ended = threading.Event()
         try:
-            dialect, self.driver = self._call(open_driver, connector, ssis_rules)
+            self.dialect, self.driver = self._call(open_driver, connector, ssis_rules)
         except SsisError:
             raise
         except Exception as error:
             raise StepError(f"cannot connect to {name!r}: {_message(error)}", fatal=True) from error
-        self.dialect: Dialect = dialect
         self.style, self.quote = self.driver.style, self.dialect.quote
 
     def statement(self, sql: str | Statement) -> Statement:
-        """Translate the markers of one statement: the driver takes its ``text``, with ``driver.parameters(row)``."""
+        """Rewrite the ``?`` markers of one statement for this driver."""
         return parse(sql, self.dialect, self.style) if isinstance(sql, str) else sql
 
     def execute(
@@ -191,7 +194,7 @@ class Session:
         with self.guard(statement):
             cursor = self._cursor = self.driver.cursor(statement)
             try:
-                self.driver.send_many(cursor, statement.text, list(rows))
+                self.driver.send_many(cursor, statement, list(rows))
             finally:
                 self.driver.finish(cursor, bool(self.depth))
 
@@ -238,7 +241,7 @@ class Session:
         """Open the transaction, or a savepoint in it. ``commit`` or ``rollback`` ends the innermost."""
         with self.guard():
             if self.depth:
-                self._savepoint(0, self.depth)
+                self._savepoint(self.driver.savepoint, self.depth)
             else:
                 self.driver.begin()
         self.depth += 1
@@ -249,7 +252,7 @@ class Session:
             raise StepError(self.failure, fatal=self.closed)
         try:
             if self.depth > 1:
-                self._savepoint(1, self.depth - 1)
+                self._savepoint(self.driver.release_savepoint, self.depth - 1)
             elif self.driver.aborted():
                 raise StepError(f"the transaction on {self.name!r} was aborted or left unbalanced, and cannot commit")
             else:
@@ -269,9 +272,9 @@ class Session:
         kept = False
         try:
             if self.depth:
-                self._savepoint(2, self.depth)
+                self._savepoint(self.driver.undo_savepoint, self.depth)
                 kept = self.driver.kept_changes()
-                self._savepoint(1, self.depth)
+                self._savepoint(self.driver.release_savepoint, self.depth)
             else:
                 self.driver.end(commit=False)
                 kept = self.driver.kept_changes()
@@ -327,16 +330,15 @@ class Session:
                 permanent=True,
                 fatal=True,
             )
-        named = False
-        if stream and driver.declares_cursors:
-            named = stream = Trait.QUERY in traits
+        stream = stream and (Trait.QUERY in traits or not driver.declares_cursors)
+        named = stream and driver.declares_cursors
         with self.atomic() if named and not driver.in_transaction() else _NOTHING, self.guard(statement, values):
             cursor = self._cursor = driver.cursor(statement, stream)
             try:
                 if driver.can_cancel:
-                    driver.send(cursor, statement.text, values)
+                    driver.send(cursor, statement, values)
                 else:
-                    self._call(driver.send, cursor, statement.text, values)
+                    self._call(driver.send, cursor, statement, values)
                 yield cursor, named
             except BaseException:
                 with suppress(Exception):
@@ -351,9 +353,9 @@ class Session:
                 self.failure = f"the SQL has itself ended the transaction on {self.name!r}"
                 raise StepError(self.failure, detail=self.detail(statement, values), permanent=True)
 
-    def _savepoint(self, verb: int, level: int) -> None:
-        if self.driver.savepoint and (text := self.driver.savepoint[verb]):
-            self.driver.command(text.format(f"ssis_{level}"))
+    def _savepoint(self, sql: str, level: int) -> None:
+        if sql:
+            self.driver.command(sql.format(f"ssis_{level}"))
 
     def _failed(self, error: Exception, detail: str) -> StepError:
         message = self.dialect.explain(_message(error))

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING
 
-from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, solid
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.sql.dialect import Dialect
@@ -93,7 +93,7 @@ class Statement:
         if slots and style is Style.ESCAPED:
             text = re.sub(r"%(?=\((?!ssis_\d+\)s))", "%(ssis)%", text)  # the driver turns this back into %
         plain = "".join("?" if token.kind is TokenKind.MARKER else token.text for token in tokens)
-        words = [_word(token) for token in solid(tokens)]
+        words = [_word(token) for token in without_blanks(tokens)]
         return cls(text.strip(), slots, plain.strip(), "".join(words[:1]), dialect.traits(f" {' '.join(words)} "))
 
 

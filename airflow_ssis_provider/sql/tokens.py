@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 
@@ -42,9 +42,13 @@ def quoted(opening: str, closing: str, escapes: bool = False) -> str:
 STRING, NAME = (quoted("N?'", "'"), TokenKind.TEXT), (quoted('"', '"'), TokenKind.QUOTED)
 BRACKETS, BACKTICKS = (quoted(r"\[", r"\]"), TokenKind.QUOTED), (quoted("`", "`"), TokenKind.QUOTED)
 DASHES = (r"--[^\r\n]*", TokenKind.BLANK)
+DOLLARS = (r'(?<![\w"$])(?P<tag>\$(?:[^\W\d]\w*)?\$)[\s\S]*?(?:(?-i:(?P=tag))|\Z)', TokenKind.TEXT)
 _COMMON_RULES = [
+    (r"/\*(?!M?!)[\s\S]*?\*/", TokenKind.BLANK),
+    (r"/\*[\s\S]*?(?:\*/|\Z)", TokenKind.TEXT),  # a comment that MySQL runs, or one that is never closed
     (r"(?<![^\r\n])[ \t]*+GO(?:[ \t]++\d++)?[ \t;]*+(?:--[^\r\n]*+)?(?![^\r\n])", TokenKind.GO),
     (r"[\r\n]+|[^\S\r\n]+", TokenKind.BLANK),
+    (r'(?:\d+\.|(?<![\w\]"`])\.\d)\d*(?:E\d+)?', TokenKind.WORD),  # a number with a point
     (r"\w[\w$]*", TokenKind.WORD),
     (r"@@[\w$]*", TokenKind.WORD),
     (r"@[^\W\d][\w$#]*", TokenKind.VARIABLE),
@@ -57,31 +61,21 @@ _SELF_CLOSING = frozenset({"IF", "LOOP", "WHILE", "REPEAT", "FOR"})
 
 
 @cache
-def _lexer(own: tuple[Rule, ...]) -> Any:
-    """sqlparse's own rules blend all dialects, and so misread ``'C:\\'`` or ``[why?]`` in most of them."""
-    from sqlparse import lexer, tokens
-
-    made: Any = lexer.Lexer()
-    made.clear()
-    rules = (*own, *_COMMON_RULES)
-    made.set_SQL_REGEX([(pattern, getattr(tokens.Token, kind.name)) for pattern, kind in rules])
-    return made
+def _lexer(own: tuple[Rule, ...]) -> tuple[re.Pattern[str], dict[str | None, TokenKind]]:
+    """Join the rules in one pattern, and give the kind of token for each of its groups."""
+    rules = {f"rule{number}": rule for number, rule in enumerate((*own, *_COMMON_RULES))}
+    either = "|".join(f"(?P<{name}>{pattern})" for name, (pattern, _) in rules.items())
+    return re.compile(either, re.IGNORECASE), {name: kind for name, (_, kind) in rules.items()}
 
 
-def tokenize(text: str, rules: tuple[Rule, ...] = (), nests: bool = False) -> Iterator[SqlToken]:
-    """Only the lexer is used, as sqlparse's parser gives up at 10,000 tokens. With ``nests``, comments nest."""
+def tokenize(text: str, rules: tuple[Rule, ...] = (), nested_comments: bool = False) -> Iterator[SqlToken]:
+    """General lexers such as sqlparse's blend all dialects, and so misread ``'C:\\'`` or ``[why?]`` in most."""
+    pattern, kinds = _lexer(rules)
     place = 0
-    while place < len(text):
-        for kind, piece in _lexer(rules).get_tokens(text[place:]):
-            if piece.startswith("/*") and nests and "/*" in piece[2:-1]:
-                end = _comment_end(text, place)
-                yield SqlToken(TokenKind.BLANK, text[place:end])
-                place = end
-                break
-            place += len(piece)
-            # Block comments and dollar quotes are found by sqlparse itself. MySQL runs a comment that starts with "!".
-            comment = piece.startswith("/*") and not piece.startswith(("/*!", "/*M!"))
-            yield SqlToken(TokenKind.__members__.get(kind[-1], TokenKind.BLANK if comment else TokenKind.TEXT), piece)
+    while found := pattern.match(text, place):
+        end = _comment_end(text, place) if nested_comments and found[0].startswith("/*") else found.end()
+        yield SqlToken(kinds[found.lastgroup], text[place:end])
+        place = end
 
 
 def lex(text: str) -> list[SqlToken]:
@@ -89,7 +83,7 @@ def lex(text: str) -> list[SqlToken]:
     return list(tokenize(text))
 
 
-def solid(tokens: Iterable[SqlToken]) -> list[SqlToken]:
+def without_blanks(tokens: Iterable[SqlToken]) -> list[SqlToken]:
     return [token for token in tokens if token.kind is not TokenKind.BLANK]
 
 

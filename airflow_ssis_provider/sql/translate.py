@@ -10,7 +10,7 @@ from typing import Any
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.dialect import TranslationTarget
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, semicolon, solid, statements
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, semicolon, statements, without_blanks
 
 try:
     import sqlglot
@@ -46,12 +46,12 @@ class Translator:
     def statements(self, batch: list[SqlToken]) -> Iterator[list[SqlToken]]:
         """Markers keep their slots, even if they move."""
         for statement in statements(batch, semicolon):
-            while _HARMLESS.match(" ".join(token.text for token in solid(statement)[:3])):
-                statement = statement[statement.index(solid(statement)[2]) + 1 :]
-            if not (words := solid(statement)):
+            while _HARMLESS.match(" ".join(token.text for token in without_blanks(statement)[:3])):
+                statement = statement[statement.index(without_blanks(statement)[2]) + 1 :]
+            if not (words := without_blanks(statement)):
                 continue
             if words[0].text.upper() in _CALLS:
-                yield list(map(_name, statement))
+                yield list(map(_unquoted, statement))
                 continue
             text = "".join(
                 f" ssis_value_{each.slot} " if each.kind is TokenKind.MARKER else each.text for each in statement
@@ -64,7 +64,7 @@ class Translator:
     def _translate(self, text: str) -> str:
         target = self._target
         try:
-            tree = _mended(sqlglot.parse_one(text, read="tsql"), target)
+            tree = _without_tsql_syntax(sqlglot.parse_one(text, read="tsql"), target)
             keep_meaning(tree, target, Operands(tree, self._tables, self._marker))
             self._tables.note(tree)
             return str(tree.sql(target.name, unsupported_level=sqlglot.ErrorLevel.RAISE, comments=False))
@@ -82,12 +82,12 @@ class Translator:
         return of_type(self._types.get(int(found[1]))) if (found := _STAND_IN.fullmatch(name)) else None
 
 
-def _name(token: SqlToken) -> SqlToken:
+def _unquoted(token: SqlToken) -> SqlToken:
     bare = token.text[1:-1]
     return SqlToken(TokenKind.WORD, bare) if token.kind is TokenKind.QUOTED and bare.isidentifier() else token
 
 
-def _mended(tree: Any, target: TranslationTarget) -> Any:
+def _without_tsql_syntax(tree: Any, target: TranslationTarget) -> Any:
     plain = (exp.Query, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter)
     if not isinstance(tree, (*plain, exp.TruncateTable, exp.Transaction, exp.Commit, exp.Rollback)):
         raise UnsupportedError("it is procedural, or not understood")
@@ -105,10 +105,10 @@ def _mended(tree: Any, target: TranslationTarget) -> Any:
     if target.lower_case:  # T-SQL's brackets do not make a name case-sensitive
         for name in tree.find_all(exp.Identifier):
             name.set("this", name.this.lower())
-    return _plainly_spelt(tree)
+    return _with_standard_casts(tree)
 
 
-def _plainly_spelt(tree: Any) -> Any:
+def _with_standard_casts(tree: Any) -> Any:
     for node in reversed(list(tree.find_all(exp.National, exp.Convert, exp.DataType))):
         if isinstance(node, exp.National):
             node.replace(exp.Literal.string(node.name))

@@ -21,12 +21,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Transaction
 from airflow_ssis_provider.steps import storage
-from airflow_ssis_provider.steps.options import (
-    check_now,
-    choice,
-    invalid,
-    is_computed,
-)
+from airflow_ssis_provider.steps.options import check_now, choice, invalid, is_computed
 from airflow_ssis_provider.steps.paths import PathMap, check_paths, is_top, resolve
 from airflow_ssis_provider.steps.storage import Location
 
@@ -181,7 +176,7 @@ class _Job:
         work: list[Callable[[], Any]] = [partial(storage.make_folder, target)]
         folders = [source]
         for entry in storage.walk(source):
-            old, new = (top.joinpath(*entry.folders, entry.name) for top in (source, target))
+            old, new = entry.within(source), entry.within(target)
             if entry.kind == "folder":
                 work.append(partial(storage.make_folder, new))
                 folders.append(old)
@@ -213,7 +208,7 @@ class _Job:
     def _delete_file(self, file: Location) -> None:
         if storage.is_folder(file):
             raise invalid(f"{file} is a folder; use delete_directory")
-        if _is_there(file):
+        if _exists_to_delete(file):
             storage.remove_file(file)
 
     def _set_attributes(self, path: Location) -> None:
@@ -238,10 +233,10 @@ def require_disposable(folder: Location, written: str) -> None:
     if storage.is_local(folder):
         real = Path(_real(folder))
         kept = (os.getcwd(), os.path.expanduser("~"))
-        precious = len(real.parts) <= 2 or any(Path(_real(Path(each))).is_relative_to(real) for each in kept)
+        protected = len(real.parts) <= 2 or any(Path(_real(Path(each))).is_relative_to(real) for each in kept)
     else:
-        precious = "/" not in folder.path.strip("/")
-    if precious or is_top(written):
+        protected = "/" not in folder.path.strip("/")
+    if protected or is_top(written):
         raise invalid(
             f"{written} will not be emptied, moved or deleted: it is a root or a top-level folder, or holds the home "
             "or working folder. Is a variable in the path empty? If not, work in a folder below it"
@@ -258,7 +253,7 @@ def _real(path: Location) -> str:
     return os.path.realpath(path) if storage.is_local(path) else f"{type(path.fs).__name__}:{path.path.rstrip('/')}"
 
 
-def _is_there(path: Location) -> bool:
+def _exists_to_delete(path: Location) -> bool:
     if storage.exists(path):
         return True
     if re.search(r"[*?]", path.name):
@@ -270,7 +265,7 @@ def _is_there(path: Location) -> bool:
 def _delete_folder(folder: Location) -> None:
     if storage.is_local(folder) and folder.is_symlink():
         folder.unlink()
-    elif _is_there(folder):
+    elif _exists_to_delete(folder):
         _empty_folder(folder)
         storage.remove_empty_folder(folder)
 
@@ -279,7 +274,7 @@ def _empty_folder(folder: Location) -> None:
     storage.require_folder(folder)
     for entry in reversed(list(storage.walk(folder))):
         remove = storage.remove_empty_folder if entry.kind == "folder" else storage.remove_file
-        remove(folder.joinpath(*entry.folders, entry.name))
+        remove(entry.within(folder))
 
 
 def _attributes(given: Any) -> set[str]:

@@ -7,7 +7,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from email import policy, utils
+from email.header import Header
+from email.message import EmailMessage
+from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
@@ -24,9 +27,6 @@ from airflow_ssis_provider.steps.options import (
 )
 from airflow_ssis_provider.steps.paths import PathMap, check_paths, resolve
 from airflow_ssis_provider.steps.smtp import deliver
-
-if TYPE_CHECKING:
-    from email.message import EmailMessage
 
 MAX_BYTES = 50 << 20
 
@@ -78,7 +78,7 @@ class SendMail:
         return lambda run: run.interrupts.call(current(run)._send, run, read_body(run) if read_body else None)
 
     def _send(self, run: Run, body: str | None) -> None:
-        if self.conn_id and run.host.connection(self.conn_id).conn_type == "smtp":  # as EmailOperator spells it
+        if self.conn_id and run.host.connection(self.conn_id).conn_type == "smtp":  # EmailOperator's name for it
             replace(self, smtp_conn_id=self.conn_id, conn_id=None)._send(run, body)
             return
         connection = run.host.connection(self.smtp_conn_id)
@@ -99,9 +99,6 @@ class SendMail:
         return storage.read_text(file, MAX_BYTES, known_encoding(self.encoding))
 
     def _compose(self, people: Mapping[str, list[tuple[str, str]]], body: str) -> EmailMessage:
-        from email import policy, utils
-        from email.message import EmailMessage
-
         # Headers are encoded here and stored raw: the library would decode an =?...?= in a value, line breaks and all.
         message = EmailMessage(policy.SMTP.clone(cte_type="7bit", refold_source="none"))
         for header, addresses in people.items():
@@ -153,9 +150,6 @@ def _address(text: str, part: str) -> tuple[str, str]:
 
 
 def _encoded(text: str, header: str, *, quote: bool = False) -> str:
-    from email import utils
-    from email.header import Header
-
     if text.isascii() and "=?" not in text and len(text) < 900:  # a line of mail has at most 998 characters
         return f'"{utils.quote(text)}"' if quote else text
     return Header(text, "utf-8", header_name=header).encode()

@@ -42,10 +42,10 @@ log = logging.getLogger(__name__)
 
 MAX_CAPTURED = 16 << 20
 MAX_LOGGED_LINES = 1_000
-_LINE = 4_000
-_TAIL = 2_000
-_GRACE = 5.0
-_LAST_OUTPUT = 2.0
+_LINE = 4_000  # characters logged of a line
+_TAIL = 2_000  # characters of output kept for an error
+_GRACE = 5.0  # seconds from SIGTERM to SIGKILL
+_LAST_OUTPUT = 2.0  # seconds to wait for output once the program has ended
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +115,8 @@ class ExecuteProcess:
             for thread in (*outputs, threading.Thread(target=_feed, args=(process.stdin, data), daemon=True)):
                 thread.start()
             code = run.interrupts.call(process.wait, limit or None, cancel=lambda: _signal(process, signal.SIGTERM))
+            if run.interrupts.pending and not run.shielded:
+                raise run.interrupts.pending
         except subprocess.TimeoutExpired:
             if self.kill_on_timeout:
                 _stop(process)
@@ -123,9 +125,6 @@ class ExecuteProcess:
         except BaseException:
             _stop(process)
             raise
-        if run.interrupts.pending and not run.shielded:
-            _stop(process)
-            raise run.interrupts.pending
         # What it left in the background may hold the pipes open for ever.
         deadline = time.monotonic() + _LAST_OUTPUT
         for output in outputs:
@@ -239,9 +238,7 @@ def _signal(process: subprocess.Popen[bytes], number: int) -> None:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    _signal(process, signal.SIGTERM)
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_GRACE)
-    _signal(process, signal.SIGKILL)
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(_GRACE)
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        _signal(process, number)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import logging
+import smtplib
+import ssl
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.steps.options import choice, invalid
-
-if TYPE_CHECKING:
-    from smtplib import SMTP
-    from ssl import SSLContext
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +21,6 @@ _ssl_context = choice("the connection's ssl_context", "default", "none")
 
 def deliver(connection: Any, sender: str, recipients: Sequence[str], message: bytes) -> None:
     """Send to every recipient or to none, so that another try gives nobody a second copy."""
-    import smtplib
-
     if not connection.host:
         raise StepError(f"the connection {connection.conn_id!r} has no host", permanent=True, fatal=True)
     extra = connection.extra_dejson
@@ -48,12 +44,10 @@ def deliver(connection: Any, sender: str, recipients: Sequence[str], message: by
     log.info("Sent a mail to %d recipient(s) through %s", len(recipients), connection.conn_id)
 
 
-def _connect(connection: Any, extra: Mapping[str, Any]) -> SMTP:
-    import smtplib
-
+def _connect(connection: Any, extra: Mapping[str, Any]) -> smtplib.SMTP:
     address, timeout = (connection.host, connection.port or 0), int(extra.get("timeout", 30))
 
-    def attempt() -> SMTP:
+    def attempt() -> smtplib.SMTP:
         if _is_set(extra, "disable_ssl"):
             return smtplib.SMTP(*address, timeout=timeout)
         return smtplib.SMTP_SSL(*address, timeout=timeout, context=_context(extra))
@@ -64,13 +58,11 @@ def _connect(connection: Any, extra: Mapping[str, Any]) -> SMTP:
     return attempt()
 
 
-def _context(extra: Mapping[str, Any]) -> SSLContext | None:
-    import ssl
-
+def _context(extra: Mapping[str, Any]) -> ssl.SSLContext | None:
     return None if _ssl_context(extra.get("ssl_context") or "default") == "none" else ssl.create_default_context()
 
 
-def _log_in(client: SMTP, connection: Any, extra: Mapping[str, Any], sender: str) -> None:
+def _log_in(client: smtplib.SMTP, connection: Any, extra: Mapping[str, Any], sender: str) -> None:
     if _auth_type(extra.get("auth_type") or "basic") == "oauth2":
         if not (token := extra.get("access_token")):
             raise invalid("OAuth2 needs an access_token in the connection; to fetch one, use Airflow's EmailOperator")
@@ -80,9 +72,7 @@ def _log_in(client: SMTP, connection: Any, extra: Mapping[str, Any], sender: str
         client.login(connection.login, connection.password)
 
 
-def _transmit(client: SMTP, sender: str, recipients: Sequence[str], message: bytes) -> None:
-    import smtplib
-
+def _transmit(client: smtplib.SMTP, sender: str, recipients: Sequence[str], message: bytes) -> None:
     options = [] if "".join((sender, *recipients)).isascii() else ["SMTPUTF8"]
     if (answer := client.mail(sender, options))[0] != 250:
         raise smtplib.SMTPSenderRefused(*answer, sender)

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 
@@ -18,18 +18,22 @@ Location = Any  # a Path or an ObjectStoragePath
 
 UNFINISHED = ".ssis-part"
 _BLOCK = 1 << 22
-_KINDS = {"file": "file", "directory": "folder"}
+_Kind = Literal["file", "folder", "other"]
+_KINDS: dict[str, _Kind] = {"file": "file", "directory": "folder"}
 _TIME_KEYS = ("LastModified", "last_modified", "mtime")
 _BUCKET_STORES = frozenset({"s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "adl", "az", "wasb", "wasbs", "oss"})
 
 
-class Entry(NamedTuple):
-    """Something in a folder. Its kind is ``file``, ``folder`` or ``other``: a link to a folder, a pipe or the like."""
+class FolderEntry(NamedTuple):
+    """Something in a folder, or in the ``folders`` below it. ``other`` is a link to a folder, a pipe or the like."""
 
     folders: tuple[str, ...]
     name: str
-    kind: str
-    listed: Any  # what the listing said of it
+    kind: _Kind
+    listed: Any  # an os.DirEntry, or fsspec's dict
+
+    def within(self, top: Location) -> Location:
+        return top.joinpath(*self.folders, self.name)
 
 
 def is_local(path: Location) -> bool:
@@ -63,7 +67,7 @@ def require_file(path: Location) -> None:
         raise StepError(f"{path} is a folder, not a file" if is_folder(path) else f"there is no file {path}")
 
 
-def walk(folder: Location, *, recurse: bool = True) -> Iterator[Entry]:
+def walk(folder: Location, *, recurse: bool = True) -> Iterator[FolderEntry]:
     """List a folder in no set order, but each subfolder before what it holds. Links to folders are not followed."""
     pending: list[tuple[str, ...]] = [()]
     while pending:
@@ -74,7 +78,7 @@ def walk(folder: Location, *, recurse: bool = True) -> Iterator[Entry]:
                 pending.append((*folders, entry.name))
 
 
-def modified(folder: Location, entry: Entry) -> Any:
+def modified(folder: Location, entry: FolderEntry) -> Any:
     if is_local(folder):
         return entry.listed.stat().st_mtime_ns
     known = (entry.listed[key] for key in _TIME_KEYS if entry.listed.get(key) is not None)
@@ -97,9 +101,7 @@ def read_text(path: Location, limit: int, encoding: str = "utf-8-sig") -> str:
 
 
 def same_content(one: Location, other: Location) -> bool:
-    if not (is_file(one) and is_file(other)) or _size(one) != _size(other):
-        return False
-    return _digest(one) == _digest(other)
+    return is_file(one) and is_file(other) and _size(one) == _size(other) and _digest(one) == _digest(other)
 
 
 def make_folder(path: Location) -> None:
@@ -136,7 +138,10 @@ def copy_file(source: Location, target: Location, *, overwrite: bool, keep_link:
     draft = target.parent / f".{tag}{UNFINISHED}"
     try:
         if is_local(source) and is_local(target):
-            _copy_local(source, draft, keep_link)
+            remove_file(draft)
+            shutil.copyfile(source, draft, follow_symlinks=not keep_link)
+            with suppress(OSError):  # network shares often refuse times and modes
+                shutil.copystat(source, draft, follow_symlinks=not keep_link)
         else:
             with source.open("rb") as reader, draft.open("wb") as writer:
                 shutil.copyfileobj(reader, writer, _BLOCK)
@@ -158,14 +163,14 @@ def move_file(source: Location, target: Location, *, overwrite: bool, keep_link:
     remove_file(source)
 
 
-def _list_local(folder: Path, folders: tuple[str, ...]) -> Iterator[Entry]:
+def _list_local(folder: Path, folders: tuple[str, ...]) -> Iterator[FolderEntry]:
     with os.scandir(folder) as listing:
         for found in listing:
-            kind = "file" if found.is_file() else "folder" if found.is_dir(follow_symlinks=False) else "other"
-            yield Entry(folders, found.name, kind, found)
+            kind: _Kind = "file" if found.is_file() else "folder" if found.is_dir(follow_symlinks=False) else "other"
+            yield FolderEntry(folders, found.name, kind, found)
 
 
-def _list_remote(folder: Location, folders: tuple[str, ...]) -> Iterator[Entry]:
+def _list_remote(folder: Location, folders: tuple[str, ...]) -> Iterator[FolderEntry]:
     try:
         listing = folder.fs.ls(folder.path, detail=True)
     except FileNotFoundError:
@@ -178,7 +183,7 @@ def _list_remote(folder: Location, folders: tuple[str, ...]) -> Iterator[Entry]:
             continue
         if (name := path.rpartition("/")[2]) in (".", ".."):
             raise StepError(f"{folder} holds an object named {name!r}, which no path can reach; rename it")
-        yield Entry(folders, name, _KINDS.get(found["type"], "other"), found)
+        yield FolderEntry(folders, name, _KINDS.get(found["type"], "other"), found)
 
 
 def _remote_kind(path: Location) -> str | None:
@@ -194,18 +199,8 @@ def _size(path: Location) -> int:
 
 
 def _digest(path: Location) -> bytes:
-    digest = hashlib.blake2b()
     with path.open("rb") as stream:
-        while block := stream.read(_BLOCK):
-            digest.update(block)
-    return digest.digest()
-
-
-def _copy_local(source: Path, draft: Path, keep_link: bool) -> None:
-    remove_file(draft)
-    shutil.copyfile(source, draft, follow_symlinks=not keep_link)
-    with suppress(OSError):  # network shares often refuse times and modes
-        shutil.copystat(source, draft, follow_symlinks=not keep_link)
+        return hashlib.file_digest(stream, "blake2b").digest()
 
 
 def _publish(draft: Location, target: Location, overwrite: bool) -> None:

@@ -11,12 +11,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.notes import WAIT
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.steps.options import (
-    check_now,
-    moment,
-    only_one,
-    seconds,
-)
+from airflow_ssis_provider.steps.options import check_now, moment, only_one, seconds
 
 
 @dataclass(frozen=True, kw_only=True)

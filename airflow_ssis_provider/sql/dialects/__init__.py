@@ -8,10 +8,10 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
 
 if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.connector import Connector
     from airflow_ssis_provider.sql.dialect import Dialect
 
 GENERIC = "airflow_ssis_provider.sql.dialects.generic:Generic"

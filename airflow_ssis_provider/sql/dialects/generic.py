@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from airflow_ssis_provider.sql.catalog import information_schema
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import PATTERNS, Trait
-from airflow_ssis_provider.sql.tokens import BACKTICKS, defines_routine, semicolon
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.tokens import BACKTICKS, DOLLARS, defines_routine, semicolon
 
 
 class Generic(Dialect):
     name = "generic"
-    token_rules = (*Dialect.token_rules, BACKTICKS)
+    token_rules = (*Dialect.token_rules, BACKTICKS, DOLLARS)
     patterns = PATTERNS | {Trait.ALONE: ""}  # any statement might not run in a transaction
     catalog = information_schema("{0}_CATALOG", "UPPER({0}_SCHEMA) <> 'INFORMATION_SCHEMA'")
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
@@ -25,12 +25,9 @@ from airflow_ssis_provider.sql.dialect import (
 )
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.literals import time_text
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import BACKTICKS, SqlToken, TokenKind, lex, quoted
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.session import Session
-
 
 _DDL = (
     r"^ (?:(?:CREATE|DROP)(?! (?:OR REPLACE )?TEMPORARY )|ALTER|RENAME|TRUNCATE|GRANT|REVOKE|LOCK|UNLOCK|ANALYZE"
@@ -147,7 +144,7 @@ class MySQLdb(AutocommitDriver):
             self._zone.close()
         self._zone = SessionZone(name, self.connector.connect)
 
-    def mender(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+    def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
         readers: dict[int, Callable[[Any], Any]] = {}
         for place, (name, code, _, _, _, decimals, *_) in enumerate(description):
             if code == _FLOAT and decimals in (31, None):  # a FLOAT(m, d) is sent with all its places

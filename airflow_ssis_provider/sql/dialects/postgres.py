@@ -1,4 +1,4 @@
-"""PostgreSQL. Both its drivers are taught to read each value so that it can be sent back unchanged."""
+"""PostgreSQL. Both drivers get readers of ours, so that each value can be sent back unchanged."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from decimal import Decimal
+from functools import partial
 from itertools import accumulate, count
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
@@ -23,11 +24,9 @@ from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TableName, TranslationTarget
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
 from airflow_ssis_provider.sql.literals import array_text, is_subarray
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Trait
-from airflow_ssis_provider.sql.tokens import TokenKind, quoted
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.tokens import DOLLARS, TokenKind, quoted
 
 _IDLE, _IN_ERROR, _COMMAND_OK = 0, 3, 1  # libpq's codes for the state of a transaction, and for a result
 _MOST_PREPARED = 64
@@ -61,30 +60,31 @@ def _array(text: str, parse: Parse) -> Any:
     return parse() if text.startswith("{") else verbatim(text, text)  # a list would forget where its indices start
 
 
-def _as_text(text: str, parse: Parse) -> str:
-    return text
+def _document(text: str, parse: Parse) -> Any:
+    return read_json(text)
 
 
-# Types by name, with their OIDs and those of their arrays. All others stay text.
-_MOMENTS = {"date": (1082, 1182), "time": (1083, 1183), "timetz": (1266, 1270)}
-_MOMENTS |= {"timestamp": (1114, 1115), "timestamptz": (1184, 1185)}
-_DOCUMENTS = {"json": (114, 199), "jsonb": (3802, 3807)}
-_INTERVAL = (1186, 1187)
-_USUAL = {"bool": (16, 1000), "bytea": (17, 1001), "int2": (21, 1005), "int4": (23, 1007), "int8": (20, 1016)}
-_USUAL |= {"float4": (700, 1021), "float8": (701, 1022), "numeric": (1700, 1231), "oid": (26, 1028)}
-_USUAL |= {"text": (25, 1009), "varchar": (1043, 1015), "bpchar": (1042, 1014), "name": (19, 1003)}
-_USUAL |= {"uuid": (2950, 2951)}
-_KNOWN = (*_USUAL.values(), *_MOMENTS.values(), *_DOCUMENTS.values(), _INTERVAL)
-_READERS: dict[int, Reader | None] = {
-    **{oid: None for oid, _ in _USUAL.values()},
-    **{oid: _moment for oid, _ in _MOMENTS.values()},
-    **{oid: lambda text, parse: read_json(text) for oid, _ in _DOCUMENTS.values()},
-    _INTERVAL[0]: _interval,
-    **{oid: _array for _, oid in _KNOWN},
-}
+class _Type(NamedTuple):
+    oid: int
+    array_oid: int
+    read: Reader | None = None  # in place of the driver's own reading
 
 
-def _teach_psycopg(connection: Any) -> None:
+_BYTEA, _UUID = _Type(17, 1001), _Type(2950, 2951)
+_DATE, _TIME, _TIMESTAMP = _Type(1082, 1182, _moment), _Type(1083, 1183, _moment), _Type(1114, 1115, _moment)
+# These become Python values. All other types stay text.
+_TYPES = (
+    *(_BYTEA, _UUID, _DATE, _TIME, _TIMESTAMP),
+    *(_Type(1266, 1270, _moment), _Type(1184, 1185, _moment), _Type(1186, 1187, _interval)),  # with zones; interval
+    *(_Type(114, 199, _document), _Type(3802, 3807, _document)),  # json, jsonb
+    *(_Type(16, 1000), _Type(21, 1005), _Type(23, 1007), _Type(20, 1016), _Type(26, 1028)),  # bool, integers, oid
+    *(_Type(700, 1021), _Type(701, 1022), _Type(1700, 1231)),  # float4, float8, numeric
+    *(_Type(25, 1009), _Type(1043, 1015), _Type(1042, 1014), _Type(19, 1003)),  # text, varchar, char, name
+)
+_READERS = {each.oid: each.read for each in _TYPES} | {each.array_oid: _array for each in _TYPES}
+
+
+def _register_with_psycopg(connection: Any) -> None:
     from psycopg.adapt import Loader
     from psycopg.pq import Format
 
@@ -101,16 +101,16 @@ def _teach_psycopg(connection: Any) -> None:
 
     adapters = connection.adapters
     for oid in [oid for kind in adapters.types for oid in (kind.oid, kind.array_oid) if oid]:
-        if (read := _READERS.get(oid, _as_text)) and (own := adapters.get_loader(oid, Format.TEXT)):
+        if (read := _READERS.get(oid, lambda text, parse: text)) and (own := adapters.get_loader(oid, Format.TEXT)):
             adapters.register_loader(oid, loader(own, read))
 
 
-def _teach_psycopg2(connection: Any) -> None:
+def _register_with_psycopg2(connection: Any) -> None:
     extensions = sys.modules["psycopg2.extensions"]
     own = dict(extensions.string_types)
-    binary = own[_USUAL["bytea"][0]]
-    own[_USUAL["uuid"][0]] = lambda text, cursor: text and UUID(text)
-    own[_USUAL["bytea"][0]] = lambda text, cursor: text and bytes(binary(text, cursor))
+    binary = own[_BYTEA.oid]
+    own[_UUID.oid] = lambda text, cursor: text and UUID(text)
+    own[_BYTEA.oid] = lambda text, cursor: text and bytes(binary(text, cursor))
 
     def register(oid: int, parse: Any, read: Reader | None) -> Any:
         def cast(text: str | None, cursor: Any) -> Any:
@@ -124,8 +124,8 @@ def _teach_psycopg2(connection: Any) -> None:
 
     for oid in own.keys() - _READERS.keys():
         register(oid, lambda text, cursor: text, None)
-    for oid, array in _KNOWN:
-        element = register(oid, own[oid], _READERS[oid]) if _READERS[oid] or oid in (17, 2950) else own[oid]
+    for oid, array, read in _TYPES:
+        element = register(oid, own[oid], read) if read or oid in (_BYTEA.oid, _UUID.oid) else own[oid]
         register(array, extensions.new_array_type((array,), f"SSIS_{array}", element), _array)
 
 
@@ -243,11 +243,12 @@ class Psycopg(PostgresDriver):
 
         super().set_up()
         self.connection.row_factory = tuple_row
-        _teach_psycopg(self.connection)
+        _register_with_psycopg(self.connection)
         # psycopg would send a small number as a smallint, so that ? * ? could overflow.
         self._adapters[int] = lambda value: int.__new__(Int4, value) if -32768 <= value < 32768 else value
         self._kept = psycopg.Cursor(self.connection)  # it remembers how to send and read each type
         self._free = True
+        self._quoting_cursor = partial(psycopg.ClientCursor, self.connection)
         self._prepared = PreparedWrites(self.connection)
 
     def write(self, statement: Statement, values: Sequence[Any]) -> int:
@@ -255,17 +256,20 @@ class Psycopg(PostgresDriver):
         return super().write(statement, values) if changed is None else changed
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
-        if statement and statement.slots and Trait.UNTYPED in statement.traits:
-            import psycopg
-
-            client = psycopg.ClientCursor(self.connection)
-            return _Inlining(self.cursor(None, True), client) if stream else client
         if stream:
             return self.connection.cursor(f"ssis_{next(self._cursor_numbers)}")
+        if statement and statement.slots and Trait.UNTYPED in statement.traits:
+            return self._quoting_cursor()
         if statement and self._free:
             self._free = False
             return self._kept
         return self.connection.cursor()
+
+    def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
+        if values and Trait.UNTYPED in statement.traits:  # a server-side cursor cannot quote the values itself
+            cursor.execute(self._quoting_cursor().mogrify(statement.text, self.adapt(values)))
+        else:
+            super().send(cursor, statement, values)
 
     def finish(self, cursor: Any, in_transaction: bool) -> None:
         if cursor is self._kept:
@@ -275,19 +279,6 @@ class Psycopg(PostgresDriver):
 
     def cancel(self, cursor: Any) -> None:
         self.connection.cancel_safe(timeout=5)
-
-
-class _Inlining:
-    """A server-side cursor whose values psycopg quotes itself."""
-
-    def __init__(self, cursor: Any, client: Any) -> None:
-        self._cursor, self._client = cursor, client
-
-    def execute(self, text: str, values: Sequence[Any]) -> None:
-        self._cursor.execute(self._client.mogrify(text, values))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._cursor, name)
 
 
 class Psycopg2(PostgresDriver):
@@ -301,7 +292,7 @@ class Psycopg2(PostgresDriver):
     def set_up(self) -> None:
         super().set_up()
         self.connection.cursor_factory = sys.modules["psycopg2.extensions"].cursor
-        _teach_psycopg2(self.connection)
+        _register_with_psycopg2(self.connection)
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         # In autocommit psycopg2 insists on WITH HOLD, which costs nothing, as the cursor is closed before the commit.
@@ -317,7 +308,7 @@ class Postgres(Dialect):
     name = "PostgreSQL"
     drivers: ClassVar = {"psycopg": Psycopg, "psycopg2": Psycopg2}
     conn_types = ("postgres",)
-    token_rules = (_ESCAPED, *Dialect.token_rules, _OPERATORS)
+    token_rules = (_ESCAPED, *Dialect.token_rules, DOLLARS, _OPERATORS)
     nested_comments = question_operator = True
     text_types = (18, 19, 25, 705, 1042, 1043)
     patterns = PATTERNS | {
@@ -334,7 +325,7 @@ class Postgres(Dialect):
     }
     row_codes = ("P0001", "44000")  # RAISE, and a view's CHECK OPTION
     rounding_types: ClassVar = {20: "DT_I8", 21: "DT_I2", 23: "DT_I4", 1082: "DT_DBDATE", 1700: "DT_NUMERIC"}
-    wall_time_types = tuple(_MOMENTS[name][0] for name in ("date", "time", "timestamp"))
+    wall_time_types = (_DATE.oid, _TIME.oid, _TIMESTAMP.oid)
     catalog = information_schema("{0}_CATALOG", _VISIBLE) | {
         "catalogs": "SELECT datname AS CATALOG_NAME FROM pg_database WHERE datallowconn AND NOT datistemplate",
         "schemata": (

@@ -6,24 +6,28 @@ import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from airflow_ssis_provider.sql.calls import SPACE, CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CHANGE, PATTERNS, WRITE, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import BRACKETS, SqlToken, TokenKind, lex
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.session import Session
 
 _MOST_ROWS, _MOST_VALUES = 1_000, 2_000  # in one statement
 _CONTROL = r" (?:BEGIN (?:DISTRIBUTED )?TRAN(?:SACTION)?|COMMIT|ROLLBACK|EXEC|EXECUTE) "
 _BODY = re.compile(r" (?:CREATE|ALTER) (?:OR ALTER )?(?:PROC|PROCEDURE|FUNCTION|TRIGGER|VIEW) (?!#)")
 _FILES = "SELECT name AS NAME, physical_name AS LOCATION FROM sys.database_files WHERE type = {}"
+_KEY_COLUMN = (
+    "OBJECT_SCHEMA_NAME(c.{0}_object_id)",
+    "OBJECT_NAME(c.{0}_object_id)",
+    "COL_NAME(c.{0}_object_id, c.{0}_column_id)",
+)
 _TYPES = {
     **dict.fromkeys(("SByte", "Byte", "Int16", "UInt16", "Int32", "UInt32", "Int64"), "bigint"),
     **dict.fromkeys(("Single", "Double"), "float"),
@@ -49,7 +53,7 @@ def _iso_text(value: dt.datetime) -> str:
 
 class Pyodbc(AutocommitDriver):
     style = Style.QMARK
-    savepoint = ("SAVE TRANSACTION {}", "", "ROLLBACK TRANSACTION {}")
+    savepoint, release_savepoint, undo_savepoint = "SAVE TRANSACTION {}", "", "ROLLBACK TRANSACTION {}"
     opening = "BEGIN TRANSACTION"
     counts_calls = several_results = True
     quick_writes = False  # an error may come in a later result
@@ -83,15 +87,16 @@ class Pymssql(Pyodbc):
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         return self.connection.cursor(as_dict=False)
 
-    def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
+    def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
         # A DATETIME column takes neither microseconds nor an offset from text, but does from a typed variable.
         values = [plain_datetime(value) if isinstance(value, dt.datetime) else value for value in values]
+        text = statement.text
         for number, value in enumerate(values, 1):
             if isinstance(value, dt.datetime) and (value.tzinfo or value.microsecond % 1000):
                 marker, name = self.style.value.format(number), f"@ssis_time_{number}"
                 kind = "datetimeoffset" if value.tzinfo else "datetime2"
                 text = f"DECLARE {name} {kind} = {marker}; {text.replace(marker, name)}"
-        super().send(cursor, text, values)
+        super().send(cursor, replace(statement, text=text), values)
 
     def cancel(self, cursor: Any) -> None:
         self.connection._conn.cancel()  # the DB-API layer has no cancel of its own
@@ -129,15 +134,7 @@ class SqlServer(Dialect):
         "schemata": "SELECT CATALOG_NAME, SCHEMA_NAME, SCHEMA_OWNER FROM INFORMATION_SCHEMA.SCHEMATA",
         "foreign_keys": foreign_keys(
             "DB_NAME()",
-            *(
-                each.format(side)
-                for side in ("referenced", "parent")
-                for each in (
-                    "OBJECT_SCHEMA_NAME(c.{0}_object_id)",
-                    "OBJECT_NAME(c.{0}_object_id)",
-                    "COL_NAME(c.{0}_object_id, c.{0}_column_id)",
-                )
-            ),
+            *(each.format(side) for side in ("referenced", "parent") for each in _KEY_COLUMN),
             "c.constraint_column_id",
             *(f"REPLACE(k.{verb}_referential_action_desc, '_', ' ')" for verb in ("update", "delete")),
             "k.name",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
@@ -17,11 +17,9 @@ from airflow_ssis_provider.sql.catalog import foreign_keys
 from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TranslationTarget
 from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CONTROL, PATTERNS, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import BACKTICKS, BRACKETS, SqlToken
-
-if TYPE_CHECKING:
-    from airflow_ssis_provider.sql.session import Session
 
 LOCK_WAIT = 30
 
@@ -58,13 +56,13 @@ class Sqlite3(AutocommitDriver):
         self._comparisons = lru_cache(maxsize=256)(lambda text: comparisons(Sqlite().tokenize(text)))
         self._misspelt = lru_cache(maxsize=256)(self._find_misspelt)
 
-    def send(self, cursor: Any, text: str, values: Sequence[Any]) -> None:
-        self._check_times(text, values)
-        cursor.execute(text, self.adapt(values))
+    def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
+        self._check_times(statement.text, values)
+        cursor.execute(statement.text, self.adapt(values))
 
-    def send_many(self, cursor: Any, text: str, rows: Sequence[Sequence[Any]]) -> None:
-        self._check_times(text, rows[0] if rows else ())
-        super().send_many(cursor, text, rows)
+    def send_many(self, cursor: Any, statement: Statement, rows: Sequence[Sequence[Any]]) -> None:
+        self._check_times(statement.text, rows[0] if rows else ())
+        super().send_many(cursor, statement, rows)
 
     def _check_times(self, text: str, values: Sequence[Any]) -> None:
         for number, value in enumerate(values):

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from airflow_ssis_provider.expressions.dates import is_clock
-from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, solid
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
 
 _CLAUSES = ("SELECT", "SET", "VALUES", "FROM", "WHERE", "ON")
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
@@ -46,7 +46,9 @@ class Comparison(NamedTuple):
 
 def comparisons(tokens: Iterable[SqlToken]) -> dict[int, Comparison]:
     """Find the markers, by number, other than those that are only stored or selected, or that a date function reads."""
-    words = ["'" if token.kind is TokenKind.TEXT else token.text.upper().strip('"`[]') for token in solid(tokens)]
+    words = [
+        "'" if token.kind is TokenKind.TEXT else token.text.upper().strip('"`[]') for token in without_blanks(tokens)
+    ]
     # A subquery can give a column any name.
     renames = any(sign == "(" and word in ("SELECT", "WITH", "VALUES") for sign, word in pairwise(words))
     found, number, depth, clause = {}, -1, 0, ""

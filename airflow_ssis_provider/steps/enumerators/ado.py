@@ -13,15 +13,15 @@ from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.model.settings import AnyComputed, Computed, Expr, Template
-from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
-from airflow_ssis_provider.steps.enumerators.item import by_name_only
+from airflow_ssis_provider.model.settings import AnyComputed, Computed
+from airflow_ssis_provider.steps.enumerators.item import by_name_only, is_table, items_of
+from airflow_ssis_provider.steps.options import check_now, choice, shown
 from airflow_ssis_provider.steps.sql.command import SqlCommand
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from airflow_ssis_provider.steps.sql.runner import SqlResult
 
 _Mode = Literal["first_table", "all_rows", "tables"]
-_MODES = get_args(_Mode)
+_mode = choice("mode", *get_args(_Mode))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +50,11 @@ class ADOEnumerator:
             raise ctx.refuse("give its rows in one way: source=, or conn_id= with sql=")
         if (self.sql is None) != (self.conn_id is None) or (self.parameters and self.sql is None):
             raise ctx.refuse("a query needs both conn_id= and sql=")
-        if not isinstance(self.mode, Expr | Template) and self.mode not in _MODES:
-            raise ctx.refuse(_bad_mode(self.mode))
+        check_now(ctx, _mode, self.mode)
         read, mode = self._reader(ctx), ctx.setting(self.mode, "mode", str)
 
         def items(run: Run) -> Iterable[Any]:
-            tables = self._tables(read(run), way := mode(run))
+            tables = self._tables(read(run), way := _mode(mode(run)))
             found = _items(tables, way)
             return by_name_only(self.rows, tables[0], found) if tables and way != "tables" else found
 
@@ -66,8 +65,7 @@ class ADOEnumerator:
         return Recordset(row for row in first if type(row) in (tuple, dict))
 
     def __str__(self) -> str:
-        sql = getattr(self.sql, "value", getattr(self.sql, "text", self.sql))
-        return str(self.source or ("rows" if sql is None else brief(sql)))
+        return str(self.source or ("rows" if self.sql is None else brief(shown(self.sql))))
 
     def _reader(self, ctx: CompileContext) -> Callable[[Run], Any]:
         if self.source is not None:
@@ -85,22 +83,14 @@ class ADOEnumerator:
         what = "the source of its rows" if self.source is None else f"variable {self.source!r}"
         if value is None:
             raise StepError(f"{what} was never filled; a step before the loop must give it rows, even if none")
-        if _is_table(value):
+        if is_table(value):
             return [value]
         if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
             raise StepError(f"{what} holds a {type(value).__name__}, not rows", permanent=True)
         items = value if isinstance(value, Sequence) else list(value)
         # A list of lists of rows could be rows whose columns are all lists, so only the mode can say.
-        nested = mode != "first_table" and all(_is_table(item) or _holds_rows(item) for item in items)
-        return items if nested or (items and _is_table(items[0])) else [items]
-
-
-def _bad_mode(mode: Any) -> str:
-    return f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}"
-
-
-def _is_table(value: Any) -> bool:
-    return isinstance(value, Recordset) or hasattr(value, "itertuples")
+        nested = mode != "first_table" and all(is_table(item) or _holds_rows(item) for item in items)
+        return items if nested or (items and is_table(items[0])) else [items]
 
 
 def _holds_rows(value: Any) -> bool:
@@ -108,8 +98,6 @@ def _holds_rows(value: Any) -> bool:
 
 
 def _items(tables: Sequence[Any], mode: str) -> Iterable[Any]:
-    if mode not in _MODES:
-        raise StepError(_bad_mode(mode), permanent=True)
     if mode == "first_table":
         return _rows(tables[0])
     found = [_rows(table) for table in tables]
@@ -127,10 +115,8 @@ def _listed(table: Recordset) -> list[Any]:
 
 
 def _rows(table: Any) -> Recordset:
-    if isinstance(table, Recordset):
-        return table
-    if hasattr(table, "itertuples"):
-        return rows_of_frame(table)
+    if is_table(table):
+        return items_of(table, "a table")
     first = table[0] if table else None
     if isinstance(first, Mapping) and all(isinstance(row, Mapping) and row.keys() == first.keys() for row in table):
         return Recordset(([row[name] for name in first] for row in table), map(str, first))

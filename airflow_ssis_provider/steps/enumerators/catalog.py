@@ -8,7 +8,7 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.dialect import POSITIONS
 from airflow_ssis_provider.sql.session import Rows, Session
 
-Entry = dict[str, Any]
+CatalogRow = dict[str, Any]
 
 _ORDER = (
     *("CATALOG_NAME", "SCHEMA_NAME", "TABLE_SCHEMA", "TABLE_NAME", "FK_TABLE_SCHEMA", "FK_TABLE_NAME", "FK_NAME"),
@@ -16,7 +16,7 @@ _ORDER = (
 )
 
 
-def entries(session: Session, rowset: str, wanted: dict[str, Any], called: str) -> list[Entry]:
+def catalog_rows(session: Session, rowset: str, wanted: dict[str, Any], called: str) -> list[CatalogRow]:
     """
     List one kind of thing, in name order.
 
@@ -25,7 +25,7 @@ def entries(session: Session, rowset: str, wanted: dict[str, Any], called: str) 
     """
     if rowset not in session.dialect.catalog:
         raise StepError(f"{session.name!r} is a {session.dialect.name} database, which has no {called}", permanent=True)
-    found: list[Entry] = []
+    found: list[CatalogRow] = []
 
     def read(rows: Rows) -> None:
         names = [name.upper() for name in rows.columns]

@@ -10,16 +10,13 @@ from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from typing import Any, ClassVar
 
+import pendulum
+
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import AnyComputed
-from airflow_ssis_provider.steps.options import (
-    check_now,
-    invalid,
-    moment,
-    shown,
-)
+from airflow_ssis_provider.steps.options import check_now, invalid, moment, shown
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +66,6 @@ class DateRangeEnumerator:
         )
 
     def _periods(self) -> Recordset:
-        import pendulum
-
         given, units = (moment(self.start, "start"), moment(self.end, "end")), _units(self.step)
         start, end = _bounds(*given, self.include_end)
         origin = pendulum.instance(start, tz=None)

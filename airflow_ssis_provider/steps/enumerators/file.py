@@ -13,12 +13,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
-from airflow_ssis_provider.steps.options import (
-    check_now,
-    choice,
-    invalid,
-    shown,
-)
+from airflow_ssis_provider.steps.options import check_now, choice, invalid, shown
 from airflow_ssis_provider.steps.paths import PathMap, check_paths, resolve
 
 log = logging.getLogger(__name__)
@@ -79,7 +74,7 @@ class FileEnumerator:
             log.warning("No file in %s matches %s%s", folder, self.pattern, also)
         return self._named(files[::-1] if self.reverse else files)
 
-    def _matching(self, folder: storage.Location) -> Iterator[storage.Entry]:
+    def _matching(self, folder: storage.Location) -> Iterator[storage.FolderEntry]:
         wildcard, regex = _wildcard(self.pattern, self.short_names), _regex(self.regex)
         for entry in storage.walk(folder, recurse=self.recurse):
             name = entry.name
@@ -87,16 +82,15 @@ class FileEnumerator:
             if entry.kind == "file" and wanted and not name.endswith(storage.UNFINISHED):
                 yield entry
             elif entry.kind == "other" and (wanted or self.recurse):
-                left_out = folder.joinpath(*entry.folders, name)
-                log.warning("Left out %s: it is a link to a folder, a broken link or a special file", left_out)
+                log.warning(
+                    "Left out %s: it is a link to a folder, a broken link or a special file", entry.within(folder)
+                )
 
-    def _named(self, files: list[storage.Entry]) -> list[str]:
+    def _named(self, files: list[storage.FolderEntry]) -> list[str]:
         form = _name_form(self.name_form)
-        if self.paths:
-            for entry in files:
-                if "\\" in "".join((*entry.folders, entry.name)) or entry.name[-1].isspace():
-                    path = "/".join((*entry.folders, entry.name))
-                    raise StepError(f"{path!r} in {self.folder} cannot be written as a Windows path; rename it")
+        for entry in files if self.paths else ():
+            if "\\" in (path := "/".join((*entry.folders, entry.name))) or path[-1].isspace():
+                raise StepError(f"{path!r} in {self.folder} cannot be written as a Windows path; rename it")
         if form == "name":
             return [entry.name for entry in files]
         if form == "stem":
@@ -107,7 +101,7 @@ class FileEnumerator:
         return [separator.join((start, *entry.folders, entry.name)) for entry in files]
 
 
-def _by_name(entry: storage.Entry) -> tuple[str, ...]:
+def _by_name(entry: storage.FolderEntry) -> tuple[str, ...]:
     """Order as NTFS does, by upper case; a folder's own files come before its subfolders."""
     folders = "\0".join(entry.folders)
     return folders.upper(), folders, entry.name.upper(), entry.name

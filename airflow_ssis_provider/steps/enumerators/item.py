@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import datetime as dt
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -14,7 +15,6 @@ from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import MAX_ROWS, Recordset
 from airflow_ssis_provider.model.settings import AnyComputed, Template
-from airflow_ssis_provider.steps.enumerators.frames import rows_of_frame
 from airflow_ssis_provider.steps.loops.foreach import WHOLE_ITEM, Unaligned
 from airflow_ssis_provider.steps.options import check_now, invalid, shown
 
@@ -92,13 +92,31 @@ def items_of(value: Any, what: str) -> Recordset:
         raise invalid(f"{what} must hold a list, not {'None' if value is None else brief(repr(value))}")
     if isinstance(value, Collection) and len(value) > MAX_ROWS:
         raise invalid(f"{what} holds {len(value):,} items, and at most {MAX_ROWS:,} are allowed; use a ForLoop")
-    if hasattr(value, "itertuples"):  # a pandas DataFrame, which iterates over its column names
-        return rows_of_frame(value)
+    if is_table(value):
+        return _rows_of_frame(value)
     if isinstance(value, Mapping):
         return Recordset(copy.deepcopy(list(value.items())), ("key", "value"))
     if isinstance(value, set | frozenset):  # whose order differs from one process to the next
         value = sorted(value, key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
     return Recordset(_aligned(value))
+
+
+def is_table(value: Any) -> bool:
+    """Recognise a recordset, or a DataFrame without importing pandas."""
+    return isinstance(value, Recordset) or hasattr(value, "itertuples")
+
+
+def _rows_of_frame(frame: Any) -> Recordset:
+    """pandas writes NULL as NaN, NaT or NA."""
+    pairs = zip(frame.itertuples(index=False), frame.isna().itertuples(index=False), strict=True)
+    rows = ([None if null else _python_value(value) for value, null in zip(*pair, strict=True)] for pair in pairs)
+    return Recordset(rows, map(str, frame.columns))
+
+
+def _python_value(value: Any) -> Any:
+    if isinstance(value, dt.datetime):
+        return dt.datetime.combine(value.date(), value.time(), value.tzinfo)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _written_list(text: str) -> Any:

@@ -6,22 +6,16 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, TypeGuard
+from typing import Any, Literal
+
+from lxml import etree
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.loops.foreach import Unaligned
-from airflow_ssis_provider.steps.options import (
-    as_text,
-    check_now,
-    choice,
-    invalid,
-    only_one,
-    shown,
-    text_reader,
-)
+from airflow_ssis_provider.steps.options import as_text, check_now, choice, invalid, only_one, shown, text_reader
 from airflow_ssis_provider.steps.paths import PathMap, check_paths, resolve
 from airflow_ssis_provider.steps.xml import parse_xml
 
@@ -57,7 +51,7 @@ class NodeListEnumerator:
     :param document: the XML; or ``file``, or ``variable``
     :param item_type: ``text`` (SSIS's NodeText), ``node`` or ``navigator`` (both give the node's XML),
         or ``elements`` (ElementCollection), which is the default when there is an inner XPath
-    :param inner_xpath: selects the columns of each item, or is a list with an XPath for each column;
+    :param inner_xpath: a list with an XPath for each column of an item, or one that selects them all;
         or ``inner_xpath_file``, or ``inner_xpath_variable``
     :param inner_item_type: ``text``, ``node`` or ``navigator``
     :param namespaces: prefixes for the XPaths, besides those that the root element declares
@@ -85,9 +79,8 @@ class NodeListEnumerator:
         check_paths(ctx, self.paths)
         for name, others in _SOURCES.items():
             only_one(ctx, self, name, *others, required=name != "inner_xpath")
-        for xpath in (self.xpath, *(self.inner_xpath if _is_list(self.inner_xpath) else [self.inner_xpath])):
-            if xpath is not None:
-                check_now(ctx, _compile, xpath)
+        for xpath in _xpaths(self.xpath, self.inner_xpath):
+            check_now(ctx, _compile, xpath)
         check_now(ctx, _item_type, "text" if self.item_type is None else self.item_type)
         check_now(ctx, _inner_item_type, self.inner_item_type)
         if self.variable is not None and ctx.scope.is_sensitive(ctx.variable(self.variable).symbol):
@@ -116,7 +109,7 @@ class NodeListEnumerator:
         root = self._parse(document)
         namespaces = {prefix: uri for prefix, uri in root.nsmap.items() if prefix} | dict(self.namespaces or {})
         nodes = _from_document(root, xpath, namespaces)
-        for each in (xpath, *(inner_xpath if _is_list(inner_xpath) else [inner_xpath or ""])):
+        for each in _xpaths(xpath, inner_xpath):
             if problem := _missing_prefix(root, str(each)):
                 if not ssis_rules:
                     raise invalid(problem)
@@ -129,7 +122,7 @@ class NodeListEnumerator:
         if any(isinstance(node, str | tuple) for node in nodes):
             raise invalid(f"XPath {xpath!r} must select elements, for the inner XPath to start from")
         form = _inner_item_type(self.inner_item_type)
-        if _is_list(inner_xpath):
+        if isinstance(inner_xpath, list | tuple):
             paths = [_compile(each, namespaces) for each in inner_xpath]
             return [[_column(path, node, form) for path in paths] for node in nodes]
         inner = _compile(inner_xpath or "*", namespaces)
@@ -144,8 +137,8 @@ class NodeListEnumerator:
             raise invalid(f"{source} is not XML that can be read: {error.msg}") from None
 
 
-def _is_list(xpath: Any) -> TypeGuard[Sequence[str]]:
-    return isinstance(xpath, list | tuple)
+def _xpaths(outer: Any, inner: Any) -> list[Any]:
+    return [each for each in (outer, *(inner if isinstance(inner, list | tuple) else [inner])) if each is not None]
 
 
 def _column(path: Any, node: Any, form: str) -> Any:
@@ -158,13 +151,9 @@ def _column(path: Any, node: Any, form: str) -> Any:
 def _missing_prefix(root: Any, xpath: str) -> str | None:
     """In XPath 1.0 a name without a prefix never matches an element in a default namespace."""
     for name in _UNPREFIXED.findall(_LITERAL.sub("", xpath)):
-        if next(root.iter(name), None) is None:
-            for element in root.iter(f"{{*}}{name}"):
-                if element.prefix is None:
-                    return (
-                        f"in XPath {xpath!r}, {name} cannot match the elements in the namespace {element.nsmap[None]}; "
-                        "give it a prefix from namespaces="
-                    )
+        namespace = next((each.nsmap.get(None) for each in root.iter(f"{{*}}{name}") if each.prefix is None), None)
+        if namespace and next(root.iter(name), None) is None:
+            return f"{name} in XPath {xpath!r} needs a prefix from namespaces=, as it is in the namespace {namespace}"
     return None
 
 
@@ -173,8 +162,6 @@ def _within(path: Any, node: Any) -> list[Any]:
 
 
 def _compile(xpath: Any, namespaces: Mapping[str, str] | None = None, **options: Any) -> Any:
-    from lxml import etree
-
     try:
         return etree.XPath(xpath, namespaces=namespaces, regexp=False, smart_strings=False, **options)
     except (etree.XPathError, TypeError, ValueError) as error:
@@ -182,8 +169,6 @@ def _compile(xpath: Any, namespaces: Mapping[str, str] | None = None, **options:
 
 
 def _evaluate(compiled: Any, node: Any, written: str) -> Any:
-    from lxml import etree
-
     try:
         return compiled(node)
     except etree.XPathError as error:
@@ -207,8 +192,6 @@ def _nodes(result: Any) -> list[Any]:
 
 
 def _value(node: Any, form: str) -> Any:
-    from lxml import etree
-
     if isinstance(node, tuple):  # a namespace node
         return node[1]
     if not etree.iselement(node):

@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import AnyComputed
-from airflow_ssis_provider.steps.enumerators.catalog import Entry, entries
+from airflow_ssis_provider.steps.enumerators.catalog import CatalogRow, catalog_rows
 
 _TABLE = "TABLE_CATALOG TABLE_SCHEMA TABLE_NAME"
 _COLUMN = f"{_TABLE} COLUMN_NAME COLUMN_GUID COLUMN_PROPID"
@@ -71,7 +71,7 @@ class SchemaRowsetEnumerator:
 
         def rows(run: Run) -> Recordset:
             values = {name: current(run) for name, current in wanted.items()}
-            found = entries(session(run), self._rowset, values, self._rowset)
+            found = catalog_rows(session(run), self._rowset, values, self._rowset)
             return Recordset(([_value(entry, name) for name in columns] for entry in found), columns)
 
         return rows
@@ -91,7 +91,7 @@ class SchemaRowsetEnumerator:
         raise ctx.refuse(f"the restrictions of {self._rowset} are {', '.join(ordered)}, by name or in that order")
 
 
-def _value(entry: Entry, name: str) -> Any:
+def _value(entry: CatalogRow, name: str) -> Any:
     if name == "COLUMN_HASDEFAULT":
         return entry["COLUMN_DEFAULT"] not in (None, "NULL")
     return entry.get(name) == "YES" if name.startswith("IS_") else entry.get(name)

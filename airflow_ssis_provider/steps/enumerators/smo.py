@@ -2,42 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.settings import AnyComputed
-from airflow_ssis_provider.steps.enumerators.catalog import Entry, entries
+from airflow_ssis_provider.steps.enumerators.catalog import CatalogRow, catalog_rows
 
 _Form = Literal["names", "urns", "objects", "locations"]
 _Kind = Literal["databases", "schemas", "tables", "views", "columns", "procedures", "functions"]
 _SqlServerKind = Literal["jobs", "file_groups", "data_files", "log_files", "logins", "linked_servers"]
 _FILES = ("data_files", "log_files")
-# For each kind: the rowset, the column that holds the name, and SMO's word for it.
-_KINDS: dict[_Kind | _SqlServerKind, tuple[str, str, str]] = {
-    "databases": ("catalogs", "CATALOG_NAME", "Database"),
-    "schemas": ("schemata", "SCHEMA_NAME", "Schema"),
-    "tables": ("tables", "TABLE_NAME", "Table"),
-    "views": ("views", "TABLE_NAME", "View"),
-    "columns": ("columns", "COLUMN_NAME", "Column"),
-    "procedures": ("procedures", "PROCEDURE_NAME", "StoredProcedure"),
-    "functions": ("procedures", "PROCEDURE_NAME", "UserDefinedFunction"),
-    "jobs": ("jobs", "NAME", "JobServer/Job"),
-    "file_groups": ("file_groups", "NAME", "FileGroup"),
-    "data_files": ("data_files", "NAME", "File"),
-    "log_files": ("log_files", "NAME", "LogFile"),
-    "logins": ("logins", "NAME", "Login"),
-    "linked_servers": ("linked_servers", "NAME", "LinkedServer"),
+
+
+class _Listing(NamedTuple):
+    """Where the objects of one kind are found."""
+
+    rowset: str
+    smo_name: str
+    name_column: str = "NAME"
+    schema_column: str = ""
+    only: Mapping[str, str] = {}
+
+
+_TABLE, _ROUTINE = ("TABLE_NAME", "TABLE_SCHEMA"), ("PROCEDURE_NAME", "PROCEDURE_SCHEMA")
+_KINDS: dict[_Kind | _SqlServerKind, _Listing] = {
+    "databases": _Listing("catalogs", "Database", "CATALOG_NAME"),
+    "schemas": _Listing("schemata", "Schema", "SCHEMA_NAME"),
+    "tables": _Listing("tables", "Table", *_TABLE, {"TABLE_TYPE": "TABLE"}),
+    "views": _Listing("views", "View", *_TABLE),
+    "columns": _Listing("columns", "Column", "COLUMN_NAME", "TABLE_SCHEMA"),
+    "procedures": _Listing("procedures", "StoredProcedure", *_ROUTINE, {"PROCEDURE_TYPE": "PROCEDURE"}),
+    "functions": _Listing("procedures", "UserDefinedFunction", *_ROUTINE, {"PROCEDURE_TYPE": "FUNCTION"}),
+    "jobs": _Listing("jobs", "JobServer/Job"),
+    "file_groups": _Listing("file_groups", "FileGroup"),
+    "data_files": _Listing("data_files", "File"),
+    "log_files": _Listing("log_files", "LogFile"),
+    "logins": _Listing("logins", "Login"),
+    "linked_servers": _Listing("linked_servers", "LinkedServer"),
 }
-_ONLY = {
-    "tables": {"TABLE_TYPE": "TABLE"},
-    "procedures": {"PROCEDURE_TYPE": "PROCEDURE"},
-    "functions": {"PROCEDURE_TYPE": "FUNCTION"},
-}
-_SCHEMA_COLUMNS = {"tables": "TABLE", "views": "TABLE", "columns": "TABLE", "procedures": "PROCEDURE"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,30 +70,28 @@ class SMOEnumerator:
             raise ctx.refuse(f"kind must be one of {', '.join(_KINDS)}, not {self.kind!r}")
         if self.form not in get_args(_Form) or (self.form == "locations" and self.kind not in _FILES):
             raise ctx.refuse(f"form must be names, urns, objects or, for files, locations, not {self.form!r}")
-        rowset = _KINDS[self.kind][0]
-        if (self.schema and rowset not in _SCHEMA_COLUMNS) or (self.table and self.kind != "columns"):
+        listing = _KINDS[self.kind]
+        if (self.schema and not listing.schema_column) or (self.table and self.kind != "columns"):
             raise ctx.refuse(f"{self.kind} do not belong to a {'table' if self.table else 'schema'}")
-        database = Database.of(self.conn_id, self.database)
-        session, schema_column = database.prepare(ctx), f"{_SCHEMA_COLUMNS.get(rowset)}_SCHEMA"
+        session = Database.of(self.conn_id, self.database).prepare(ctx)
         schema, table = ctx.setting(self.schema, "schema", str), ctx.setting(self.table, "table", str)
 
         def items(run: Run) -> list[Any]:
-            wanted = {schema_column: schema(run), "TABLE_NAME": table(run), **_ONLY.get(self.kind, {})}
-            found = entries(session(run), rowset, wanted, self.kind.replace("_", " "))
-            return [self._item(entry, entry.get(schema_column)) for entry in found]
+            wanted = {listing.schema_column: schema(run), "TABLE_NAME": table(run), **listing.only}
+            found = catalog_rows(session(run), listing.rowset, wanted, self.kind.replace("_", " "))
+            return [self._item(entry, listing) for entry in found]
 
         return items
 
     def __str__(self) -> str:
         return f"the {self.kind} of {Database.of(self.conn_id, self.database)}"
 
-    def _item(self, entry: Entry, schema: str | None) -> Any:
-        _, column, word = _KINDS[self.kind]
-        name = entry[column]
+    def _item(self, entry: CatalogRow, listing: _Listing) -> Any:
+        name, schema, word = entry[listing.name_column], entry.get(listing.schema_column), listing.smo_name
         if self.form in ("names", "locations"):
             return name if self.form == "names" else entry["LOCATION"]
         steps = ["Server"]
-        catalog = next((value for key, value in entry.items() if "CATALOG" in key and key != column), None)
+        catalog = next((value for key, value in entry.items() if "CATALOG" in key and key != listing.name_column), None)
         if catalog or self.kind in ("file_groups", *_FILES):
             steps.append(_step("Database", catalog))
         if self.kind == "columns":

@@ -9,9 +9,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.enumerators.item import items_of
-from airflow_ssis_provider.steps.options import (
-    variable_name,
-)
+from airflow_ssis_provider.steps.options import variable_name
 
 
 @dataclass(frozen=True)
