@@ -9,7 +9,6 @@ import pytest
 
 from airflow_ssis_provider.dataflow import DatabaseDestination, DatabaseSource
 from airflow_ssis_provider.engine.databases.records import Records
-from airflow_ssis_provider.engine.faults import is_fatal
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.sql import dialects
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, TranslationTarget
@@ -87,7 +86,7 @@ def test_positions(toy):
 
 def test_errors(toy):
     error = type("DatabaseError", (Exception,), {"__module__": "toydb.errors"})
-    assert (is_fatal(error(99)), is_fatal(error(98))) == (True, False)
+    assert [dialects.dialect_of(each).is_outage(each) for each in (error(99), error(98))] == [True, False]
 
 
 def test_checking_sql_loads_no_driver_and_no_translator():

@@ -20,7 +20,7 @@ def catalog_rows(session: Session, rowset: str, wanted: dict[str, Any], called: 
     """
     List one kind of thing, in name order.
 
-    :param wanted: values that columns must have, in any letter case unless some have it exactly; empty is any
+    :param wanted: values that columns must have, in any letter case unless some have it exactly; None is any
     :param called: the user's word for the kind
     """
     if rowset not in session.dialect.catalog:
@@ -34,6 +34,8 @@ def catalog_rows(session: Session, rowset: str, wanted: dict[str, Any], called: 
     session.execute(session.dialect.catalog[rowset], read=read)
     kept = [entry for entry in found if entry.get("TABLE_NAME") != POSITIONS]
     for name, value in wanted.items():
+        if value == "" and not session.driver.ssis_rules:  # in SSIS it means any
+            raise StepError(f"{name} is empty, so which {called} are meant? For all, leave it out", permanent=True)
         if value not in (None, ""):
             alike = [entry for entry in kept if str(entry.get(name)).casefold() == str(value).casefold()]
             kept = [entry for entry in alike if entry.get(name) == value] or alike

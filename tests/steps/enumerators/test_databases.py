@@ -3,7 +3,7 @@ import datetime as dt
 import pandas as pd
 import pytest
 
-from airflow_ssis_provider import ADOEnumerator, DefinitionError, SchemaRowsetEnumerator, SMOEnumerator
+from airflow_ssis_provider import ADOEnumerator, DefinitionError, Expr, SchemaRowsetEnumerator, SMOEnumerator
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -81,3 +81,5 @@ def test_the_catalogue(each_database):
         assert smo("procedures") == ["p"]
     with pytest.raises(StepError, match="has no jobs"):
         smo("jobs")
+    with pytest.raises(StepError, match="TABLE_SCHEMA is empty"):
+        smo("tables", schema=Expr('""'))
