@@ -131,6 +131,13 @@ def test_sqlite_checks_every_column_that_a_time_may_meet(database, sql, refused)
     assert "2024-10-27T10:00:00" in cause.message if refused else cause is None
 
 
+def test_sqlite_checks_a_table_that_a_later_iteration_fills(database):
+    database.query("create table s (t)")
+    read = step("read", ExecuteSQL(conn_id="target", sql="select * from s where t > ?", parameters=["since"]))
+    fill = step("fill", ExecuteSQL(conn_id="target", sql="insert into s values ('2024-10-27T09:00:00')"), ["read"])
+    assert "julianday" in foreach(ItemEnumerator(range(2)), read, fill, since=TEN).outcome.cause.message
+
+
 @MARIADB
 def test_a_mysql_float_is_read_only_through_a_cast(database):
     database.query("create table s (weight float)"), database.query("insert into s values (1000000.375)")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
@@ -29,6 +29,11 @@ _CASTS = {"time": "TIME(:x)", "datetime": "DATETIME(:x)", "text": "SUBSTR(:x, 1,
 _OUTAGE = "database is locked|disk is full|unable to open database|readonly database|disk I/O error"
 _WRONG_SQL = "no such (?:table|column|function)|syntax error|has no column|values were supplied"
 _READ = 20  # SQLITE_READ
+
+
+class _ColumnRead(NamedTuple):
+    name: str
+    query: str  # selects it as v
 
 
 def _number(value: Decimal) -> int | float | str:
@@ -54,7 +59,8 @@ class Sqlite3(AutocommitDriver):
         self.connection.isolation_level = None
         self.command(f"PRAGMA busy_timeout = {LOCK_WAIT * 1000}")
         self._comparisons = lru_cache(maxsize=256)(lambda text: comparisons(Sqlite().tokenize(text)))
-        self._misspelt = lru_cache(maxsize=256)(self._find_misspelt)
+        self._columns_read = lru_cache(maxsize=256)(self._ask_columns_read)
+        self._checked: set[tuple[str, str]] = set()  # each statement, with the searches that it has passed
 
     def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
         self._check_times(statement.text, values)
@@ -66,33 +72,33 @@ class Sqlite3(AutocommitDriver):
 
     def _check_times(self, text: str, values: Sequence[Any]) -> None:
         for number, value in enumerate(values):
-            if not isinstance(value, dt.datetime) or not (comparison := self._comparisons(text).get(number)):
-                continue
-            if found := self._misspelt(text, len(values), comparison.column, comparison.misspelt(value)):
-                name, example = found
-                raise StepError(
-                    f"column {name} holds times such as {example!r}, which SQLite may compare as text with "
-                    f"{value.isoformat(' ')!r}; compare julianday(column) with julianday(?), or keep the "
-                    "value in a String variable",
-                    permanent=True,
-                    fatal=True,
-                )
+            if isinstance(value, dt.datetime) and (comparison := self._comparisons(text).get(number)):
+                read = self._columns_read(text, len(values))
+                # If no column has the name, as with an alias, the value may meet any of them.
+                for column in [each for each in read if each.name.upper() == comparison.column] or read:
+                    self._check_column(text, column, comparison.misspelt(value), value)
 
-    def _find_misspelt(self, text: str, markers: int, name: str, condition: str) -> tuple[str, str] | None:
-        """Search the columns of this name that a statement reads. If none has it, as for an alias, search them all."""
-        read, quote = self._columns_read(text, markers), Sqlite().quote
-        for schema, table, column in [each for each in read if each[2].upper() == name] or read:
-            sql = f"SELECT {quote(column)} FROM {quote(schema, table)} WHERE {condition.format(quote(column))} LIMIT 1"
-            if rows := self.connection.execute(sql).fetchall():
-                return column, rows[0][0]
-        return None
+    def _check_column(self, text: str, column: _ColumnRead, misspelt: str, value: dt.datetime) -> None:
+        search = f"SELECT v FROM ({column.query}) WHERE {misspelt} LIMIT 1"
+        if (text, search) in self._checked:
+            return
+        if found := self.command(f"SELECT ({search})"):
+            raise StepError(
+                f"column {column.name} holds times such as {found!r}, which SQLite may compare as text with "
+                f"{value.isoformat(' ')!r}; compare julianday(column) with julianday(?), or keep the "
+                "value in a String variable",
+                permanent=True,
+                fatal=True,
+            )
+        if self.command(f"SELECT EXISTS ({column.query})"):  # an empty table may be filled in a later iteration
+            self._checked.add((text, search))
 
-    def _columns_read(self, text: str, markers: int) -> list[tuple[str, str, str]]:
-        found = set()
+    def _ask_columns_read(self, text: str, markers: int) -> list[_ColumnRead]:
+        found, quote = set(), Sqlite().quote
 
         def note(action: int, table: str, column: str, schema: str, trigger: str) -> int:
             if action == _READ and schema and column:
-                found.add((schema, table, column))
+                found.add(_ColumnRead(column, f"SELECT {quote(column)} AS v FROM {quote(schema, table)}"))
             return 0
 
         self.connection.set_authorizer(note)

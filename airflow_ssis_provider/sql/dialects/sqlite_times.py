@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
     operator: str
 
     def misspelt(self, value: dt.datetime) -> str:
-        """Write a condition for the texts, in a column ``{0}``, that are times and could compare wrongly with this."""
+        """Write a condition for the texts, in a column ``v``, that are times and could compare wrongly with this."""
         offset = value.isoformat(timespec="seconds")[19:]
         # A shorter spelling of the same time sorts just before the value, and a longer one just after it.
         shorter_is_safe, longer_is_safe = self.operator in (">", "<="), self.operator in (">=", "<")
@@ -39,9 +39,9 @@ class Comparison(NamedTuple):
         safe = [f"{_DAY} ??:??:??{fraction}{each}" for fraction in ("", ".??????") for each in offsets]
         if shorter_is_safe or value.time() != dt.time():
             safe.append(_DAY)
-        odd = " AND ".join(f"{{0}} NOT GLOB '{pattern}'" for pattern in safe)
-        padded = "" if longer_is_safe else " OR {0} GLOB '*.000000*'"
-        return f"({{0}} GLOB '{_DAY}' OR {{0}} GLOB '{_DAY}[ T][0-9][0-9]:*') AND ({odd}{padded})"
+        odd = " AND ".join(f"v NOT GLOB '{pattern}'" for pattern in safe)
+        padded = "" if longer_is_safe else " OR v GLOB '*.000000*'"
+        return f"(v GLOB '{_DAY}' OR v GLOB '{_DAY}[ T][0-9][0-9]:*') AND ({odd}{padded})"
 
 
 def comparisons(tokens: Iterable[SqlToken]) -> dict[int, Comparison]:
