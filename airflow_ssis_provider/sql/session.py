@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.recordset import weight
 from airflow_ssis_provider.sql.connector import Connector
-from airflow_ssis_provider.sql.dialects import open_driver
 from airflow_ssis_provider.sql.driver import DatabaseDriver
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
 
@@ -92,6 +91,7 @@ class Session:
     """
     A connection that commits each statement, unless it is in a transaction. Markers are ``?`` in every dialect.
 
+    :param open_driver: connects, and tells the dialect from the connection
     :param name: the connection's id and the database, for messages
     :param shielded: says whether work must go on in spite of a pending request, as in an event handler
     :param mask: hides the secrets in a text
@@ -103,11 +103,11 @@ class Session:
     def __init__(
         self,
         connector: Connector,
+        open_driver: Callable[[Connector], tuple[Dialect, DatabaseDriver]],
         name: str,
         stops: StopRequests,
         shielded: Callable[[], bool],
         mask: Callable[[str], str],
-        ssis_rules: bool,
     ) -> None:
         self.name = name
         self.depth = 0  # the transaction and its savepoints
@@ -118,7 +118,7 @@ class Session:
         self._canceller: threading.Thread | None = None
         self._ended = threading.Event()
         try:
-            self.dialect, self.driver = self._call(open_driver, connector, ssis_rules)
+            self.dialect, self.driver = self._call(open_driver, connector)
         except SsisError:
             raise
         except Exception as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.databases.reference import Database
@@ -12,6 +12,7 @@ from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import SequenceNode, Status, Step, Transaction
+from airflow_ssis_provider.sql.dialects import open_driver
 from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
@@ -89,8 +90,9 @@ class Databases:
     def connect(self, target: Target) -> Session:
         """Open a session that no step shares, and that the caller must close."""
         run = self._run
-        connector, mask, rules = run.host.database(*target), run.values.secrets.mask, run.root.ctx.root.ssis_rules
-        return Session(connector, _name(target), run.interrupts, lambda: run.shielded, mask, rules)
+        connector, mask = run.host.database(*target), run.values.secrets.mask
+        opener = partial(open_driver, ssis_rules=run.root.ctx.root.ssis_rules)
+        return Session(connector, opener, _name(target), run.interrupts, lambda: run.shielded, mask)
 
     def begin(self, owner: CompileContext) -> None:
         """From now on, steps join the transaction of this node. Nothing is sent until one does."""
