@@ -10,9 +10,11 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -162,6 +164,12 @@ def mend_dag_test():
     task_runner.finalize = with_exception
 
 
+def impatient_sleep(seconds, sleep=time.sleep):
+    """``dag.test()`` sleeps for a second after each pass that starts no task. Other callers sleep in full."""
+    caller = sys._getframe(1).f_globals["__name__"]
+    sleep(0.02 if caller == "airflow.sdk.definitions.dag" else seconds)
+
+
 @pytest.fixture(scope="session")
 def run_dag(airflow_db):
     """A function that calls ``dag.test()`` on any DAG object, checks the run's state and returns the DagRun."""
@@ -181,7 +189,8 @@ def run_dag(airflow_db):
         bag.bag_dag(dag)
         dag.relative_fileloc = Path(dag.fileloc).name
         sync_bag_to_db(bag, "dags-folder", None)
-        dag_run = dag.test(**options)
+        with mock.patch("time.sleep", impatient_sleep):
+            dag_run = dag.test(**options)
         states = (f"{ti.task_id}[{ti.map_index}]: {ti.state}" for ti in dag_run.get_task_instances())
         assert expect in (None, dag_run.state), ", ".join(states)
         return dag_run

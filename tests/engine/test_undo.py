@@ -10,15 +10,9 @@ import pytest
 
 from airflow_ssis_provider import PackageVariable
 from airflow_ssis_provider.engine import copies, secrets
-from airflow_ssis_provider.model.nodes import Loop, Status
-from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
+from airflow_ssis_provider.model.nodes import Status
 from tests.engine.resuming import Tries
-from tests.support import package, run_package, step, variables
-
-
-def counting(count, *steps, **settings):
-    header = ForLoopControl(init="@i = 0", condition=f"@i < {count}", assign="@i = @i + 1")
-    return Loop(name="loop", control=header, variables={"i": 0}, children=steps, **settings)
+from tests.support import counting, package, run_package, step, variables
 
 
 def some_value(chance, depth=2, size=3):

@@ -108,7 +108,8 @@ def _chain(steps):
 
 
 @pytest.fixture
-def bench(request, run_dag):
+def bench(request, run_dag, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__MAX_MAP_LENGTH", "16")  # dag.test() starts even the instances that go unused
     bench = Bench(request.node.name, run_dag, getattr(request, "param", "mapped"))
     with bench.dag:
         yield bench

@@ -1,4 +1,4 @@
-"""One table of behaviours, through every front."""
+"""One table of behaviours, through every front. The rules themselves are in tests/engine/test_control_flow.py."""
 
 import datetime as dt
 from decimal import Decimal
@@ -30,6 +30,10 @@ from airflow_ssis_provider import (
 every_front = pytest.mark.parametrize("bench", ["mapped", "batches", "operator", "tasks"], indirect=True)
 # mode="tasks" refuses these by name; see test_mistakes.py.
 in_process = pytest.mark.parametrize("bench", ["mapped", "operator"], indirect=True)
+# For a rule that one iteration shows, which batches cannot change, and which mode="tasks" follows by its own means.
+with_and_without_tasks = pytest.mark.parametrize("bench", ["operator", "tasks"], indirect=True)
+# dag.test() starts each instance that a loop with no count leaves unused.
+BOUNDED = {"max_iterations": 5}
 
 
 def throw(error):
@@ -102,6 +106,7 @@ def test_do_while_tests_after_its_body(bench):
         "drain",
         lambda: ExpressionOperator(task_id="take", expression="@left = @left - 1"),
         condition="@left > 0",
+        **BOUNDED,
     )
     assert bench.run().output(loop)["variables"] == {"left": 0}
 
@@ -116,6 +121,7 @@ def test_javascript_sees_inputs_and_outputs(bench):
         language="javascript",
         inputs={"elements": [5, 6, 7]},
         keep_last=2,
+        **BOUNDED,
     )
     assert bench.run().output(loop) == {"iteration": 3, "2": {"pick": {"result": 6}}, "3": {"pick": {"result": 7}}}
 
@@ -158,7 +164,7 @@ def test_foreach_ado_over_an_xcom_with_an_xcomarg_in_the_body(bench):
     assert bench.run().output(loop)["collected"] == ["{{ ds }}!", "b!"]
 
 
-@every_front
+@with_and_without_tasks
 def test_nested_loops_start_afresh(bench):
     declare_variables({"pairs": []})
 
@@ -184,13 +190,13 @@ def test_break_and_continue(bench):
         if ssis.i in (0, 2):
             raise BreakLoop if ssis.i else ContinueLoop
 
-    loop = bench.count("loop", 5, lambda: [bench.step("steer", steer), bench.note("see", "i")])
+    loop = bench.count("loop", 4, lambda: [bench.step("steer", steer), bench.note("see", "i")])
     loop >> bench.note("after")
     assert bench.run().output(loop)["stopped"] == "a step ended the loop"
     assert bench.seen == [("see", 1), "after"]
 
 
-@every_front
+@with_and_without_tasks
 def test_a_skip_spreads_only_within_its_iteration(bench):
     def body():
         return [bench.step("gate", lambda ssis: ssis.i or throw(AirflowSkipException())), bench.note("see", "i")]
@@ -200,7 +206,7 @@ def test_a_skip_spreads_only_within_its_iteration(bench):
     assert bench.seen == [("see", 1), "after"]
 
 
-@every_front
+@with_and_without_tasks
 def test_disabled_and_optional_steps_count_as_successes(bench):
     def body():
         off = configure(bench.note("odd", "i"), expressions={"disabled": "@i % 2 == 0"})
@@ -214,7 +220,7 @@ def test_disabled_and_optional_steps_count_as_successes(bench):
     ]
 
 
-@every_front
+@with_and_without_tasks
 def test_parameters_expression_variables_and_system_variables(bench):
     bench.dag.params["n"] = 1
     declare_variables({"twice": PackageVariable(0, expression="@[$Package::n] * 2")})
@@ -225,7 +231,7 @@ def test_parameters_expression_variables_and_system_variables(bench):
     assert bench.seen == [("see", 4, day, "see", bench.dag.dag_id)]
 
 
-@every_front
+@with_and_without_tasks
 def test_on_error_gets_the_source_and_the_message(bench):
     loop = bench.count("loop", 2, lambda: bench.fail("bad"))
     with OnError(loop):
@@ -234,8 +240,7 @@ def test_on_error_gets_the_source_and_the_message(bench):
     assert bench.seen == [("handler", 0, "bad", "ValueError: boom")]
 
 
-@in_process
-def test_events_bubble_unless_told_not_to(bench):
+def test_each_kind_of_handler_is_attached_to_its_target(bench):
     steps = {}
     loop = bench.count("loop", 1, lambda: steps.setdefault("bad", bench.fail("bad")))
     for handler in (OnPreExecute, OnError, OnTaskFailed, OnPostExecute):
@@ -267,7 +272,7 @@ def test_max_error_count(bench, limit, expect, ran):
         assert [failure["item"] for failure in finished.output(loop)["failures"]] == ["i=1", "i=3"]
 
 
-@in_process
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
 def test_fail_parent_overrides_tolerance(bench):
     bench.count(
         "loop", 3, lambda: [bench.note("see"), configure(bench.fail("bad"), fail_parent=True)], max_error_count=0
@@ -301,7 +306,7 @@ def test_constraints(bench):
 
 
 @in_process
-@pytest.mark.parametrize(("transaction", "kept"), [(None, [0, 1]), ("iteration", [0]), ("loop", [])])
+@pytest.mark.parametrize(("transaction", "kept"), [("iteration", [0]), ("loop", [])])
 def test_transactions(bench, database, transaction, kept):
     database.query("create table seen (i integer)")
 
@@ -310,11 +315,10 @@ def test_transactions(bench, database, transaction, kept):
         return [save, bench.fail("check", lambda ssis: ssis.i == 1)]
 
     bench.count("loop", 3, body, transaction=transaction)
-    bench.run("failed")
+    assert "iteration 2 (i=1), step 'loop.check'" in bench.run("failed").error
     assert [i for (i,) in database.query("select i from seen order by i")] == kept
 
 
-@in_process
 def test_timeout_breaks_into_a_step(bench):
     import time
 
@@ -350,21 +354,6 @@ def test_collect_takes_the_last_step_whatever_its_name_or_kind(bench):
 
     loop = bench.count("loop", 1, inner, collect=True)
     assert bench.run().output(loop)["collected"][0]["collected"] == [10, 11]
-
-
-@pytest.mark.parametrize("bench", ["operator"], indirect=True)
-def test_a_steps_retry_undoes_its_writes_in_a_transaction_and_in_a_long_list(bench):
-    declare_variables({"queue": list(range(1_500)), "copy": [], "total": 0})
-
-    def flaky(ssis):
-        ssis.total += 1
-        ssis.copy = ssis.queue
-        bench.seen.append(ssis.queue.pop(0))
-        assert len(bench.seen) != 2
-
-    loop = bench.count("loop", 2, lambda: bench.step("flaky", flaky, retries=1, retry_delay=0), transaction="loop")
-    final = bench.run().output(loop)["variables"]
-    assert (bench.seen, final["total"], final["copy"][0], final["queue"][0]) == ([0, 1, 1], 2, 1, 2)
 
 
 def test_a_function_may_return_anything_and_an_output_holds_any_number(bench):

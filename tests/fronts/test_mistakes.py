@@ -56,7 +56,7 @@ def always_true_script():
 MISTAKES = {
     "ForLoop 'weeks', condition: .*\n    @i <\n        \\^": lambda: loop(condition="@i <"),
     "ForLoop 'weeks', condition: unknown variable.*\n    @i < @nn\n         \\^": lambda: loop(condition="@i < @nn"),
-    "ForLoop 'weeks', condition: .*DT_BOOL|Boolean": lambda: loop(condition="@i + 1"),
+    "ForLoop 'weeks', condition: .*(DT_BOOL|Boolean)": lambda: loop(condition="@i + 1"),
     "ForLoop 'weeks': its body is empty": lambda: loop(lambda: None),
     "assign must have the form": lambda: loop(assign="@i + 1"),
     "always true": lambda: loop(condition="1 == 1"),

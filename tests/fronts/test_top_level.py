@@ -109,7 +109,7 @@ def test_a_sequence_with_a_transaction_is_one_task(bench, database):
     database.query("create table seen (i integer)")
     with Sequence("both", transaction=True):
         ExecuteSQLOperator(task_id="save", conn_id="target", sql="insert into seen values (1)") >> bench.fail("bad")
-    assert bench.run("failed").state("both.run") == "failed"
+    assert "step 'both.bad': ValueError: boom" in bench.run("failed").errors["both.run"]
     assert database.query("select * from seen") == []
 
 
@@ -125,8 +125,8 @@ def test_package_handlers(bench):
 
 def test_fail_package_stops_even_a_completion_path(bench):
     configure(bench.fail("bad"), fail_package=True) >> OnCompletion() >> bench.note("after")
-    bench.run("failed")
-    assert bench.seen == []
+    finished = bench.run("failed")
+    assert (list(finished.errors), finished.state("after"), bench.seen) == (["bad"], "skipped", [])
 
 
 def test_mapped_tasks_read_variables_but_cannot_write(bench):

@@ -203,9 +203,16 @@ def test_roots_are_refused(tmp_path):
         require_below_root(Path("/a.csv").parent)
 
 
-@pytest.mark.parametrize("action", [do("shred", "a"), do("copy_file", "a"), do("create_directory", "a", "b")])
-def test_mistakes_show_at_once(action):
-    with pytest.raises(DefinitionError):
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (do("shred", "a"), "operation must be one of"),
+        (do("copy_file", "a"), "needs a destination"),
+        (do("create_directory", "a", "b"), "leave out destination"),
+    ],
+)
+def test_mistakes_show_at_once(action, message):
+    with pytest.raises(DefinitionError, match=message):
         perform(action)
 
 

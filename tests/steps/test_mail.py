@@ -134,16 +134,16 @@ def test_there_is_no_falling_back_to_plain_text(serve, extra, advice):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "message"),
     [
-        {"to": ""},
-        {"to": "ann"},
-        {"to": "a@example.com b@example.com"},
-        {"priority": "urgent"},
-        {"message": "a", "message_file": "b"},
-        {"paths": {"C:": "/c"}},
+        ({"to": ""}, "give a recipient"),
+        ({"to": "ann"}, "not an address"),
+        ({"to": "a@example.com b@example.com"}, "not an address"),
+        ({"priority": "urgent"}, "priority must be"),
+        ({"message": "a", "message_file": "b"}, "only one of message"),
+        ({"paths": {"C:": "/c"}}, "must be a PathMap"),
     ],
 )
-def test_mistakes_show_at_once(options):
-    with pytest.raises(DefinitionError):
+def test_mistakes_show_at_once(options, message):
+    with pytest.raises(DefinitionError, match=message):
         perform(SendMail(**{"to": "a@example.com", **options}))

@@ -131,8 +131,13 @@ def test_what_cannot_start(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"arguments": Template("-n {{ ssis.x }}")}, {"arguments": [None]}, {"timeout": -1}]
+    ("options", "message"),
+    [
+        ({"arguments": Template("-n {{ ssis.x }}")}, "with a template as a list"),
+        ({"arguments": [None]}, "argument 1 must be"),
+        ({"timeout": -1}, "timeout must be"),
+    ],
 )
-def test_mistakes_show_at_once(options):
-    with pytest.raises(DefinitionError):
+def test_mistakes_show_at_once(options, message):
+    with pytest.raises(DefinitionError, match=message):
         perform(ExecuteProcess(executable="true", **options))

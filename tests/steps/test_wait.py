@@ -38,8 +38,14 @@ def test_a_computed_duration_is_checked():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"duration": "soon"}, {"until": "noon"}, {"duration": 1, "until": "2001-01-01"}]
+    ("options", "message"),
+    [
+        ({}, "give one of"),
+        ({"duration": "soon"}, "duration must be"),
+        ({"until": "noon"}, "until must be"),
+        ({"duration": 1, "until": "2001-01-01"}, "give only one of"),
+    ],
 )
-def test_mistakes_show_at_once(options):
-    with pytest.raises(DefinitionError):
+def test_mistakes_show_at_once(options, message):
+    with pytest.raises(DefinitionError, match=message):
         perform(Wait(**options))

@@ -14,7 +14,9 @@ PICKING = loop("$.loop.iteration < $.all.length", PICK, inputs={"all": "${workfl
 
 
 @pytest.fixture
-def xcoms(run_dag, tmp_path):
+def xcoms(run_dag, tmp_path, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__MAX_MAP_LENGTH", "3")  # dag.test() starts even the instances that go unused
+
     def run_file(definition, overrides=None, expect="success", **conf):
         path = tmp_path / f"{tmp_path.name}.json"
         path.write_text(json.dumps(definition))

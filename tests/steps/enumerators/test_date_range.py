@@ -56,15 +56,15 @@ def test_too_many_periods():
 
 
 @pytest.mark.parametrize(
-    "enumerator",
+    ("enumerator", "message"),
     [
-        DateRangeEnumerator("01/02/2026", "2026-03-01"),
-        DateRangeEnumerator("2026-03-01", "2026-01-01"),
-        DateRangeEnumerator("2026-01-01", "2026-03-01", "0 days"),
-        DateRangeEnumerator("2026-01-01", "2026-03-01", timedelta(hours=-1)),
-        DateRangeEnumerator("2026-01-01", "2026-03-01T10:00", include_end=True),
+        (DateRangeEnumerator("01/02/2026", "2026-03-01"), "start must be a date"),
+        (DateRangeEnumerator("2026-03-01", "2026-01-01"), "is after end"),
+        (DateRangeEnumerator("2026-01-01", "2026-03-01", "0 days"), "above zero"),
+        (DateRangeEnumerator("2026-01-01", "2026-03-01", timedelta(hours=-1)), "above zero"),
+        (DateRangeEnumerator("2026-01-01", "2026-03-01T10:00", include_end=True), "end must be a date"),
     ],
 )
-def test_mistakes_show_at_once(enumerator):
-    with pytest.raises(DefinitionError):
+def test_mistakes_show_at_once(enumerator, message):
+    with pytest.raises(DefinitionError, match=message):
         items(enumerator)

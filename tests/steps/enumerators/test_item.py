@@ -50,18 +50,18 @@ def test_too_many_items():
 
 
 @pytest.mark.parametrize(
-    "enumerator",
+    ("enumerator", "message"),
     [
-        ItemEnumerator("abc"),
-        ItemEnumerator(iter([1])),
-        ItemEnumerator([(1, 2)], columns=["a"]),
-        ItemEnumerator([{"b": 1}], columns=["a"]),
-        ItemEnumerator([1], columns="a"),
-        VariableEnumerator("number"),
+        (ItemEnumerator("abc"), "must hold a list"),
+        (ItemEnumerator(iter([1])), "can be read only once"),
+        (ItemEnumerator([(1, 2)], columns=["a"]), "has 2 values"),
+        (ItemEnumerator([{"b": 1}], columns=["a"]), "has no 'a'"),
+        (ItemEnumerator([1], columns="a"), "columns must be a list"),
+        (VariableEnumerator("number"), "cannot hold a list"),
     ],
 )
-def test_mistakes_show_at_once(enumerator):
-    with pytest.raises(DefinitionError):
+def test_mistakes_show_at_once(enumerator, message):
+    with pytest.raises(DefinitionError, match=message):
         items(enumerator, number=1)
 
 

@@ -83,8 +83,14 @@ def test_failures():
 
 
 @pytest.mark.parametrize(
-    "options", [{"xpath": "//["}, {}, {"xpath": "/a", "file": "a"}, {"xpath": "a", "item_type": "x"}]
+    ("options", "message"),
+    [
+        ({"xpath": "//["}, "is not an XPath"),
+        ({}, "give one of xpath"),
+        ({"xpath": "/a", "file": "a"}, "only one of document and file"),
+        ({"xpath": "a", "item_type": "x"}, "item_type must be"),
+    ],
 )
-def test_mistakes_show_at_once(options):
-    with pytest.raises(DefinitionError):
+def test_mistakes_show_at_once(options, message):
+    with pytest.raises(DefinitionError, match=message):
         items(NodeListEnumerator(document=SHOP, **options))
