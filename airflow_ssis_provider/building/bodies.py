@@ -7,9 +7,10 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, XComArg
 
-from airflow_ssis_provider.building.reading import NodeSource, tasks_of
+from airflow_ssis_provider.building.reading import NodeSource, containers_around, tasks_of
+from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.exceptions import DefinitionError
-from airflow_ssis_provider.runtime.compat import unregister
+from airflow_ssis_provider.runtime.compat import MappedOperator, unregister
 from airflow_ssis_provider.runtime.registry import DagPackage
 
 
@@ -33,8 +34,9 @@ def reroute(
             package.from_outside.add(task.task_id)
             _move(package, (other, task), (other, first))
         for other_id in sorted(task.downstream_task_ids - own):
-            _check_unread(package, task, _find(package, other_id))
-            _move(package, (task, _find(package, other_id)), (last, _find(package, other_id)))
+            other = _find(package, other_id)
+            _check_unread(package, task, other)
+            _move(package, (task, other), (last, other))
         if task.outlets and task.task_id in package.lifted:
             if last is None:
                 raise DefinitionError(f"{task.task_id!r} is in an event handler, which has no task to emit its outlets")
@@ -65,10 +67,15 @@ def link(upstream: Any, downstream: Any) -> None:
     downstream.upstream_task_ids.add(upstream.task_id)
 
 
-def read_by(task: Any) -> set[str]:
-    """Return the ids of the tasks whose XComArgs a task takes."""
-    stock = [operator for operator, _ in XComArg.iter_xcom_references(task)] if isinstance(task, BaseOperator) else []
-    return {operator.task_id for operator in (*stock, *(task.xcom_sources() if isinstance(task, NodeSource) else ()))}
+def read_by(member: Any) -> dict[str, Any]:
+    """Return the tasks whose XComArgs a task or one of our groups takes, by id."""
+    sources = list(member.xcom_sources()) if isinstance(member, NodeSource) else []
+    if isinstance(member, BaseOperator):
+        sources += [operator for operator, _ in XComArg.iter_xcom_references(member)]
+    elif isinstance(member, MappedOperator):
+        sources += references([templated(value) for value in member.partial_kwargs.values()])
+        sources += member.iter_mapped_dependencies()
+    return {operator.task_id: operator for operator in sources}
 
 
 def _find(package: DagPackage, task_id: str) -> Any:
@@ -85,9 +92,13 @@ def _move(package: DagPackage, old: tuple[Any, Any], new: tuple[Any, Any]) -> No
             package.constraints[new[0].task_id, new[1].task_id] = constraint
 
 
-def _check_unread(package: DagPackage, step: Any, reader: Any) -> None:
-    if (step.task_id in package.lifted or step.task_id in package.passes) and step.task_id in read_by(reader):
-        raise DefinitionError(
-            f"{reader.task_id!r} takes the XCom of {step.task_id!r}, which only lasts for one iteration of its loop; "
-            "give the loop collect= and take its output"
-        )
+def _check_unread(package: DagPackage, step: Any, task: Any) -> None:
+    """Refuse an edge out of a body along which a task, or a loop around it, would read an XCom that is not there."""
+    if step.task_id not in package.lifted and step.task_id not in package.passes:
+        return
+    for reader in (task, *containers_around(task)):
+        if step.task_id in read_by(reader):
+            raise DefinitionError(
+                f"{reader.node_id!r} takes the XCom of {step.task_id!r}, which only lasts for one iteration of its "
+                "loop; give the loop collect= and take its output"
+            )

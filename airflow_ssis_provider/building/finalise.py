@@ -10,7 +10,7 @@ from typing import Any
 from airflow.sdk import DAG, TriggerRule, conf
 
 from airflow_ssis_provider.building import stock_tasks
-from airflow_ssis_provider.building.bodies import link
+from airflow_ssis_provider.building.bodies import link, read_by
 from airflow_ssis_provider.building.hosts import LazyVariables
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import (
@@ -24,7 +24,6 @@ from airflow_ssis_provider.building.reading import (
     units,
 )
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
-from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
@@ -38,7 +37,7 @@ from airflow_ssis_provider.runtime.compat import MappedOperator, before_validati
 from airflow_ssis_provider.runtime.jinja_nulls import RefuseNull
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends, find_package, groups_around, register
 
-_QUIET_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
+_EXECUTE_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
 
 
 def package_of(dag: DAG | None, user: str = "this") -> DagPackage:
@@ -87,7 +86,7 @@ def _complete_edges(package: DagPackage) -> None:
     for task in dag.tasks:
         # Airflow looks for XComArgs only in template_fields, and our operators have none.
         if isinstance(task, MappedOperator) and issubclass(task.operator_class, NodeOperator):
-            task.set_upstream(list(references([templated(value) for value in task.partial_kwargs.values()])))
+            task.set_upstream(list(read_by(task).values()))
     for member in [*dag.task_group.get_task_group_dict().values(), *dag.tasks]:
         if isinstance(member, NodeSource):
             member.take_body(package)
@@ -202,7 +201,8 @@ def _is_repeated(task: Any) -> bool:
     return task.is_mapped or any(map(is_repeated, groups_around(task)))
 
 
-def _is_handled(executable: Executable) -> bool:
+def _has_handlers(executable: Executable) -> bool:
+    """Whether it, or a container above it, has event handlers."""
     return any(ctx.handlers for ctx in executable.ctx.outward())
 
 
@@ -210,14 +210,14 @@ def _fails_with_any_child(executable: Executable) -> bool:
     """If any failed child fails the sequence, its last task need not run: Airflow marks it upstream_failed."""
     assert isinstance(executable, SequenceExecutable)
     node = executable.node
-    handled = _is_handled(executable)
+    handled = _has_handlers(executable)
     children = [child.node for child in executable.children]
     simple = all(needs_success(child) and not any(below.handlers for below in child.walk()) for child in children)
     return simple and node.max_error_count == 1 and not (handled or node.force_result or node.fail_package)
 
 
 def _adopt(package: DagPackage, task: Any, executable: Executable) -> None:
-    handled = _is_handled(executable)
+    handled = _has_handlers(executable)
     as_step = executable.gated or bool(settings_of(task)) or task.task_id in package.passes
     if not isinstance(task, MappedOperator):
         stock_tasks.adopt(package, task, as_step=as_step or handled or executable.overrules_entry)
@@ -234,7 +234,7 @@ def _needs_verdict(package: DagPackage) -> bool:
     return "" not in package.ends and bool(
         package.model
         or package.ssis_settings
-        or any(package.executables[path].ctx.handlers.keys() & _QUIET_EVENTS for path in package.ends)
+        or any(package.executables[path].ctx.handlers.keys() & _EXECUTE_EVENTS for path in package.ends)
         or package.persists
         or any(child.gated and not needs_success(child.node) for child in root.children)
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from enum import Enum
 from functools import reduce
 from typing import Any
 
@@ -42,7 +43,7 @@ class NodeSource:
         """Move the edges between its steps and the outside to its own tasks, those drawn since it was made too."""
 
     def xcom_sources(self) -> Iterable[Any]:
-        """Give the tasks whose XCom its settings read as a step."""
+        """Give the tasks whose XCom its own settings read, apart from those of its body."""
         return ()
 
 
@@ -130,7 +131,7 @@ def read_node(unit: Any, place: Place) -> Node:
         return unit.ssis_node(place)
     if isinstance(unit, MappedOperator):
         if place.runner:
-            raise DefinitionError(f"{unit.task_id!r} is mapped, which a step in a loop cannot be; nest a Foreach")
+            check_unmapped(unit)
         return Step(name=place.name, action=EmbeddedOperator(unit))
     return step_node(unit, EmbeddedOperator(unit, callbacks=place.own_callbacks(unit)), place)
 
@@ -224,6 +225,11 @@ def compile_alone(member: Any, package: DagPackage) -> None:
     compile_node(read_node(member, place_of(member, package)), ctx)
 
 
+def check_unmapped(step: Any) -> None:
+    if step.is_mapped:
+        raise DefinitionError(f"{step.task_id!r} is mapped, which a step in a loop cannot be; nest a Foreach")
+
+
 def check_single(title: str, settings: Mapping[str, Any]) -> None:
     """Refuse what a loop that runs inside one task cannot do."""
     if settings.get("parallel") or settings.get("mode") == Mode.TASKS:
@@ -233,18 +239,20 @@ def check_single(title: str, settings: Mapping[str, Any]) -> None:
 
 def _with_constraints(node: Node, unit: Any, names: Mapping[str, str], package: DagPackage) -> Node:
     constraints: dict[str, Constraint] = {}
-    tasks = tasks_of(unit)
-    for task in tasks:
+    for task in tasks_of(unit):
         for upstream in sorted(task.upstream_task_ids):
             if (source := names.get(upstream, node.name)) != node.name:
                 drawn = package.constraints.get((upstream, task.task_id))
                 if drawn or source not in constraints:
                     constraints[source] = replace(drawn, source=source) if drawn else Constraint(source)
-    rule = unit.options.get("trigger_rule") if isinstance(unit, TaskGroup) else unit.trigger_rule  # type: ignore[attr-defined]
-    rule = getattr(rule, "value", rule)
-    if not isinstance(unit, TaskGroup):
+    if isinstance(unit, TaskGroup):
+        rule = unit.options.get("trigger_rule")  # type: ignore[attr-defined]
+    else:
+        rule = unit.trigger_rule
         outside = unit.task_id in package.from_outside or not unit.upstream_task_ids <= names.keys()
-        node = replace(node, setup=unit.is_setup, outside_source=outside) if unit.is_setup or outside else node
+        if unit.is_setup or outside:
+            node = replace(node, setup=unit.is_setup, outside_source=outside)
+    rule = rule.value if isinstance(rule, Enum) else rule
     if rule in (None, "all_success"):
         return replace(node, constraints=tuple(constraints.values()))
     if node.join != "all" or any(constraint != Constraint(name) for name, constraint in constraints.items()):
@@ -262,9 +270,12 @@ def _parameter(param: Any) -> PackageVariable:
     value = param.dump()["value"]
     stated = param.schema.get("type")
     kinds = [kind for kind in ([stated] if isinstance(stated, str) else stated or ()) if kind != "null"]
-    typed = len(kinds) == 1 and (value is None or kinds == ["number"])
+    typed = len(kinds) == 1 and (value is None or kinds == ["number"])  # otherwise the value tells the type
+    candidates = [_PARAM_TYPES.get(kinds[0]) if typed else None]
+    if isinstance(value, int):
+        candidates.append("Decimal")  # for one that is too large for any integer type
     # A param that no expression reads must not break the DAG, whatever it holds.
-    for kind in (_PARAM_TYPES.get(kinds[0]) if typed else None, *["Decimal"] * isinstance(value, int)):
+    for kind in candidates:
         with suppress(ExpressionError):
             return Scope({"param": PackageVariable(value, kind)}).require("param").declaration
     return PackageVariable(value, "Object")

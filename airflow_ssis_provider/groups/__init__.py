@@ -1,1 +1,1 @@
-"""The TaskGroups that users write, and how a model becomes tasks."""
+"""The TaskGroups that users write, with their constraints, handlers and settings."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from airflow.sdk import BaseOperator
@@ -11,7 +11,7 @@ from airflow_ssis_provider.building import controls
 from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
 from airflow_ssis_provider.building.keywords import LoopKeywords
 from airflow_ssis_provider.building.layout import Arrangement
-from airflow_ssis_provider.building.reading import Place, check_single
+from airflow_ssis_provider.building.reading import Place, check_single, check_unmapped
 from airflow_ssis_provider.building.settings import LoopSettings, make_node
 from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.engine.databases import Database
@@ -47,14 +47,17 @@ class LoopGroup(Container):
         self._placeholder = self._placeholder or BaseOperator(task_id=task_id, dag=self.dag, task_group=self)
         return self._placeholder.output
 
+    def xcom_sources(self) -> Iterable[Any]:
+        return references(self.control)
+
     def close(self) -> None:
-        for source in references(self.control):
+        for source in self.xcom_sources():
             for root in self.roots:
                 root.set_upstream(source)
         if self.is_step:
             check_single(self.title, self.ssis_settings)
-        if mapped := [task.task_id for task in self.iter_tasks() if task.is_mapped]:
-            raise DefinitionError(f"{mapped[0]!r} is mapped, which a step in a loop cannot be; nest a Foreach")
+        for task in self.iter_tasks():
+            check_unmapped(task)
         super().close()
 
     def check_nested(self) -> None:
@@ -74,7 +77,10 @@ class LoopGroup(Container):
 
     def _check_tasks_mode(self, node: Any) -> None:
         refused = [name for name in _NOT_IN_TASKS_MODE if self.ssis_settings.get(name)]
-        refused += ["max_error_count"] * (node.max_error_count != 1) + ["delay"] * bool(node.delay)
+        if node.max_error_count != 1:
+            refused.append("max_error_count")
+        if node.delay:
+            refused.append("delay")
         steps = [child for child in node.children if isinstance(child, Step)]
         handlers = [each.handlers[Event.ERROR] for each in (node, *steps) if Event.ERROR in each.handlers]
         refused += ["propagate=False" for handler in handlers if not handler.variables["System::Propagate"]]

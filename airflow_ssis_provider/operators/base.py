@@ -54,8 +54,8 @@ class PublicOperator(NodeOperator, NodeSource):
     def operator_name(self) -> str:
         return self.task_type
 
-    def depend_on(self, settings: Any) -> None:
-        for operator in references(settings):
+    def follow_xcom_sources(self) -> None:
+        for operator in self.xcom_sources():
             self.set_upstream(operator)
 
 
@@ -87,7 +87,7 @@ class StepOperator(PublicOperator):
             given = {name: getattr(action, name) for name in field_names(action)}
             data = {name: new for name, old in given.items() if (new := as_data(kwargs, name, old)) is not old}
             self.action = templated(replace(action, **data) if data else action)  # type: ignore[type-var]
-        self.depend_on(self.action)
+        self.follow_xcom_sources()
 
     def xcom_sources(self) -> Iterable[Any]:
         return references(self.action)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, Unpack
 
 from airflow.sdk import TaskGroup, XComArg
@@ -27,6 +27,7 @@ from airflow_ssis_provider.building.reading import (
     tasks_of,
 )
 from airflow_ssis_provider.building.settings import LoopSettings, make_node
+from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.model.nodes import Control, Loop, Node, Preparable, Step
@@ -53,17 +54,14 @@ class LoopOperator(PublicOperator):
     def __init__(self, *, control: Control, body: Body, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.control = control
-        self.depend_on(control)
+        self.follow_xcom_sources()
         check_single(f"{self.task_type} {self.task_id!r}", self.ssis_settings)
         if not (given := _listed(body)):
             raise DefinitionError(f"{self.task_type} {self.task_id!r}: its body is empty; give it at least one step")
         self.steps: list[Any] = []
         for item in given:
             self.steps.append(self._step(item))
-        for before, step in pairwise(self.steps):
-            if not {up for task in tasks_of(step) for up in task.upstream_task_ids - read_by(task)} & self._step_ids():
-                for last, first in ((last, first) for last in before.leaves for first in step.roots):
-                    link(last, first)
+        self._chain_steps()
         if self.get_dag():
             self._check(package_of(self.dag))
 
@@ -75,6 +73,9 @@ class LoopOperator(PublicOperator):
         if any(is_task_function(item) or not callable(item) for item in _listed(body)):
             raise DefinitionError(f"{title} is mapped, so its body can only be plain functions; map a task group")
         return super().partial(**kwargs)
+
+    def xcom_sources(self) -> Iterable[Any]:
+        return references(self.control)
 
     def take_body(self, package: DagPackage) -> None:
         lift(package, self.steps)
@@ -90,6 +91,15 @@ class LoopOperator(PublicOperator):
         children = read_children(self.steps, replace(place, runner=runner))
         fields = {"control": self.control, "children": children, "keeps_output": place.runner is not None}
         return make_node(Loop, own_settings(self, place), name=place.name, **fields)
+
+    def _chain_steps(self) -> None:
+        """Put each step after the one before, unless it has an edge from another. Reading an XCom is no such edge."""
+        step_ids = self._step_ids()
+        for before, step in pairwise(self.steps):
+            drawn = {up for task in tasks_of(step) for up in task.upstream_task_ids.difference(read_by(task))}
+            if drawn.isdisjoint(step_ids):
+                for last, first in product(before.leaves, step.roots):
+                    link(last, first)
 
     def _step_ids(self) -> set[str]:
         return {task.task_id for step in self.steps for task in tasks_of(step)}

@@ -164,6 +164,18 @@ def test_foreach_ado_over_an_xcom_with_an_xcomarg_in_the_body(bench):
     assert bench.run().output(loop)["collected"] == ["{{ ds }}!", "b!"]
 
 
+@pytest.mark.parametrize("bench", ["mapped", "operator", "tasks"], indirect=True)
+def test_a_nested_loop_reads_the_xcom_of_a_step_beside_it(bench):
+    def body():
+        rows = bench.step("rows", lambda ssis: [(ssis.i + 10,)])
+        each = {"source": rows, "variables": {"id": 0}, "mappings": {0: "id"}}
+        bench.loop("ForeachADO", "inner", lambda: bench.note("see", "id"), **each)
+
+    bench.count("loop", 2, body)
+    bench.run()
+    assert bench.seen == [("see", 10), ("see", 11)]
+
+
 @with_and_without_tasks
 def test_nested_loops_start_afresh(bench):
     declare_variables({"pairs": []})

@@ -110,6 +110,16 @@ def test_a_loop_operator_in_a_mapped_group(run_dag):
     assert sorted(seen) == [("a", 0), ("a", 1), ("b", 0), ("b", 1)]
 
 
+def test_a_nested_loop_that_reads_an_xcom_still_follows_the_step_before_it(bench):
+    rows = bench.step("rows", lambda ssis: [(ssis.i,)])
+    each = {"variables": {"id": 0}, "mappings": {0: "id"}}
+    inner = ForeachADOOperator(task_id="inner", source=rows, body=[bench.note("see", "id")], **each)
+    body = [rows, bench.fail("check", lambda ssis: ssis.i == 0), inner]
+    ForLoopOperator(task_id="loop", body=body, max_error_count=0, **TWICE)
+    bench.run()
+    assert bench.seen == [("see", 1)]
+
+
 def test_operators_that_join_their_dag_later(run_dag):
     seen, late = [], DAG("joined_later")
     counter = {"variables": {"i": 0}, "condition": "@i < 2", "assign": "@i = @i + 1"}

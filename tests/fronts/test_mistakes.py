@@ -9,12 +9,16 @@ from airflow.sdk import DAG, task
 from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_ssis_provider import (
+    DefinitionError,
     DoWhile,
+    DoWhileOperator,
     ExecuteSQLOperator,
     ExpressionOperator,
+    Foreach,
     ForeachADO,
     ForLoop,
     ForLoopOperator,
+    ItemEnumerator,
     OnFailure,
     PackageVariable,
     SsisError,
@@ -35,12 +39,6 @@ def loop(body=empty, name="weeks", **keywords):
 
 def sql(name, conn_id, **keywords):
     return ExecuteSQLOperator(task_id=name, conn_id=conn_id, sql="select 1", **keywords)
-
-
-def read_a_step_from_outside():
-    steps = []
-    loop(lambda: steps.append(task(task_id="step")(lambda: 1)()))
-    task(task_id="outside")(lambda value: None)(steps[0])
 
 
 def map_past_the_last_column():
@@ -71,7 +69,6 @@ MISTAKES = {
     "only an outermost loop group has parallel": lambda: loop(lambda: loop(name="inner", parallel=2)),
     "cannot write 'i'": lambda: loop(lambda: ExpressionOperator(task_id="e", expression="@i = 1"), parallel=2),
     "is mapped": lambda: loop(lambda: task(task_id="many")(lambda n: n).expand(n=[1])),
-    "give the loop collect=": read_a_step_from_outside,
     "form a cycle": lambda: loop(lambda: (a := empty("a")) >> empty("b") >> a),
     "a >> b has two constraints": lambda: [
         (a := empty("a")) >> OnFailure() >> (b := empty("b")),
@@ -96,6 +93,39 @@ MISTAKES = {
 def test_a_mistake_is_reported_when_the_dag_is_parsed(message):
     with pytest.raises(SsisError, match=re.compile(message)), DAG("mistaken", params={"n": 1}) as dag:
         MISTAKES[message]()
+        dag.validate()
+
+
+def in_block(group):
+    with group:
+        empty()
+
+
+def pair():
+    return task(task_id="reader")(lambda a, b: None)
+
+
+READERS = {
+    "a task": lambda xcom: pair()(xcom, 1),
+    "a mapped task": lambda xcom: pair().partial(a=xcom).expand(b=[1]),
+    "an expansion": lambda xcom: pair().partial(a=1).expand(b=xcom),
+    "a mapped step": lambda xcom: ExecuteSQLOperator.partial(task_id="reader", parameters=[xcom]).expand(sql=["?"]),
+    "a loop's inputs": lambda xcom: in_block(DoWhile("reader", condition="FALSE", inputs={"x": xcom})),
+    "a loop's source": lambda xcom: in_block(ForeachADO("reader", source=xcom)),
+    "a loop operator": lambda xcom: DoWhileOperator(
+        task_id="reader", condition="FALSE", inputs={"x": xcom}, body=print
+    ),
+    "a nested loop": lambda xcom: loop(lambda: in_block(Foreach("reader", enumerator=ItemEnumerator(xcom))), "outer"),
+}
+
+
+@pytest.mark.parametrize("keywords", [{}, {"mode": "tasks", "parallel": 2}])
+@pytest.mark.parametrize("reader", READERS)
+def test_nothing_outside_a_loop_takes_the_xcom_of_its_step(reader, keywords):
+    steps = []
+    with pytest.raises(DefinitionError, match=r"reader' takes the XCom of 'weeks\.step'.*collect="), DAG("read") as dag:
+        loop(lambda: steps.append(task(task_id="step")(lambda: 1)()), **keywords)
+        READERS[reader](steps[0])
         dag.validate()
 
 
