@@ -4,9 +4,11 @@ import time
 
 import pytest
 
-from airflow_ssis_provider import BreakLoop, ContinueLoop, Expr
+from airflow_ssis_provider import BreakLoop, ContinueLoop, Expr, PackageVariable
 from airflow_ssis_provider.engine.outcome import Skip
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Constraint, Event, SequenceNode, Status, Transaction
+from airflow_ssis_provider.steps.expression import Assign
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.support import counting, package, run_alone, run_package, step, variables
 
@@ -40,6 +42,10 @@ def handler(event, *steps, propagate=True):
 
 def outcome_of(*children, **settings):
     return run_package(package(*children, **settings)).outcome
+
+
+def collected(*children, **settings):
+    return list(run_alone(counting(3, *children, **settings)).frames["loop"].collected)
 
 
 def test_a_failed_iteration_stops_the_loop_and_names_its_place(seen):
@@ -85,8 +91,7 @@ def test_a_skip_spreads_only_within_its_iteration(seen):
 
 
 def test_a_step_does_not_see_the_output_of_the_iteration_before():
-    loop = counting(2, step("odd", lambda: "ran", disabled=Expr("@i == 1")), collect="odd")
-    assert list(run_alone(loop).frames["loop"].collected) == ["ran", None]
+    assert collected(step("even", lambda: "ran", disabled=Expr("@i == 1")), collect="even") == ["ran", None, "ran"]
 
 
 def test_disabled_and_optional_steps_count_as_successes(seen):
@@ -222,3 +227,53 @@ def test_each_iteration_has_all_the_retries_of_a_step(seen):
 
     outcome = outcome_of(counting(3, step("flaky", flaky, retry_delays=(0, 0))))
     assert (outcome.status, seen) == (Status.FAILURE, [0, 0, 1, 1, 1, 2, 2, 2])
+
+
+def test_a_permanent_error_is_not_retried(seen):
+    error = StepError("never", permanent=True)
+    outcome = outcome_of(fail("bad", lambda ssis: not seen.append("try"), error, retry_delays=(0, 0)))
+    assert (outcome.cause.message, seen) == ("never", ["try"])
+
+
+def test_a_forced_failure_comes_after_the_work(seen):
+    outcome = outcome_of(seen.note("work", force_result=Status.FAILURE))
+    assert (outcome.cause.message, seen) == ("its result is forced to failure", ["work"])
+
+
+def test_delay_comes_only_between_iterations(seen, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: seen.append(round(seconds / 10) * 10))
+    outcome_of(counting(3, seen.note("see"), delay=20))
+    assert seen == ["see", 20, "see", 20, "see"]
+
+
+@pytest.mark.parametrize(("ssis_rules", "left"), [(False, 0), (True, 1)])
+def test_a_failed_steps_writes_stand_only_in_an_imported_package(ssis_rules, left):
+    def write(ssis):
+        ssis.x = 1
+        raise ValueError("boom")
+
+    assert variables(run_package(package(step("write", write), variables={"x": 0}, ssis_rules=ssis_rules)))["x"] == left
+
+
+@pytest.mark.parametrize(("persist", "left"), [(False, 2), (True, 1)])
+def test_a_tolerated_rollback_takes_back_only_a_persisted_variable(persist, left):
+    body = step("move", Assign(expression="@mark = @i")), fail("check", lambda ssis: ssis.i == 2)
+    loop = counting(3, *body, transaction=Transaction.ITERATION, max_error_count=0)
+    run = run_package(package(loop, variables={"mark": PackageVariable(0, persist=persist)}, max_error_count=0))
+    assert (run.outcome.status, variables(run)["mark"]) == (Status.SUCCESS, left)
+
+
+def test_a_failed_iteration_is_not_collected():
+    assert collected(fail("check", lambda ssis: ssis.i == 1), collect="i", max_error_count=0) == [0, 2]
+
+
+def test_a_collected_list_does_not_change_with_later_iterations(seen):
+    assert collected(step("add", lambda ssis: seen.append(ssis.i)), collect=lambda ssis: seen) == [
+        [0],
+        [0, 1],
+        [0, 1, 2],
+    ]
+
+
+def test_collect_takes_a_variable_before_a_step_of_the_same_name():
+    assert collected(step("i", lambda: "output"), collect="i") == [0, 1, 2]

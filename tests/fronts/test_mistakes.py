@@ -51,6 +51,10 @@ def always_true_script():
         empty()
 
 
+def after(outside, step):
+    loop(lambda: outside >> step())
+
+
 MISTAKES = {
     "ForLoop 'weeks', condition: .*\n    @i <\n        \\^": lambda: loop(condition="@i <"),
     "ForLoop 'weeks', condition: unknown variable.*\n    @i < @nn\n         \\^": lambda: loop(condition="@i < @nn"),
@@ -74,6 +78,12 @@ MISTAKES = {
         (a := empty("a")) >> OnFailure() >> (b := empty("b")),
         a >> When("TRUE") >> b,
     ],
+    "has both trigger_rule": lambda: empty("a") >> OnFailure() >> empty("b", trigger_rule="all_done"),
+    "put its constraints on an EmptyOperator": lambda: (
+        empty() >> OnFailure() >> task(lambda n: n, task_id="m").expand(n=[1])
+    ),
+    "would tear down after each iteration": lambda: after(empty("up").as_setup(), lambda: empty().as_teardown()),
+    "give the trigger_rule to the container": lambda: after(empty("a"), lambda: empty(trigger_rule="all_done")),
     "use max_error_count=0": lambda: loop(parallel=2, optional=True),
     "read-only": lambda: ExpressionOperator(task_id="e", expression="@[$Package::n] = 1"),
     "Step 'e', expression: unknown variable": lambda: ExpressionOperator(task_id="e", expression="@nope = 1"),

@@ -194,6 +194,24 @@ def test_an_expression_sets_an_attribute_and_is_not_rendered(bench):
     assert bench.run().output(loop)["collected"] == ["{{ ds }}"]
 
 
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
+def test_a_step_that_pushes_no_xcom_has_no_output(bench):
+    loop = bench.count("loop", 1, lambda: bench.step("quiet", lambda ssis: "private", do_xcom_push=False), collect=True)
+    assert bench.run().output(loop)["collected"] == [None]
+
+
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
+def test_a_trigger_rule_counts_a_task_outside_the_loop_as_a_success(bench):
+    outside = bench.note("outside")
+
+    def body():
+        [outside, bench.fail("bad")] >> bench.note("join", trigger_rule="one_success").operator
+
+    bench.count("loop", 1, body, max_error_count=0)
+    bench.run()
+    assert bench.seen == ["outside", "join"]
+
+
 def test_a_steps_outlets_are_the_loops(bench):
     asset = Asset("loaded")
     bench.count("loop", 1, lambda: EmptyOperator(task_id="load", outlets=[asset]))

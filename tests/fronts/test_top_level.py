@@ -145,6 +145,13 @@ def test_mapped_tasks_read_variables_but_cannot_write(bench):
     assert sorted(bench.seen) == [11, 12]
 
 
+def test_a_task_cannot_return_a_secret(bench, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_PLANTED", "s3cret-word")
+    declare_variables({"key": PackageVariable("planted", sensitive=True)})
+    bench.step("leak", lambda ssis: {"key": ssis.key})
+    assert "the return value of 'leak' would put into XCom" in bench.run("failed").error
+
+
 def test_a_step_operator_can_be_mapped(bench, database):
     database.query("create table seen (i integer)")
     statements = [f"insert into seen values ({i})" for i in (1, 2)]

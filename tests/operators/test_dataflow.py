@@ -3,8 +3,8 @@ from pathlib import Path
 
 from airflow.sdk import DAG, task
 
-from airflow_ssis_provider import DataFlowOperator
-from airflow_ssis_provider.dataflow import DatabaseDestination, DerivedColumn, FlatFileSource
+from airflow_ssis_provider import DataFlowOperator, Expr, ForLoop
+from airflow_ssis_provider.dataflow import DatabaseDestination, DerivedColumn, FlatFileDestination, FlatFileSource
 
 EXAMPLE = Path(__file__).parents[2] / "dags" / "load_and_archive.py"
 HEADER = "order_id,ordered_on,sku,quantity,unit_price\n"
@@ -23,6 +23,18 @@ def test_paths_are_rendered_and_expressions_are_not(run_dag, database, tmp_path)
     dag_run = run_dag(dag)
     assert database.query("select * from seen") == [("{{ ds }}", "{{ ds }}")]
     assert dag_run.get_task_instance("flow").xcom_pull("flow") == {"read": 1, "mark": 1, "load": 1}
+
+
+def test_parallel_batches_that_replace_each_others_file_fail_the_loop(run_dag, tmp_path):
+    (tmp_path / "in.csv").write_text("a\n1\n")
+    errors, twice = [], {"variables": {"i": 0}, "condition": "@i < 2", "assign": "@i = @i + 1"}
+    same_for_both = Expr(f'"{tmp_path}/" + (DT_WSTR, 9) (@i / 2) + ".csv"')
+    components = [FlatFileSource(path=str(tmp_path / "in.csv")), FlatFileDestination(path=same_for_both)]
+    alert = {"on_failure_callback": lambda context: errors.append(context["exception"])}
+    with DAG("one_file", default_args=alert) as dag, ForLoop("loop", parallel=2, **twice):
+        DataFlowOperator(task_id="flow", components=components)
+    run_dag(dag, "failed")
+    assert "have written the same file" in str(errors[0])
 
 
 def test_the_example_loads_and_archives(run_dag, make_database, tmp_path, monkeypatch):
