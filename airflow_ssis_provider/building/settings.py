@@ -55,7 +55,7 @@ class LoopSettings(ContainerSettings, total=False):
     :param mode: ``"mapped"``, or ``"tasks"`` for a task instance for each step of each iteration
     :param batch_size: the iterations in each mapped instance
     :param parallel: how many instances run at once
-    :param exactly_once: commit the position with each iteration's SQL
+    :param exactly_once: True makes each iteration one transaction; False keeps no commit markers, so a kill repeats SQL
     :param max_iterations: fail if the loop has not ended by then
     :param timeout: fail if the loop takes longer
     :param delay: the wait between iterations
@@ -65,7 +65,7 @@ class LoopSettings(ContainerSettings, total=False):
     mode: Literal["mapped", "tasks"]
     batch_size: int | Expr | None
     parallel: int | None
-    exactly_once: bool
+    exactly_once: bool | None
     max_iterations: int | Expr | None
     timeout: timedelta | float | Expr | None
     delay: timedelta | float | Expr

@@ -5,17 +5,18 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Component, Input
+from airflow_ssis_provider.dataflow.flow_run import FlowRun
 from airflow_ssis_provider.dataflow.schema import Schema, listed
-from airflow_ssis_provider.dataflow.stage import FlowRun, Port, PreparedComponent, Stage
+from airflow_ssis_provider.dataflow.stage import Port, PreparedComponent, Stage
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.engine.effects import Effect
+from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
@@ -36,7 +37,8 @@ class DataFlow:
         except DefinitionError as error:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
         ctx.may(Effect.STORES if ctx.databases or FILES in ctx.writes else Effect.NONE)
-        return partial(_execute, prepared)
+        ctx.reach = Reach.OUTSIDE if FILES in ctx.writes or len(ctx.databases) > 1 else Reach.DATABASE
+        return partial(_execute, prepared, ctx)
 
 
 def _named(components: Sequence[Component]) -> dict[str, Component]:
@@ -116,21 +118,22 @@ def _check_redirects(component: Component, read: set[Port]) -> None:
             )
 
 
-def _execute(graph: Sequence[PreparedComponent], run: Run) -> dict[str, int]:
+def _execute(graph: Sequence[PreparedComponent], ctx: CompileContext, run: Run) -> dict[str, int]:
     """Run the components, so that the flow either does everything or leaves nothing behind."""
-    with ExitStack() as resources:
-        with ExitStack() as transactions:
-            stages = _open(graph, FlowRun(run, resources, transactions))
-            for stage in stages:
-                with _failing(stage.prepared, graph):
-                    stage.begin()
-            for stage in stages:
-                stage.finish()
-            for stage in stages:
-                stage.settle()
+    with FlowRun(run, ctx).running() as flow:
+        stages = _open(graph, flow)
+        for stage in stages:
+            with _failing(stage.prepared, graph):
+                stage.begin()
+        for stage in stages:
+            stage.finish()
+        for stage in stages:
+            stage.settle()
         for stage in stages:
             stage.publish()
-    return _report(stages, run)
+        flow.output = counts = _counts(stages)
+    _report(stages, counts, run)
+    return counts
 
 
 def _open(graph: Sequence[PreparedComponent], flow: FlowRun) -> list[Stage[Any]]:
@@ -161,13 +164,15 @@ def _failing(prepared: PreparedComponent, graph: Sequence[PreparedComponent]) ->
         raise
 
 
-def _report(stages: Sequence[Stage[Any]], run: Run) -> dict[str, int]:
-    counts = {}
+def _counts(stages: Sequence[Stage[Any]]) -> dict[str, int]:
+    outputs = ((stage.settings.name, output, count) for stage in stages for output, count in stage.counts.items())
+    return {name if output == OUTPUT else f"{name}.{output}": count for name, output, count in outputs}
+
+
+def _report(stages: Sequence[Stage[Any]], counts: dict[str, int], run: Run) -> None:
     for stage in stages:
         name = stage.settings.name
-        counts.update({name if output == OUTPUT else f"{name}.{output}": n for output, n in stage.counts.items()})
         for what, count in stage.warnings.items():
             example = run.values.secrets.mask(stage.examples[what])
             log.warning("%s: %s %s; the first: %s", name, f"{count:,}", what, example)
     log.info("Rows: %s", ", ".join(f"{name} {count:,}" for name, count in counts.items()))
-    return counts

@@ -106,7 +106,9 @@ class SqlStage(Stage[Q]):
         script = compile_script(str(sql or ""), signature, session.dialect, session.style, False, target)
         if Trait.STATEFUL in script.traits:
             self.resources.callback(self.run.databases.keep_state, session, self.ctx)
-        if script.writes and Trait.ALONE not in script.traits:
+        if script.writes and Trait.ALONE in script.traits:
+            self.run.expose(self.ctx)
+        elif script.writes:
             session = self.session = self.run.databases.session(self.target.database, self.ctx)
             self.flow.transact(session)
         statements = [send.statement for unit in script for send in unit]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, native, numbers
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, ColumnRules, Component, Given, Shape
 from airflow_ssis_provider.dataflow.convert import Faults, convert
+from airflow_ssis_provider.dataflow.flow_run import FlowRun
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.schema import Column, Schema
 from airflow_ssis_provider.engine.context import CompileContext
@@ -17,7 +17,6 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions import DataType, TruncationError
 from airflow_ssis_provider.expressions.dates import time_zone
-from airflow_ssis_provider.sql.session import Session
 
 C = TypeVar("C", bound=Component)
 Port = tuple[str, str]
@@ -75,28 +74,6 @@ class PreparedComponent:
             shape = self.component.shape(given := Given(self.ctx.scope, inputs, found))
             self._last = (key, shape and self.component.with_error_output(shape, given))
         return self._last[1]
-
-
-class FlowRun:
-    """
-    One run of a flow.
-
-    :param resources: closed when it ends, however it does
-    :param transactions: committed before that, if it has succeeded
-    """
-
-    def __init__(self, run: Run, resources: ExitStack, transactions: ExitStack) -> None:
-        self.run = run
-        self.resources = resources
-        self.written: dict[str, str] = {}  # the destination that writes each file
-        self.error_row_columns: set[str] = set()  # those in which a source gives the whole text of a rejected row
-        self._transactions = transactions
-        self._sessions: set[Session] = set()
-
-    def transact(self, session: Session) -> None:
-        if session not in self._sessions:
-            self._sessions.add(session)
-            self._transactions.enter_context(session.atomic())
 
 
 class Stage(Generic[C]):

@@ -42,6 +42,7 @@ def _steps(children: list[Executable]) -> Iterator[Executable]:
 
 def _output(step: Executable) -> Callable[[Run], Any]:
     step.output_is_read = True
+    step.ctx.may_read_outputs()
     return lambda run: run.outputs.get(step.ctx.path)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import check_transaction
+from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.outcome import Outcome
@@ -32,6 +33,8 @@ def compile_node(node: Node, parent: CompileContext | None = None, event: Event 
     else:
         executable = CallExecutable(ctx) if isinstance(node, Call) else StepExecutable(ctx)
     ctx.handlers = {kind: compile_node(handler, ctx, kind) for kind, handler in node.handlers.items()}
+    if ctx.transaction is ctx or ctx.reach in (Reach.PYTHON, Reach.OUTSIDE):
+        ctx.acts_outside()
     if ctx.transaction is ctx:
         check_transaction(ctx)
     return executable
@@ -44,6 +47,7 @@ class CallExecutable(Executable):
     def __init__(self, ctx: CompileContext) -> None:
         super().__init__(ctx)
         self._loaded: dict[str, Executable] = {}
+        ctx.may(Effect.WRITES)
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         frame = frames.setdefault(self.name, Frame(state={"target": self.settings(run).target}))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_ssis_provider.engine.built_path import BuiltPath, may_stray
 from airflow_ssis_provider.engine.copies import uses_heapq
-from airflow_ssis_provider.engine.effects import Effect
+from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.system import system_variables
 from airflow_ssis_provider.engine.values import Values
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
@@ -29,6 +29,7 @@ from airflow_ssis_provider.model.variables import Scope, Variable, shorten
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.executable import Executable
+    from airflow_ssis_provider.engine.pipelining import Write
     from airflow_ssis_provider.engine.run import Run
 
 T = TypeVar("T")
@@ -66,8 +67,16 @@ class CompileContext:
         self.ledgers: set[Any] = set()  # and those that it writes to exactly once
         self.effects = Effect.NONE  # and what it may do to stored data
         self.fixed_sql: bool | None = None  # whether all its SQL, and where that goes, is the same for every item
+        self.reach = Reach.VARIABLES if isinstance(node, SequenceNode) else Reach.PYTHON
+        self.only_sends_sql = True  # nothing in it but an event handler acts outside a database, or has a transaction
+        self.reads_outputs = False  # something in it may read what a step has returned
+        self.volatile = False  # it reads a clock, a template or a function
+        self.dry_run: Callable[[Run], Write | None] | None = None  # assigns, or gives its one write without sending it
+        stated = node.exactly_once if isinstance(node, Loop) else None
+        self.marks: bool = (parent.marks if parent else True) if stated is None else stated  # its commits get markers
+        self.unmarked = False  # no marker could join its last commit
         self.lends_copies = False  # its Python code may change a list without calling the list's methods
-        self.recorded = False  # its transaction commits the position too
+        self.recorded = False  # its transaction must have a marker
         self.control_keys: frozenset[str] = frozenset()  # the keys that decide how often a loop runs
         self.needs_one_process = isinstance(node, SequenceNode) and node.retain_connection
         self._read: set[str] = set()
@@ -103,6 +112,7 @@ class CompileContext:
         if name not in self._variables:
             with self.checking("variables"):
                 self._variables[name] = self.scope.require(name)
+            self.volatile |= bool((compute := self._variables[name].symbol.compute) and compute.volatile)
         return self._variables[name]
 
     @property
@@ -144,6 +154,7 @@ class CompileContext:
         with self.checking(part):
             expression = compile_expression(text, self.scope, **options)
         self._read |= expression.reads
+        self.volatile |= expression.volatile
         return expression
 
     def condition(self, text: str, part: str) -> tuple[Expression, Callable[[Values], bool]]:
@@ -161,6 +172,7 @@ class CompileContext:
         with self.checking(part):
             assignment = compile_assignment(text, self.scope)
         self._read |= assignment.value.reads
+        self.volatile |= assignment.value.volatile
         if assignment.target is None:
             return Assigner(None, assignment.value)
         if self.scope.is_sensitive(dataclasses.replace(assignment.target, compute=assignment.value)):
@@ -179,6 +191,9 @@ class CompileContext:
             return self._computed(value, f"expression for {part}", kind)
         if not isinstance(value, Template):
             return lambda run: value
+        self.volatile = True
+        if not isinstance(self.node, Loop):  # a loop's own settings cannot see its steps
+            self.may_read_outputs()
         if kind is BuiltPath:
             return lambda run: run.host.render_path(value.value, self, run)
         if kind not in (bool, int, float):
@@ -225,12 +240,23 @@ class CompileContext:
         for ctx in self.outward():
             ctx.effects |= effects
 
+    def may_read_outputs(self) -> None:
+        for ctx in self.outward():
+            ctx.reads_outputs = True
+
+    def acts_outside(self) -> None:
+        for ctx in self.outward():
+            ctx.only_sends_sql = False
+            if ctx.event:
+                break
+
     def sends_sql(self, *, fixed: bool) -> None:
         self.fixed_sql = fixed and self.fixed_sql is not False
 
     def calls(self, function: Any) -> None:
         """Note a user's function, which the node calls."""
         self.lends_copies |= uses_heapq(function)
+        self.acts_outside()
 
     def owns(self, key: str) -> bool:
         return key.startswith((f"{self.path}/", f"{self.path}."))

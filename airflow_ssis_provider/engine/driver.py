@@ -23,6 +23,7 @@ class Driver(ABC):
     max_iterations: int | None = MAX_ITERATIONS
     names: tuple[str, ...] = ()  # the variables that tell one iteration from another
     summary = ""  # the loop's header, for people
+    predictable = False  # whether its iterations follow from the variables alone
     replays = False  # whether an iteration can run again by itself, from its ``item``
 
     def __init__(self, ctx: CompileContext) -> None:

@@ -1,16 +1,26 @@
-"""What a step may do to stored data, which decides whether a rerun can safely repeat it."""
+"""What a step may do beyond the run's variables, which decides how it is kept from running twice."""
 
 from __future__ import annotations
 
 import re
-from enum import Flag, auto
+from enum import Enum, Flag, auto
 
 _STORES = re.compile(r"\b(?:insert|update|merge|copy|load|call|exec|execute)\b|\breplace\s+into\b", re.I)
 _REMOVES = re.compile(r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b", re.I)
 
 
+class Reach(Enum):
+    VARIABLES = auto()  # repeating it does no harm
+    DATABASE = auto()  # it sees to its own commit markers
+    PYTHON = auto()  # it may do anything, but hardly in an instant
+    OUTSIDE = auto()  # a mail, a file, a process
+
+
 class Effect(Flag):
+    """What it may do to stored data."""
+
     NONE = 0
+    WRITES = auto()  # in some other way, or in a way that is not known
     STORES = auto()
     REMOVES = auto()
 

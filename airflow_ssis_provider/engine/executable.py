@@ -38,7 +38,7 @@ class Executable(ABC):
         self.output_is_read = isinstance(node, Loop) and node.keeps_output
         self._transacted = ctx.transaction is ctx and node.transaction is Transaction.WHOLE
         self._retains = isinstance(node, SequenceNode) and node.retain_connection
-        self._observed = not node.quiet and any(above.node.handlers for above in ctx.outward())
+        self.observed = not node.quiet and any(above.node.handlers for above in ctx.outward())
         self.settings = ctx.settings(node)
         self.start_key = ctx.scope.key("System::ContainerStartTime")
         # A constraint belongs to the container, so it cannot see the variables of its own target.
@@ -90,7 +90,7 @@ class Executable(ABC):
         """Enter the node, and return what came of its OnPreExecute handlers."""
         if self.start_key in run.values.declared or self.ctx.handlers:
             run.values[self.start_key] = datetime.now(UTC)
-        return events.fire(run, self.ctx, Event.PRE_EXECUTE) if self._observed else None
+        return events.fire(run, self.ctx, Event.PRE_EXECUTE) if self.observed else None
 
     def fail(self, run: Run, error: BaseException) -> Outcome:
         """Turn an exception into an outcome, and tell those who listen."""
@@ -106,7 +106,7 @@ class Executable(ABC):
         for observer in run.observers:
             observer.failed(run, self, failure, error)
         outcome = Outcome.failed(failure)
-        if self._observed:
+        if self.observed:
             fired = events.fire(run, self.ctx, Event.ERROR, failure)
             outcome.errors = int(fired.propagated)
             fired.charge(outcome)
@@ -123,7 +123,7 @@ class Executable(ABC):
             outcome.fails_parent = node.fail_parent
             if node.fail_package:
                 outcome.jump = Jump.HALT
-        if self._observed:
+        if self.observed:
             events.fire(run, self.ctx, Event.POST_EXECUTE, status=outcome.status).charge(outcome)
         return outcome
 
@@ -139,6 +139,11 @@ class Executable(ABC):
 
         :param tolerated: says whether work that has failed will be left at that, and not tried again
         """
+        if self.ctx.unmarked:
+            run.expose(self.ctx)
+        elif run.owed:
+            run.secure()
+        run.flush()
         values, before = run.values, self.bookmark(frames)
         values.begin()
         run.atomic += 1
@@ -173,10 +178,7 @@ class Executable(ABC):
 
     def _commit(self, run: Run, outcome: Outcome) -> Outcome:
         try:
-            if run.ledger and self.ctx.recorded:
-                run.ledger.commit(run, self.ctx)
-            else:
-                run.databases.commit(self.ctx)
+            run.databases.commit(self.ctx)
         except Exception as error:
             return self.fail(run, error)
         return outcome

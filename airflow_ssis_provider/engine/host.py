@@ -35,6 +35,9 @@ class Host(Protocol):
     def database(self, conn_id: str, database: str | None = None) -> Connector:
         """Return the way to a connection's database, or to another on its server, or raise RunError."""
 
+    def positions_schema(self, conn_id: str) -> str | None:
+        """Name the schema for the table of commit markers, unless it is the connection's default."""
+
     def path(self, location: str, conn_id: str | None = None) -> Path:
         """Return a local path, or for a URL an ObjectStoragePath, which has pathlib's methods."""
 

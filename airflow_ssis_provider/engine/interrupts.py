@@ -79,6 +79,16 @@ class Interrupts:
             if self.pending is reason:
                 self.pending = None
 
+    @contextmanager
+    def suspended(self, seconds: float) -> Iterator[None]:
+        """Do what must be done even when stopping, but for no longer than this."""
+        pending, self.pending = self.pending, None
+        try:
+            with self.after(seconds, TimedOut()):
+                yield
+        finally:
+            self.pending = self.pending or pending
+
     def watching(self, happened: Callable[[], bool], reason: Interrupted) -> AbstractContextManager[None]:
         """Turn something that sends no signal into a request."""
         return ticking(_WATCH_INTERVAL, lambda: self.request(reason) if not self.pending and happened() else None)

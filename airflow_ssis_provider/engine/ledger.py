@@ -1,25 +1,236 @@
-"""``exactly_once``: the position in the target database, committed together with the work."""
+"""
+Commit markers. A saved position can lag behind a database, so each transaction that writes there also says how far the
+run has come since the save. The next try goes on from the latest marker.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import logging
+import time
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from airflow_ssis_provider.engine.databases import Database
-from airflow_ssis_provider.engine.databases.records import Records
-from airflow_ssis_provider.engine.interrupts import SaveFailed
+from airflow_ssis_provider.engine.changes import Baseline, apply
+from airflow_ssis_provider.engine.databases import Database, Target
+from airflow_ssis_provider.engine.interrupts import SaveFailed, TimedOut
+from airflow_ssis_provider.engine.notes import DONE
 from airflow_ssis_provider.engine.position import Position
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.sql.dialect import POSITIONS
+from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
+from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Tables = list[tuple[Target, str]]
+
+FORMAT = "2 "
+_MOST_ROWS = 8  # a loop over many databases keeps a row only in the last few
+_SMALL_RECORD = 2_000
+_FLUSH_SECONDS = 30
+_CHANGED = "its commit marker in {!r} is not as this try left it, so the next try will go on from there"
+
+
+class Ledger:
+    """
+    One task's markers.
+
+    :param key: names the task instance
+    :param owner: names this try
+    :param tables: those in which the task may have a marker
+    :param keep_tables: stores that list, for later tries
+    """
+
+    def __init__(
+        self, run: Run, key: str, owner: str, codec: Codec, tables: Tables, keep_tables: Callable[[Tables], None]
+    ) -> None:
+        self._run, self._key, self._owner, self._codec = run, key, owner, codec
+        self._tables, self._keep_tables = dict(tables), keep_tables
+        self._rows: dict[Target, MarkerRow | None] = {}  # None where no marker can be kept
+        self._unflushed: Target | None = None  # its last commits may not be on disk, or may not be known
+        self._baseline = Baseline(Position())
+        self._spent = 0.0  # on large records, since the last save
+        self.defers = run.root.ctx.only_sends_sql
+
+    def recover(self, base: str) -> None:
+        """
+        Shut out the last try, and move the run on from its saved position to the last commit.
+
+        :param base: names what the work started from, as a record of format 1 does
+        """
+        run, position = self._run, self._run.position()
+        if not position.stamp:
+            self._tables |= {each.target(run.host): POSITIONS for each in run.root.ctx.ledgers}
+        found: list[Any] = []
+        for target, table in self._tables.items():
+            with closing(run.databases.connect(target)) as session:
+                row = self._rows[target] = MarkerRow(session, table, self._key, self._owner)
+                text = row.claim(session)
+            if text.startswith(own := f"{FORMAT}{position.stamp} "):
+                found.append((*self._codec.loads(text.removeprefix(own)), row.ahead))
+            elif text.startswith(own := f"1 {base} ") and not position.stamp:
+                position = max(position, self._codec.loads(text.removeprefix(own)), key=lambda each: each.commits)
+        if found:
+            position.commits, position.under_way, paths, changes, ahead = max(found, key=lambda each: each[0])
+            apply(position, changes)
+            for number in range(ahead):
+                position.notes.setdefault(DONE.key(paths[number % len(paths)]), []).append(None)
+        run.restore(position)
+
+    def saved(self, position: Position) -> None:
+        self._baseline, self._spent = Baseline(position), 0
+
+    def covers(self, session: Session, ctx: CompileContext) -> bool:
+        """Say whether a marker can join this session's next transaction. Call it before that begins."""
+        if session.target not in self._rows:
+            self._claim(session, ctx)
+        return self._rows[session.target] is not None and not session.restricted
+
+    def row(self, session: Session) -> MarkerRow | None:
+        return None if session.restricted else self._rows.get(session.target)
+
+    def atomically(self, session: Session, ctx: CompileContext | None, work: Callable[[], T]) -> T:
+        """
+        Do some SQL in a transaction of its own, with a marker.
+
+        :param ctx: the node whose whole work this is, and whose output is what ``work`` returns
+        """
+        with session.atomic():
+            output = work()
+            committed = self.mark(session, self.record(ctx, output), deferred=self.defers)
+        committed()
+        return output
+
+    def mark(self, session: Session, record: str | None, *, deferred: bool = False) -> Callable[[], None]:
+        """Update the marker in the open transaction. Return a function to call once that has committed."""
+        row = self.prepare(session)
+        try:
+            holder = row.update(session, record, row.ahead if record is None else 0, deferred=deferred)
+        except StepError as error:
+            raise self.explain(error, session) from error.__cause__
+        if holder is None:
+            raise self.changed(session)
+        return lambda: self.committed(row, holder, deferred=deferred, recorded=record is not None)
+
+    def prepare(self, session: Session) -> MarkerRow:
+        """Call it just before a commit is sent."""
+        if self._unflushed != session.target:
+            self.flush()  # this marker vouches for the commits in the other database too
+        self._unflushed, row = session.target, self._rows[session.target]
+        assert row
+        return row
+
+    def committed(self, row: MarkerRow, holder: str, *, deferred: bool, recorded: bool = True) -> None:
+        row.holder = holder
+        if not (deferred and row.can_defer):
+            self._unflushed = None
+        if recorded:
+            self._run.secured(self._spent)
+
+    def record(self, ctx: CompileContext | None = None, output: Any = None, paths: Sequence[str] = ()) -> str:
+        """
+        Describe the run's position.
+
+        :param ctx: a node that counts as done there, with this output
+        :param paths: the steps, in turn, of the statements that the row's ``ahead`` counts
+        """
+        run, began = self._run, time.perf_counter()
+        run.commits += 1
+        position = run.position()
+        if ctx:
+            run.values.secrets.refuse(output, "its output, which is stored, would hold")
+            position.notes = {**position.notes, DONE.key(ctx.path): [output]}
+        changes = self._baseline.changes(position, run.values.edited)
+        try:
+            text = self._codec.dumps([run.commits, run.under_way, list(paths), changes])
+        except Exception as error:
+            raise SaveFailed(f"the position could not be saved: {error}") from error
+        if len(text) > _SMALL_RECORD:
+            self._spent += time.perf_counter() - began
+        return f"{FORMAT}{run.stamp} {text}"
+
+    def secure(self) -> bool:
+        """Put the run's position in a marker, which is quicker than a save. Return False if there is none at hand."""
+        for target in reversed(self._rows):
+            if (session := self._run.databases.idle(target)) and self.row(session):
+                try:
+                    self.mark(session, self.record())()
+                except StepError:
+                    return False
+                return True
+        return False
+
+    def flush(self) -> None:
+        """See to it that every commit is on disk and known, before anything outside its database depends on it."""
+        if (target := self._unflushed) is None:
+            return None
+        databases = self._run.databases
+        try:
+            with self._run.interrupts.suspended(_FLUSH_SECONDS):
+                if (session := databases.idle(target)) and self.row(session):
+                    try:
+                        return self.mark(session, None)()
+                    except StepError:
+                        session.close()  # the server may have closed it long ago
+                with closing(databases.connect(target)) as session:
+                    self.mark(session, None)()
+        except (StepError, TimedOut) as error:
+            reason = str(error) or "it does not answer"
+            raise SaveFailed(f"the next try will find out what {target[0]!r} has committed: {reason}") from error
+
+    def release(self, keep: int = 0) -> None:
+        """Remove all but the latest few markers, once a position that is at least as late has been saved."""
+        for target in list(self._tables)[: len(self._tables) - keep]:
+            with closing(self._run.databases.connect(target)) as session:
+                MarkerRow(session, self._tables[target], self._key, self._owner).delete(session)
+            del self._tables[target]
+            self._rows.pop(target, None)
+
+    def changed(self, session: Session) -> SaveFailed:
+        return SaveFailed(_CHANGED.format(session.name))
+
+    def explain(self, error: StepError, session: Session) -> StepError:
+        if session.closed:
+            return error
+        way_out = "let the connection's user update that table, or give the loop exactly_once=False"
+        return StepError(f"the commit marker in {POSITIONS} cannot be written ({error}); {way_out}", fatal=True)
+
+    def _claim(self, session: Session, ctx: CompileContext) -> None:
+        run, target = self._run, session.target
+        if len(self._tables) >= 2 * _MOST_ROWS and not run.atomic:
+            run.save()
+            self.release(keep=_MOST_ROWS)
+        try:
+            table = positions_table(session, run.host.positions_schema(target[0]))
+            row = MarkerRow(session, table, self._key, self._owner)
+            row.claim(session)
+        except StepError as error:
+            if session.closed or session.dialect.is_outage(error.__cause__ or error):
+                raise
+            problem = f"{POSITIONS} cannot be kept in {session.name!r} ({error})"
+            if ctx.recorded:
+                raise StepError(f"exactly_once needs its table, but {problem}", permanent=True, fatal=True) from error
+            log.warning("%s, so after a kill the statement that was under way may run again", problem)
+            self._rows[target] = None
+            return
+        if self._tables.get(target) != row.table:
+            self._tables[target] = row.table
+            try:
+                self._keep_tables(list(self._tables.items()))
+            except Exception as error:
+                raise SaveFailed(f"the position could not be saved: {error}") from error
+        self._rows[target] = row
+
 
 def check_exactly_once(loop: CompileContext) -> None:
-    """Refuse a loop that cannot run exactly once. Otherwise mark its transaction as one that commits a position."""
+    """Refuse a loop whose iterations cannot each be one transaction with a marker."""
     owner = loop.transaction
     if owner is None:
         raise loop.refuse("exactly_once commits its position with its SQL, so it cannot have transaction=False")
@@ -34,55 +245,3 @@ def check_exactly_once(loop: CompileContext) -> None:
         for ctx in loop.outward():
             ctx.ledgers.add(database)
     owner.recorded = True
-
-
-class Ledger:
-    """
-    One task's record in each database that its loops write to exactly once.
-
-    :param key: names the task instance
-    :param owner: names this try; once a later one has claimed the record, this one cannot commit
-    :param base: names what the work started from; a record of any other work is ignored
-    """
-
-    def __init__(self, key: str, owner: str, base: str, codec: Codec) -> None:
-        self._key, self._owner, self._codec = key, owner, codec
-        self._prefix = f"1 {base} "  # the format comes first
-
-    def claim(self, run: Run) -> None:
-        """Shut out any earlier try, and move the run on to the last commit if its position is from before that."""
-        for records in self._records(run):
-            text = records.claim(self._key, self._owner)
-            if text.startswith(self._prefix):
-                position: Position = self._codec.loads(text.removeprefix(self._prefix))
-                if position.commits > run.commits:
-                    run.restore(position)
-        run.ledger = self
-
-    def commit(self, run: Run, owner: CompileContext) -> None:
-        """Commit a transaction, with the position from which its work would not run again."""
-        if session := run.databases.joined(owner):
-            try:
-                text = self._prefix + self._codec.dumps(replace(run.position(), commits=run.commits + 1))
-            except Exception as error:
-                raise SaveFailed(f"the position could not be saved: {error}") from error
-            if not Records(session).update(self._key, self._owner, text):
-                raise SaveFailed("a later try has taken over")
-        try:
-            run.databases.commit(owner)
-        except Exception as error:
-            if session and session.closed:
-                raise SaveFailed(f"{error}; the next try will find out") from error
-            raise
-        run.commits += bool(session)
-
-    def release(self, run: Run) -> None:
-        """Remove the record, once Airflow has stored a position that is at least as late."""
-        for records in self._records(run):
-            records.delete(self._key)
-
-    @staticmethod
-    def _records(run: Run) -> Iterator[Records]:
-        for target in {database.target(run.host) for database in run.root.ctx.ledgers}:
-            with closing(run.databases.connect(target)) as session:
-                yield Records(session)

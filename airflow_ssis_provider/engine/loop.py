@@ -18,6 +18,7 @@ from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
 from airflow_ssis_provider.engine.notes import WORKED, Note
 from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
+from airflow_ssis_provider.engine.pipelining import WriteAhead
 from airflow_ssis_provider.engine.position import Frame, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
 from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
@@ -39,9 +40,10 @@ class LoopExecutable(SequenceExecutable):
         self._check_numbers()
         self.driver: Driver = self.node.control.prepare(ctx)
         self._each_transacted = ctx.transaction is ctx and not self._transacted
-        self._number_key = ctx.variable("System::Iteration").symbol.key
+        self.number_key = ctx.variable("System::Iteration").symbol.key
         self._collect: Callable[[Run], Any] | None = None
         self._scratch_keys: list[str] = []
+        self._ahead: WriteAhead | None = None
 
     def complete(self) -> None:
         super().complete()
@@ -56,6 +58,7 @@ class LoopExecutable(SequenceExecutable):
             if node.force_result in (Status.SUCCESS, Status.COMPLETION):
                 raise self.ctx.refuse("with parallel=, use max_error_count=0 in place of optional or force_result")
             self._scratch_keys = [key for key in self.ctx.own_keys if key not in self.ctx.control_keys]
+        self._ahead = WriteAhead.of(self)
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self.name not in frames:
@@ -107,7 +110,7 @@ class LoopExecutable(SequenceExecutable):
     def begin_iteration(self, run: Run, frame: Frame) -> None:
         """Set the variables of the iteration that the frame is at, for a body that runs elsewhere."""
         frame.inside = True
-        run.values[self._number_key] = frame.index + 1
+        run.values[self.number_key] = frame.index + 1
         self._set_variables(run, frame)
 
     def body_reads(self) -> set[str]:
@@ -174,7 +177,7 @@ class LoopExecutable(SequenceExecutable):
         if (limit := self.limit(run)) and frame.index >= limit:
             message = f"the loop has not ended after max_iterations={limit:,}; check its condition or raise the limit"
             raise StepError(message, permanent=True)
-        run.values[self._number_key] = frame.index + 1
+        run.values[self.number_key] = frame.index + 1
         if run.outputs:
             inner = f"{self.ctx.path}."
             for key in [key for key in run.outputs if key.startswith(inner)]:
@@ -188,14 +191,14 @@ class LoopExecutable(SequenceExecutable):
         if "delay" in frame.state:
             run.wait(_DELAY, self.ctx, frame.state["delay"])
             del frame.state["delay"]
-        if frame.index >= run.horizon and self is run.root:
-            run.save()
         if run.skips and (failure := run.skips.get(place(run.iterations()))):
             outcome: Outcome | None = Outcome(Status.SUCCESS, failures=(failure,), jump=Jump.CONTINUE)
         elif frame.earlier and frame.earlier.is_done(frame.index):
             outcome = Outcome(Status.SUCCESS, jump=Jump.CONTINUE)
         else:
             outcome = None if frame.outcomes else self._bind(run, frame)
+            if self._ahead and outcome is None and not frame.outcomes:
+                self._ahead.send(run, frame)
         for observer in run.observers:
             observer.iteration_started(run, self, frame)
         if outcome is None:

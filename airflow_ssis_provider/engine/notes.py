@@ -24,6 +24,9 @@ class Note(Generic[T]):
     name: str
     per_iteration: bool = False
 
+    def key(self, path: str) -> str:
+        return f"{path}/{self.name}"
+
     def get(self, run: Run, ctx: CompileContext) -> T | None:
         return self._holder(run).get(f"{ctx.path}/{self.name}")
 
@@ -46,6 +49,7 @@ class Note(Generic[T]):
 
 
 TRIES = Note[int]("tries")  # how many of a step's own tries have failed
+DONE = Note[list[Any]]("done")  # the outputs of a node's next passes, whose SQL has committed already
 WORKED = Note[bool]("worked")  # a node in a loop has succeeded since its SQL was last found wrong
 WAIT = Note[float]("wait")  # when a step whose work is to wait goes on
 UNCOUNTED = Note[bool]("uncounted", per_iteration=True)  # a SQL step has no row count to give

@@ -54,6 +54,10 @@ class Frame:
         """The names of the columns of a loop's items, if they have any."""
         return tuple(self.state["items"].columns) if isinstance(self.state.get("items"), Recordset) else ()
 
+    @property
+    def recordsets(self) -> tuple[Recordset, ...]:
+        return self.collected, self.failures, self.failed_items
+
     def end_pass(self) -> None:
         self.outcomes.clear()
         self.children.clear()
@@ -72,9 +76,11 @@ class Position:
     :param outputs: what steps returned in the current iterations
     :param notes: the retries made and the waits under way
     :param outcome: how the node ended, once it has
-    :param commits: how many transactions have recorded a position, which tells the later of two
-    :param horizon: the index of the first iteration of the node that will not start before another save
+    :param commits: how many commit markers have recorded a position, which tells the later of two
+    :param horizon: only format 1 uses it
     :param skips: the iterations that someone has asked to leave out, by ``place()``, with the failure of each
+    :param stamp: names the save that commit markers build on
+    :param under_way: the step that was about to start, if no marker can say whether it has taken effect
     """
 
     frames: dict[str, Frame] = field(default_factory=dict)
@@ -87,6 +93,8 @@ class Position:
     commits: int = 0
     horizon: int = 0
     skips: dict[str, Failure] = field(default_factory=dict)
+    stamp: str = ""
+    under_way: Failure | None = None
 
 
 def item_digest(item: Any) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-import sys
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+from uuid import uuid4
 
 from airflow_ssis_provider.engine.databases import Databases
 from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
@@ -15,9 +16,10 @@ from airflow_ssis_provider.engine.host import Host
 from airflow_ssis_provider.engine.interrupts import Interrupts, SaveFailed
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.observer import Observer
-from airflow_ssis_provider.engine.outcome import Iteration, Outcome
+from airflow_ssis_provider.engine.outcome import Failure, Iteration, Outcome
 from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.values import Values
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions import TIME_ZONE
 from airflow_ssis_provider.model.nodes import Status, Step
 
@@ -28,8 +30,9 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.engine.loop import LoopExecutable
     from airflow_ssis_provider.model.recordset import Recordset
 
-SAVE_INTERVAL = 0.25
+AT_RISK = 0.2  # the seconds of quick steps that a kill may repeat
 LONG_WAIT = 30.0
+_SAVE_INTERVAL = 1.0  # when nothing is at risk
 _SAVE_SHARE = 0.05  # a large position is saved less often, so that saving takes no more than this share of the time
 
 
@@ -79,13 +82,16 @@ class Run:
         self.pause_at: int | None = None
         self.atomic = 0  # above 0 within a transaction or an event handler, where no position is valid
         self.shielded = False
-        self.unsaved = False
+        self.at_risk = False  # a kill would repeat a step that may have had an effect
+        self.owed = False  # and it is no quick one, so the position must be secured before the next starts
+        self.error_ahead: tuple[CompileContext, StepError] | None = None  # of a write that was sent before its turn
+        self.seconds_ahead = 0.0  # what each such write took
         self.left_out = False  # the root counts as disabled
         self.final_try = True  # until then a failure of the root is left to be retried, not forced into success
         self.clears = ""  # changes when someone clears the task, but not when it is retried
         self._save = save
-        self._save_at = time.monotonic() + SAVE_INTERVAL
-        self._last_save = (time.monotonic(), sys.maxsize)
+        self._save_at = self._routine_save_at = time.monotonic() + _SAVE_INTERVAL
+        self._save_seconds = math.inf
 
     def restore(self, position: Position) -> None:
         self.frames = position.frames
@@ -93,7 +99,8 @@ class Run:
         self.notes = position.notes
         self.outcome = position.outcome
         self.commits = position.commits
-        self.horizon = position.horizon
+        self.stamp = position.stamp
+        self.under_way = position.under_way
         self.skips = position.skips
         self.values.clear()
         self.values.update(position.values, **{TIME_ZONE: self.host.time_zone})
@@ -135,8 +142,9 @@ class Run:
             notes=self.notes,
             outcome=self.outcome,
             commits=self.commits,
-            horizon=self.horizon,
             skips=self.skips,
+            stamp=self.stamp,
+            under_way=self.under_way,
         )
 
     def checkpoint(self) -> None:
@@ -149,19 +157,58 @@ class Run:
     def save(self) -> None:
         if self.atomic or not self._save:
             return
-        began, (then, earlier) = time.monotonic(), self._last_save
-        index = frame.index if (frame := self.frames.get(self.root.name)) else 0
-        # Twice the iterations that the next interval should hold, so that the horizon seldom forces a save.
-        self.horizon = index + 2 + int(2 * max(index - earlier, 0) * max(self._save_at - then, 0) / (began - then or 1))
+        began = time.monotonic()
+        self.flush()
+        self.stamp = uuid4().hex
         try:
-            self._save(self.position())
+            self._save(position := self.position())
         except Exception as error:
             raise SaveFailed(f"the position could not be saved: {error}") from error
+        self.values.edited.clear()
+        if self.ledger:
+            self.ledger.saved(position)
         for observer in self.observers:
             observer.saved(self)
-        ended = time.monotonic()
-        self.unsaved, self._last_save = False, (ended, index)
-        self._save_at = ended + max(SAVE_INTERVAL, (ended - began) / _SAVE_SHARE)
+        self._save_seconds = time.monotonic() - began
+        self._routine_save_at = time.monotonic() + max(_SAVE_INTERVAL, self._save_seconds / _SAVE_SHARE)
+        self.secured()
+
+    def flush(self) -> None:
+        """Call it before anything outside a database can depend on what has been committed there."""
+        try:
+            if self.ledger:
+                self.ledger.flush()
+        except SaveFailed:
+            if not self.shielded:  # a handler must be able to report the outage
+                raise
+
+    def secure(self) -> None:
+        """Record the position, in a commit marker if there is one."""
+        if self.atomic:
+            self.flush()
+        elif not (self.ledger and self.ledger.secure()):
+            self.save()
+
+    def secured(self, spent: float = 0) -> None:
+        """:param spent: the seconds that large markers have taken, which a save would make small again"""
+        self.at_risk = self.owed = False
+        self._save_at = 0 if spent > self._save_seconds else self._routine_save_at
+
+    def expose(self, ctx: CompileContext) -> None:
+        """Announce work that no marker covers, so that a kill repeats only that, and the next try can name it."""
+        if not (self.ledger and ctx.marks):
+            return
+        self.under_way = Failure(ctx.path, "the task was killed there, so it may have run twice", self.iterations())
+        try:
+            self.secure()
+        finally:
+            self.under_way = None
+        self.owed = True
+
+    def risk(self) -> None:
+        """Announce work that a kill may repeat, as long as there is little of it."""
+        if not self.at_risk:
+            self.at_risk, self._save_at = True, min(self._save_at, time.monotonic() + AT_RISK)
 
     def wait(self, note: Note[float], ctx: CompileContext, seconds: float) -> None:
         """Wait, off the worker if it is for long. The note lets a later process wait only for what remains."""
@@ -169,7 +216,7 @@ class Run:
         remaining = wake_at - time.time()
         if remaining > LONG_WAIT and self._save and not self.atomic and not self.root.ctx.needs_one_process:
             raise Suspended(wake_at)
-        if remaining > SAVE_INTERVAL:
+        if remaining > AT_RISK:
             self.save()
         self.interrupts.call(time.sleep, max(remaining, 0))
         note.pop(self, ctx)

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
 
 from airflow_ssis_provider.engine import events
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
-from airflow_ssis_provider.engine.notes import TRIES, WORKED, Note
+from airflow_ssis_provider.engine.notes import DONE, TRIES, WORKED, Note
 from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer
-from airflow_ssis_provider.engine.run import SAVE_INTERVAL, Run, Suspended
+from airflow_ssis_provider.engine.run import AT_RISK, Run, Suspended
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Event, Status, Step
 
 log = logging.getLogger(__name__)
 
+_QUICK = 0.005  # seconds; saving before a quicker function would take longer than the function
 _STARTED = Note[str]("started")  # holds ``run.clears``
 _RETRY_AT = Note[float]("retry")
 
@@ -30,20 +33,60 @@ class StepExecutable(Executable):
     def __init__(self, ctx: CompileContext) -> None:
         super().__init__(ctx)
         self._action: Callable[[Run], Any] = self.node.action.prepare(ctx)
-        self._slow = True
+        self._seconds = math.inf  # that its last pass took
+        self._done_key = DONE.key(ctx.path)
         self._runs_once = self.node.owns_retries and not self.node.retry_delays
 
     def work(self, run: Run, frames: Frames) -> Outcome:
-        if self._slow and run.unsaved:
-            run.save()  # or a hard kill during this step would repeat the steps before it
+        if self._done_key in run.notes:
+            return self._done(run)
+        if self.ctx.reach is not Reach.VARIABLES:
+            self._protect(run)
         began = time.monotonic()
         attempt = self._only_once if self._runs_once else self._with_retries if self.node.retry_delays else self._try
         outcome = self.transact(run, frames, lambda: attempt(run)) if self._transacted else attempt(run)
-        self._slow = time.monotonic() - began > SAVE_INTERVAL
-        run.unsaved = True
-        if outcome.status is Status.FAILURE and self._observed:
+        self._seconds = time.monotonic() - began
+        if self.ctx.reach is not Reach.DATABASE and self._is_exposed():
+            run.owed |= self.ctx.marks and bool(run.ledger)
+        if outcome.status is Status.FAILURE and self.observed:
             events.fire(run, self.ctx, Event.TASK_FAILED, outcome.cause).charge(outcome)
         return outcome
+
+    def begin(self, run: Run) -> events.Fired | None:
+        return None if self._done_key in run.notes else super().begin(run)
+
+    def is_disabled(self, run: Run) -> bool:
+        return self._done_key not in run.notes and super().is_disabled(run)
+
+    def _done(self, run: Run) -> Outcome:
+        """Its SQL has committed: in a try that was then killed, or ahead of its turn."""
+        outputs = run.notes[self._done_key]
+        if (output := outputs.pop(0)) is not None:
+            run.outputs[self.ctx.path] = output
+        if not outputs:
+            for note in (DONE, TRIES, _STARTED):
+                note.pop(run, self.ctx)
+        return Outcome(Status.SUCCESS)
+
+    def _is_exposed(self) -> bool:
+        reach = self.ctx.reach
+        return reach is Reach.OUTSIDE or (reach is Reach.PYTHON and self._seconds > _QUICK)
+
+    def _protect(self, run: Run) -> None:
+        """See to it that a kill during this step repeats no more than it must."""
+        ctx = self.ctx
+        if not (run.ledger and ctx.marks):
+            if run.owed or (run.at_risk and self._seconds > AT_RISK):
+                run.save()
+            run.risk()
+        elif self._is_exposed():
+            run.expose(ctx)
+        else:
+            if run.owed and not ctx.unmarked:  # else its SQL is about to see to that
+                run.secure()
+            if ctx.reach is Reach.PYTHON:
+                run.flush()
+                run.risk()
 
     def _only_once(self, run: Run) -> Outcome:
         """Save that it has begun, so that the task's retry does not run it again if the task is cut short."""
@@ -51,7 +94,7 @@ class StepExecutable(Executable):
             return self.fail(run, StepError("it was cut short, and has retries=0; clear the task to run it again"))
         if not run.final_try:
             _STARTED.set(run, self.ctx, run.clears)
-            run.save()
+            run.secure()
         try:
             outcome = self._try(run)
         except Suspended:

@@ -60,6 +60,8 @@ class Values(dict[str, Any]):
         self.conflicts: dict[str, str] = {}
         self.secrets = Secrets()
         self.tracks = False  # whether a value may be lent often enough for tracking to pay
+        # For each tracked value that has changed since the last save, the places that were set, if that is all.
+        self.edited: dict[str, dict[Any, None] | None] = {}
         self._reveal = reveal
         self._savepoints: list[_Savepoint] = []
         self._edits: list[Edit] = []
@@ -155,6 +157,7 @@ class Values(dict[str, Any]):
                 self._accept(key, value[len(was) :] if isinstance(was, Recordset) else value)
         for edit in self._edits[self._taken_in :]:
             self._accept(edit.key, [pair if pair[0] is not None else edit.container.plain() for pair in edit.added])
+            self._note_places(edit)
 
     def keep(self) -> None:
         """If this raises, ``take_back`` must follow."""
@@ -175,6 +178,7 @@ class Values(dict[str, Any]):
         undone = self._edits[ended.edits :]
         for edit in reversed(undone):
             edit.undo()
+            self.edited[edit.key] = None
         for container in {id(edit.container): edit.container for edit in undone}.values():
             container.put_back_in_order()
         del self._edits[ended.edits :]
@@ -267,6 +271,15 @@ class Values(dict[str, Any]):
             self._mark_written(key)
             self._changed.add(key)
 
+    def _note_places(self, edit: Edit) -> None:
+        value, places = edit.container, [place for place, _ in edit.added]
+        at_top = value is self.get(edit.key) and bool(places) and None not in places
+        simple = at_top and (min(places) >= 0 if isinstance(value, list) else isinstance(value, dict | set))
+        if simple and (known := self.edited.setdefault(edit.key, {})) is not None:
+            known.update(dict.fromkeys(places))
+        else:
+            self.edited[edit.key] = None
+
     def _take_in(self) -> None:
         """Once Python code has returned, track what it has put into tracked containers, and share none of them."""
         self.review()
@@ -293,6 +306,7 @@ class Values(dict[str, Any]):
     def _shorten(self, key: str, length: int) -> None:
         """Format 1 may hold only the length that a large list or dict had."""
         value = self.get(key)
+        self.edited[key] = None
         while isinstance(value, list | dict) and len(value) > length:
             value.pop() if isinstance(value, list) else value.popitem()
         if key in self and len(self[key]) != length:

@@ -68,9 +68,9 @@ def pieces_of(variables: Variables, name: str) -> list[Piece] | None:
 
 def with_variables(function: Callable[..., Any], ctx: CompileContext) -> Callable[[Run], Any]:
     """Bind a user's function, which takes ``ssis`` or nothing, to a node."""
+    ctx.calls(function)
     if not inspect.signature(function).parameters:
         return lambda run: run.interrupts.call(function)
-    ctx.calls(function)
     return lambda run: run.interrupts.call(function, Variables(ctx, run.values))
 
 

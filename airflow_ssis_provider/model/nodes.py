@@ -174,6 +174,7 @@ class Loop(SequenceNode):
     """
     A container that repeats its children. ``control.prepare(ctx)`` returns the driver that says how often.
 
+    :param exactly_once: True makes each iteration one transaction, and False leaves out commit markers
     :param max_iterations: None leaves the limit to the control
     :param timeout: the seconds that the whole loop may take
     :param delay: the seconds between iterations
@@ -185,7 +186,7 @@ class Loop(SequenceNode):
     mode: Mode = Mode.MAPPED
     batch_size: int | None = None
     parallel: int | None = None
-    exactly_once: bool = False
+    exactly_once: bool | None = None
     max_iterations: int | None = None
     timeout: float | None = None
     delay: float = 0

@@ -172,7 +172,7 @@ class Batches:
         with checkpointer.running() as run:
             if self.loop.name in run.frames:
                 self.enter(run, number)
-            checkpointer.take_over(earlier, self.end_of(number) or self.plan.count)
+            checkpointer.take_over(earlier)
             return self.complete(checkpointer, number)
 
     def checkpointer(self, number: int, position: Position, base: str) -> Checkpointer:

@@ -74,6 +74,9 @@ class WithCallbacks:
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
         act = self.action.prepare(ctx)
+        ctx.dry_run = None
+        ctx.acts_outside()
+        ctx.may_read_outputs()
 
         def perform(run: Run) -> Any:
             context = step_context(host_task(run), ctx, run, self.operator)

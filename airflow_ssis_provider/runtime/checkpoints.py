@@ -6,18 +6,21 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from airflow.sdk import conf
-from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_ssis_provider.engine.executable import Executable
+from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.sequence import walk
 from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.model.nodes import Call, Loop, Step
 from airflow_ssis_provider.runtime import skips
 from airflow_ssis_provider.runtime.progress import Progress, succeeded
-from airflow_ssis_provider.runtime.store import RowsGone, Store
+from airflow_ssis_provider.runtime.store import Store
 from airflow_ssis_provider.runtime.task_host import TaskHost
 
 log = logging.getLogger(__name__)
@@ -34,38 +37,34 @@ class Checkpointer:
         self._task, self._store, self._key, self._base, self._stamp = task, store, key, base, str(task.ti.id)
         self._origin = task.origin if task.package.persists else None
         self.run: Run = task.new_run(position, self._save, root)
-        instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
-        self._ledger = Ledger(instance, self._stamp, base, store)
+        self.kept = False  # whether the store has the position at which the task's work ended
+        if task.own_work is None and _needs_markers(root):
+            instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
+            tables = [] if task.is_first_start else store.get(f"{key}_markers") or []
+            keep_tables = partial(store.put, f"{key}_markers")
+            self.run.ledger = Ledger(self.run, instance, self._stamp, store, tables, keep_tables)
 
     @contextmanager
     def running(self) -> Iterator[Run]:
         with self._task.running(self.run, self._cut_short):
             yield self.run
 
-    def take_over(self, earlier: Progress | None, end: int | None = None) -> None:
+    def take_over(self, earlier: Progress | None) -> None:
         """
         Shut out the last try, and record that this one has begun. Call it before the first step.
 
         :param earlier: what the last try left, if the run is at its position
-        :param end: the index at which the task's iterations end, if it is known
         """
         task, run = self._task, self.run
         if earlier and not earlier.exact:
             self.outlast_last_try()
-        if task.is_first_start and run.root.ctx.ledgers:
-            self._ledger.release(run)  # a deleted run with the same id may have left it
-        try:
-            self._ledger.claim(run)
-        except RowsGone:
-            self._ledger.release(run)
-            raise AirflowFailException(
-                f"{run.root.ctx.title} has committed some iterations, but its items were discarded with the task's "
-                "state, so it cannot resume. If you clear it again, it will start from the top."
-            ) from None
+            if run.ledger:
+                run.ledger.recover(self._base)
         if earlier and not earlier.done:
-            earlier.announce(run, end)
+            earlier.announce(run)
         with skips.taking_skips(task, run):
             run.save()
+        task.repeated, run.under_way = run.under_way, None
 
     def outlast_last_try(self) -> None:
         """A try that has only been marked as failed lives until its next heartbeat."""
@@ -78,22 +77,40 @@ class Checkpointer:
         done = succeeded(position)
         wake_at = None if done else self._task.retry_at()
         progress = Progress(position, self._base, self._stamp, True, done, handover, wake_at, self._origin)
-        self._store.put(self._key, progress)
+        try:
+            run.flush()
+        except SaveFailed as error:
+            if done:
+                raise
+            log.warning("The position is not saved, as %s", error)
+            return progress
+        self._store.save(self._key, progress)
+        self.kept = True
         if run.ledger:
             try:
-                run.ledger.release(run)
+                run.ledger.release()
             except SsisError as error:
-                if done:
-                    raise  # the next try has only this left to do
-                log.warning("The row that exactly_once keeps for this task stays until its next try: %s", error)
+                log.warning("This task's commit marker stays in its table, where it does no harm: %s", error)
         return progress
 
     def _save(self, position: Position) -> None:
-        self._store.put(self._key, Progress(position, self._base, self._stamp, origin=self._origin))
+        self._store.save(self._key, Progress(position, self._base, self._stamp, origin=self._origin))
 
     def _cut_short(self, wake_at: float | None) -> None:
+        try:
+            self.run.flush()
+        except SaveFailed:
+            return  # the position may be ahead of the database, or behind it
         self._store.distrust()
         progress = Progress(
             self.run.position(), self._base, self._stamp, exact=True, wake_at=wake_at, origin=self._origin
         )
-        self._store.put(self._key, progress)
+        self._store.save(self._key, progress)
+
+
+def _needs_markers(root: Executable) -> bool:
+    """A task outside any loop is as any other of Airflow's, and so is a stock one in ``mode="tasks"``."""
+    if isinstance(root.node, Step):
+        return bool(root.ctx.loop and root.ctx.marks and root.ctx.databases)
+    loops = [each for each in walk(root) if isinstance(each.node, Loop | Call) or each.ctx.loop]
+    return any(each.ctx.marks for each in loops)

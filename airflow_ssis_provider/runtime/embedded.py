@@ -16,7 +16,7 @@ from airflow.sdk import BaseOperator, Context
 from airflow.sdk import exceptions as airflow
 
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.engine.effects import Effect, effects_of
+from airflow_ssis_provider.engine.effects import Effect, Reach, effects_of
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Branch, Skip
 from airflow_ssis_provider.engine.run import Run
@@ -57,7 +57,9 @@ class EmbeddedOperator:
             ctx.sends_sql(fixed=plain and not self.expressions)
             if ctx.transaction:
                 ctx.uses(operator.task_type)
-        ctx.calls(getattr(operator, "python_callable", None))
+        ctx.calls(function := getattr(operator, "python_callable", None))
+        ctx.reach = Reach.PYTHON if function or operator.task_type == "EmptyOperator" else Reach.OUTSIDE
+        ctx.may_read_outputs()
         computed = {name: ctx.setting(Expr(text), name) for name, text in self.expressions.items()}
 
         def perform(run: Run) -> Any:

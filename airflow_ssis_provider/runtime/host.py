@@ -6,7 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any, cast
 
-from airflow.sdk import Connection, ObjectStoragePath, Variable
+from airflow.sdk import Connection, ObjectStoragePath, Variable, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow.sdk.log import mask_secret, redact  # type: ignore[attr-defined]
 
@@ -45,6 +45,10 @@ class AirflowHost:
 
     def database(self, conn_id: str, database: str | None = None) -> HookConnector:
         return HookConnector(self.connection(conn_id), database, self._reported)
+
+    def positions_schema(self, conn_id: str) -> str | None:
+        options = (f"positions_schema_{conn_id}", "positions_schema")
+        return next(filter(None, (conf.get("ssis", option, fallback=None) for option in options)), None)
 
     def path(self, location: str, conn_id: str | None = None) -> Path:
         if conn_id or "://" in location:

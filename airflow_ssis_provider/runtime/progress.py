@@ -11,9 +11,9 @@ from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.sequence import SequenceExecutable
+from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
 from airflow_ssis_provider.model.codec import Codec
-from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
+from airflow_ssis_provider.model.nodes import Loop, Status
 
 log = logging.getLogger(__name__)
 
@@ -40,25 +40,17 @@ class Progress:
     wake_at: float | None = None
     origin: dict[str, Any] | None = None
 
-    def announce(self, run: Run, end: int | None) -> None:
-        """
-        Log where a run takes the work up, and what it may repeat.
-
-        :param end: the index at which the task's iterations end, if it is known
-        """
-        root, frame = run.root, run.frames.get(run.root.name)
+    def announce(self, run: Run) -> None:
+        """Log where a run takes the work up, and what it may repeat."""
         log.info("Resuming %s", whereabouts(run))
         if self.exact:
             return
-        first, last = frame.index + 1 if frame else 1, min(self.position.horizon, end or self.position.horizon)
-        if not isinstance(root.node, Loop):
-            repeated = "the steps from there on that it had reached"
-        elif root.node.transaction is Transaction.WHOLE:
-            repeated = f"all the iterations from {first}"
-        else:
-            repeated = f"iterations {first} to {last}" if last > first else f"iteration {first}"
-        exempt = ", apart from the SQL that exactly_once covers" if root.ctx.ledgers else ""
-        log.warning("The last try was killed, so %s may run twice%s", repeated, exempt)
+        if run.under_way:
+            log.warning("%s", run.under_way)
+        elif not run.ledger or not all(each.ctx.marks for each in walk(run.root)):
+            log.warning("The last try was killed, so the steps that it had run from there on run twice")
+        elif not run.root.ctx.only_sends_sql:
+            log.info("The last try was killed, so any quick Python steps that it had run from there on run twice")
 
 
 def whereabouts(run: Run) -> str:

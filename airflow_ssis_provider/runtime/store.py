@@ -17,7 +17,7 @@ from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.task_state import VariableState, state_of
 
 FORMAT = 2  # format 1 lacks only fields that have defaults, so it opens as it is
-_INLINE_ROWS, _INLINE_BYTES = 100, 64 << 10
+_INLINE_ROWS, _INLINE_BYTES = 1_000, 64 << 10
 _IN_STATE = "state:"
 
 
@@ -33,6 +33,7 @@ class Store(Codec):
         self._state = state_of(context)
         self._run_id = self._ti.run_id
         self._in_state: set[str] = set()  # the digests of the chunks that the task's state is known to hold
+        self._used: set[str] = set()  # and of those that have been referred to
 
     def get(self, key: str) -> Any:
         text = self._unwrap(self.read(key))
@@ -41,9 +42,14 @@ class Store(Codec):
     def put(self, key: str, record: Any) -> None:
         self.write(key, {"format": FORMAT, "data": self.dumps(record)})
 
+    def save(self, key: str, record: Any) -> None:
+        """Store the one record that refers to this store's own rows."""
+        self.put(key, record)
+
     def distrust(self) -> None:
-        """Store rows again at the next ``put``: clearing a running task discards its state."""
-        self._in_state.clear()
+        """Store rows again at the next ``put``: clearing a running task discards Airflow's task state."""
+        if not isinstance(self._state, VariableState):
+            self._in_state.clear()
 
     def digest(self, value: Any) -> str:
         return hashlib.blake2b(self.dumps(value).encode(), digest_size=12).hexdigest()
@@ -93,6 +99,7 @@ class Store(Codec):
             chunk.address = self._home()
             if chunk.address == _IN_STATE:
                 self._in_state.add(chunk.digest)
+        self._used.add(chunk.digest)
         return chunk.address
 
     def _fetch(self, address: str, digest: str) -> str:
@@ -142,6 +149,14 @@ class XComStore(Store):
 
 class StateStore(Store):
     """The running task's own state, which unlike its XCom outlives a retry."""
+
+    def save(self, key: str, record: Any) -> None:
+        """Then remove the rows that it no longer needs, such as the items of inner loops that have ended."""
+        self._used.clear()
+        self.put(key, record)
+        for digest in self._in_state - self._used:
+            self._state.delete(f"ssis_rows_{digest}")
+        self._in_state &= self._used
 
     def discard(self, key: str) -> None:
         """Remove a record, and the rows that this store has kept."""

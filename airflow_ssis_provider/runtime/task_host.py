@@ -26,7 +26,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.interrupts import Interrupted, Interrupts
-from airflow_ssis_provider.engine.outcome import Jump, Outcome
+from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.run import Run, Suspended
 from airflow_ssis_provider.engine.secrets import Secrets
@@ -77,6 +77,7 @@ class TaskHost(AirflowHost):
         self.pulled: dict[str, Any] = {}
         self.step_params: dict[str, dict[str, Any]] = {}  # of the steps that have params of their own
         self.touched: Run | None = None
+        self.repeated: Failure | None = None  # the step that a killed try had under way
         self.known_secrets = Secrets()
         self.is_rerun = rerun.is_asked_for(self.dag_run)
         self.outlets = OutletObserver(self.package.step_outlets)
@@ -273,7 +274,7 @@ class TaskHost(AirflowHost):
             except Interrupted as stop:
                 keep(self.retry_at())
                 kind = AirflowTaskTimeout if stop is timed_out else RunError
-                message = f"{whereabouts(run)}: {run.values.secrets.mask(str(stop))}; its position is saved"
+                message = f"{whereabouts(run)}: {run.values.secrets.mask(str(stop))}; the next try goes on from there"
                 raise kind(defuse(message)) from stop.__cause__
 
     @contextmanager

@@ -8,24 +8,24 @@ import math
 from pathlib import PurePath
 from typing import Any, cast
 
-from airflow.sdk.exceptions import AirflowFailException, AirflowTaskTimeout
+from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_ssis_provider.engine.databases.pool import has_lost_sessions
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
-from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.expressions.json_shape import with_leaves
 from airflow_ssis_provider.expressions.verbatim import Verbatim
 from airflow_ssis_provider.model.nodes import Loop, Status
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.runtime import backlog, outlets, position_copy, rerun, skips
+from airflow_ssis_provider.runtime import backlog, outlets, rerun, skips
 from airflow_ssis_provider.runtime.checkpoints import Checkpointer
 from airflow_ssis_provider.runtime.compat import durations
 from airflow_ssis_provider.runtime.progress import Progress, fingerprint
 from airflow_ssis_provider.runtime.store import StateStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
-from airflow_ssis_provider.runtime.task_state import POSITION, VariableState, position_variable, state_of
+from airflow_ssis_provider.runtime.task_state import POSITION, position_variable, state_of
 
 log = logging.getLogger(__name__)
 
@@ -34,21 +34,9 @@ _PARTS = ("iterations", "stopped", "variables", "collected", "failures")
 
 def run_whole(task: TaskHost) -> Any:
     """Run the task's node, publish the result, and return the node's output."""
-    if not _holds_loop(task) or isinstance(state_of(task.context), VariableState):
-        return _run(task)
-    copied = not task.is_first_start and position_copy.restore(task, POSITION)
-    try:
-        output = _run(task)
-    except (RunError, AirflowFailException, AirflowTaskTimeout):
-        position_copy.save(task, POSITION)
-        raise
-    if copied:
-        position_copy.discard(task)
-    return output
-
-
-def _run(task: TaskHost) -> Any:
-    store, node = StateStore(task.context), task.executable
+    node = task.executable
+    state_of(task.context, outlives_clear=_holds_loop(task) and not node.ctx.loop)
+    store = StateStore(task.context)
     base = f"{store.digest(_ancestry(task))}/{fingerprint(node)}"
     earlier = None if task.is_first_start else _resumable(task, store, base)
     if earlier and earlier.origin:
@@ -61,8 +49,8 @@ def _run(task: TaskHost) -> Any:
     if node.name not in checkpointer.run.frames:
         rerun.choose_items(task, checkpointer.run)
     with checkpointer.running() as run:
-        if isinstance(node, SequenceExecutable):
-            if not earlier and not task.is_first_start:
+        if isinstance(node, SequenceExecutable) or run.ledger:
+            if not earlier and not task.is_first_start and not _holds_loop(task):
                 checkpointer.outlast_last_try()  # a clear may have discarded all trace of it
             checkpointer.take_over(earlier)
         outcome = run.execute()
@@ -71,8 +59,11 @@ def _run(task: TaskHost) -> Any:
             checkpointer.keep(handover=task.clears)
             task.after_success(lambda: store.discard(POSITION))
         task.publish(run, outcome)
-    if outcome.status in (Status.SKIPPED, Status.BLOCKED) and task.own_work is None:
-        store.discard(POSITION)  # no success will follow
+    unstarted = outcome.status is Status.FAILURE and isinstance(node, LoopExecutable) and not run.frames
+    if (outcome.status in (Status.SKIPPED, Status.BLOCKED) and task.own_work is None) or (
+        unstarted and checkpointer.kept
+    ):
+        store.discard(POSITION)  # there is nothing to resume, and no success will follow
     task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
     outlets.emit(task, run, outcome)
     return output_of(task, run)
@@ -139,7 +130,8 @@ def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
     if progress is None or progress.base.partition("/")[0] != base.partition("/")[0]:
         return None
     outcome = progress.position.outcome
-    if outcome and outcome.status is Status.SKIPPED:
+    cleared = progress.handover not in ("", task.clears)
+    if (outcome and outcome.status is Status.SKIPPED) or (cleared and has_lost_sessions(progress.position.notes)):
         return None
     if progress.done and progress.handover != task.clears:
         # It was killed just before or just after its success was recorded, and has since been cleared.

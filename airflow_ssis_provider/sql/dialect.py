@@ -16,7 +16,6 @@ from airflow_ssis_provider.sql.statement import PATTERNS, Trait
 from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, tokenize
 
 POSITIONS = "ssis_positions"
-INSERT_POSITION = f"INSERT INTO {POSITIONS} (holder, id, record) VALUES (?, ?, '')"
 _WRONG_STATES = ("42601", "42P01", "42703", "42883", "3F000", "42S02", "42S22")
 _OUTAGE_STATE = re.compile(r"08...|28...|53[13]00|57P0.|58...|25006")
 
@@ -32,13 +31,14 @@ class Table(NamedTuple):
 
 
 class PositionsSql(NamedTuple):
-    """How ``exactly_once`` keeps its table."""
+    """How the table of commit markers is kept."""
 
-    exists: str  # selects NULL if there is no such table
-    claim: str = f"{INSERT_POSITION} ON CONFLICT (id) DO UPDATE SET holder = excluded.holder"
+    schema: str  # selects the name of the default schema, after that of the database if the session can change it
+    has_schemas: bool = True
     text_type: str = "TEXT"
     table_options: str = ""
-    lock: str = ""  # ends a query that must see the latest commit
+    deferral: str = ""  # ends a WHERE clause, so that the commit does not wait for the disk
+    raising: str = "{}"  # wraps an UPDATE, so that it fails if it finds no row
 
 
 class TranslationTarget(NamedTuple):
@@ -75,6 +75,8 @@ class Dialect:
 
     catalog: ClassVar[Mapping[str, str]] = {}  # a query for each schema rowset
     positions: PositionsSql | None = None
+    functions = ""  # selects the name and the source of each function that a query could call to write
+    own_commits_codes: tuple[object, ...] = ()  # a procedure cannot run in a transaction; without them, none is tried
     speaks_tsql = False
     translation: TranslationTarget | None = None
 

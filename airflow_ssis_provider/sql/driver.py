@@ -34,6 +34,7 @@ class DatabaseDriver:
     cancels_quietly = False  # a cancelled query may return as usual
     declares_cursors = False  # it streams through a server-side cursor, which needs a query and a transaction
     quick_writes = False  # ``write`` can be used
+    pipelines = False  # and ``send_all``
     counts_calls = False  # whether it reports what a procedure's statements have changed
     adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime}
 
@@ -105,6 +106,10 @@ class DatabaseDriver:
         cursor = self._writers.get(statement.text) or self._writers.setdefault(statement.text, self.cursor())
         self.send(cursor, statement, values)
         return max(self.affected(cursor, statement), 0)
+
+    def send_all(self, commands: Sequence[tuple[Statement, Sequence[Any]]]) -> tuple[list[int], Exception | None]:
+        """Send some statements in one round trip, and stop at an error."""
+        raise NotImplementedError
 
     def affected(self, cursor: Any, statement: Statement) -> int:
         """Give the rows that the statement changed, or a negative number if the database has not said."""

@@ -45,6 +45,10 @@ class SqlScript:
     several: bool
 
     @cached_property
+    def statements(self) -> list[Statement]:
+        return [send.statement for units, _ in self.batches for unit in units for send in unit]
+
+    @cached_property
     def plain_write(self) -> Statement | None:
         """Give its statement, if it is just one write that returns nothing and needs no special care."""
         statement, outputs = next(iter(self))[0]

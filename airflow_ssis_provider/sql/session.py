@@ -11,6 +11,7 @@ from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.recordset import weight
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
+from airflow_ssis_provider.sql.sockets import open_sockets, shut_down
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _LARGEST_FETCH = 500  # the next rows may be far wider than those so far
 _GROWTH = 8
 _FETCH_BYTES = 8 << 20
 _SAMPLE = 24
-_CANCEL_AGAIN = 0.5
+_CANCEL_AGAIN, _CANCEL_PATIENCE = 0.5, 3.0
 _SHOWN_SQL, _SHOWN_VALUE, _SHOWN_VALUES = 4_000, 200, 50
 
 
@@ -92,7 +93,7 @@ class Session:
     A connection that commits each statement, unless it is in a transaction. Markers are ``?`` in every dialect.
 
     :param open_driver: connects, and tells the dialect from the connection
-    :param name: the connection's id and the database, for messages
+    :param target: the connection's id, and any other database on its server
     :param shielded: says whether work must go on in spite of a pending request, as in an event handler
     :param mask: hides the secrets in a text
     """
@@ -104,12 +105,14 @@ class Session:
         self,
         connector: Connector,
         open_driver: Callable[[Connector], tuple[Dialect, DatabaseDriver]],
-        name: str,
+        target: tuple[str, str | None],
         stops: StopRequests,
         shielded: Callable[[], bool],
         mask: Callable[[str], str],
     ) -> None:
-        self.name = name
+        self.target, self.name = target, "/".join(filter(None, target))
+        self.restricted = False  # its SQL has taken another role, or locked it out of other tables
+        self.commit_alone: set[Statement] = set()  # calls that have turned out to have commits of their own
         self.depth = 0  # the transaction and its savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False
@@ -117,12 +120,15 @@ class Session:
         self._cursor: Any = None
         self._canceller: threading.Thread | None = None
         self._ended = threading.Event()
+        self._cut_off = False
+        sockets = open_sockets()
         try:
             self.dialect, self.driver = self._call(open_driver, connector)
         except SsisError:
             raise
         except Exception as error:
-            raise StepError(f"cannot connect to {name!r}: {_message(error)}", fatal=True) from error
+            raise StepError(f"cannot connect to {self.name!r}: {_message(error)}", fatal=True) from error
+        self._sockets = open_sockets() - sockets
         self.style, self.quote = self.driver.style, self.dialect.quote
 
     def statement(self, sql: str | Statement) -> Statement:
@@ -182,6 +188,30 @@ class Session:
             self._stops.cancel = None
             if self._canceller:
                 self._stop_cancelling()
+
+    def send_all(self, commands: Sequence[tuple[Statement, Sequence[Any]]]) -> tuple[list[int], StepError | None]:
+        """
+        For a driver that ``pipelines``: give the counts of the commands that have run, and the error of the next.
+
+        If they have not all run, any transaction that they began is rolled back.
+        """
+        try:
+            with self.guard(*commands[min(1, len(commands) - 1)]):
+                try:
+                    counts, error = self.driver.send_all(commands)
+                except BaseException:
+                    self._stop_cancelling()
+                    self.close()  # it is left in the middle of its pipeline
+                    raise
+        except StepError as lost:
+            return [], lost
+        if len(counts) < len(commands):
+            self.abort()
+        if error is None:
+            return counts, None
+        failure = self._failed(error, self.detail(*commands[len(counts)]))
+        failure.__cause__ = error
+        return counts, failure
 
     def query(self, sql: str | Statement, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Return all the rows of a small result."""
@@ -304,7 +334,8 @@ class Session:
     def close(self) -> None:
         self.closed = True
         with suppress(Exception):
-            self.driver.close()
+            if not self._cut_off:  # else a thread may still be cancelling, and closing could crash the driver
+                self.driver.close()
 
     def report(self, statement: Statement) -> None:
         """Tell the host's lineage of a statement that has run."""
@@ -345,6 +376,7 @@ class Session:
                     driver.abandon(cursor, stream)
                 raise
             driver.finish(cursor, bool(self.depth))
+            self.restricted |= Trait.RESTRICTS in traits and " LOCAL " not in statement.plain.upper()
             if Trait.STATEFUL in traits:
                 driver.read_settings()
             if self._canceller and Trait.QUERY in traits and driver.cancels_quietly:
@@ -359,7 +391,7 @@ class Session:
 
     def _failed(self, error: Exception, detail: str) -> StepError:
         message = self.dialect.explain(_message(error))
-        if not self.driver.alive(bool(self.depth)):
+        if self._cut_off or not self.driver.alive(bool(self.depth)):
             self.close()
             message = f"the connection to {self.name!r} was lost: {message}"
         if self.depth:
@@ -379,9 +411,20 @@ class Session:
     def _cancel(self) -> None:
         if not self._canceller:
             self._ended.clear()
-            canceller = threading.Thread(target=self._keep_cancelling, daemon=True)
+            canceller = threading.Thread(target=self._cancel_or_cut_off, daemon=True)
             canceller.start()
             self._canceller = canceller
+
+    def _cancel_or_cut_off(self) -> None:
+        """The server may ignore the cancellation, and sending it may hang as well."""
+        sender = threading.Thread(target=self._keep_cancelling, daemon=True)
+        sender.start()
+        sender.join(_CANCEL_PATIENCE)
+        if sender.is_alive() and self._sockets:
+            self._cut_off = self.closed = True
+            shut_down(self._sockets)
+        else:
+            sender.join()
 
     def _keep_cancelling(self) -> None:
         """A server ignores a cancellation that comes just before its statement."""

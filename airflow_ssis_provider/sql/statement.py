@@ -33,6 +33,7 @@ class Trait(IntEnum):
     CONTROLS = auto()  # may begin or end one
     STATEFUL = auto()  # leaves something in the session
     SETTING = auto()  # leaves only a setting, which running it again restores
+    RESTRICTS = auto()  # takes another role, or locks the session out of other tables
     UNTYPED = auto()  # the server could not tell the type of a parameter
     COMPOUND = auto()  # several writes sent as one
     CALLS = auto()  # runs code, or empties a table, without a count of the rows that it changes
@@ -59,6 +60,7 @@ PATTERNS = {
     Trait.CONTROLS: CONTROL,
     Trait.SETTING: rf"^(?!.* SELECT ){SETTING[1:]}",
     Trait.STATEFUL: f"{SETTING}|{TEMPORARY}",
+    Trait.RESTRICTS: r"^ (?:SET (?:\w+ )?(?:ROLE|SESSION AUTHORIZATION) (?!=)|LOCK TABLES )|^ SET .*READ[_ ]ONLY ",
     Trait.CALLS: r"^ (?:CALL|DO|EXEC|EXECUTE|TRUNCATE|BEGIN .* END|DECLARE .* END) ",
     Trait.CHANGES: rf"^ (?:INSERT|UPDATE|DELETE|MERGE|REPLACE) |^ WITH .* \) {CHANGE}",
     Trait.RETURNS: " RETURNING ",

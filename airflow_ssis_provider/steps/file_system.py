@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.engine.effects import Effect
+from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -69,6 +69,7 @@ class FileSystem:
     destination_conn_id: str | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], str]:
+        ctx.reach = Reach.OUTSIDE
         check_paths(ctx, self.paths)
         check_now(ctx, _operation, self.operation)
         check_now(ctx, _attributes, self.attributes)

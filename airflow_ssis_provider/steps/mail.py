@@ -14,6 +14,7 @@ from typing import Any, Literal, get_args
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.options import (
@@ -65,6 +66,7 @@ class SendMail:
     conn_id: str | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], None]:
+        ctx.reach = Reach.OUTSIDE
         check_paths(ctx, self.paths)
         only_one(ctx, self, "message", "message_file", "message_variable", required=False)
         if not (self.to or self.cc or self.bcc):

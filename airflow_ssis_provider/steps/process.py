@@ -22,6 +22,7 @@ from typing import IO, Any
 
 from airflow_ssis_provider.engine.built_path import PATH, BuiltPath
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.settings import Template
@@ -74,6 +75,7 @@ class ExecuteProcess:
     paths: PathMap | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], int]:
+        ctx.reach = Reach.OUTSIDE
         check_paths(ctx, self.paths)
         if isinstance(self.arguments, Template) and isinstance(self.arguments.value, str):
             raise ctx.refuse("give arguments with a template as a list, so that a value stays one argument")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.notes import WAIT
 from airflow_ssis_provider.engine.run import Run
@@ -27,7 +28,7 @@ class Wait:
             check_now(ctx, seconds, self.duration, "duration")
         else:
             check_now(ctx, moment, self.until, "until")
-        current = ctx.settings(self)
+        current, ctx.reach = ctx.settings(self), Reach.VARIABLES
 
         def wait(run: Run) -> None:
             now = current(run)

@@ -1,9 +1,11 @@
 """Runs a model as a task would, one try at a time, with nothing passing between tries but stored text."""
 
+from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.interrupts import Interrupted
+from airflow_ssis_provider.engine.interrupts import Interrupted, SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.runtime.host import AirflowHost
@@ -15,7 +17,7 @@ class Killed(BaseException):
 
 
 class State(dict):
-    set = dict.__setitem__
+    set, delete = dict.__setitem__, dict.__delitem__
 
 
 def store_over(state):
@@ -25,25 +27,37 @@ def store_over(state):
 class Tries:
     def __init__(self, model):
         self.model, self.state, self.number = model, State(), 0
+        self.exact, self.saves = True, 0
 
     def begin(self):
         self.number += 1
         store = self.store = store_over(self.state)
         run = self.run = Run(compile_node(self.model), AirflowHost(), store.get("position"), save=self._save)
-        Ledger("task", f"try {self.number}", "base", store).claim(run)
+        keep_tables = partial(store.put, "markers")
+        run.ledger = Ledger(run, "task", f"try {self.number}", store, store.get("markers") or [], keep_tables)
+        exact, self.exact = self.exact, False
+        if not exact:
+            run.ledger.recover("base")
+        self.repeated = run.under_way
+        run.save()
+        run.under_way = None
         return run
 
     def next(self):
         """Make one more try, and return its outcome, or None if it was cut short."""
-        run = self.begin()
         try:
-            run.execute()
+            run = self.begin()
+            with suppress(Interrupted):
+                run.execute()
+            run.flush()
+            self._save(run.position())
         except Killed:
             return None
-        except Interrupted:
-            pass
-        self._save(run.position())
+        except SaveFailed:
+            return run.outcome
+        self.exact = True
         return run.outcome
 
     def _save(self, position):
-        self.store.put("position", position)
+        self.saves += 1
+        self.store.save("position", position)

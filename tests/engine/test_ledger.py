@@ -1,86 +1,376 @@
-"""``exactly_once`` on each database. tests/engine/test_resume.py has it under random kills."""
+"""Commit markers on each database. tests/engine/test_kills.py has them under random kills."""
+
+import json
+import sqlite3
+import threading
+import time
+from dataclasses import replace
+from hashlib import sha256
 
 import pytest
 
+from airflow_ssis_provider.dataflow import DatabaseDestination, DataFlow, FlatFileDestination, FlatFileSource
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import SaveFailed
-from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
+from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
+from airflow_ssis_provider.steps.process import ExecuteProcess
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.resuming import Killed, Tries
-from tests.support import package, step
+from tests.support import package, step, variables
 
 
-def insert(name="insert", conn_id="target", **settings):
-    return step(name, ExecuteSQL(conn_id=conn_id, sql="insert into t values (?)", parameters=["i"]), **settings)
+def on(*kinds):
+    return pytest.mark.parametrize("database", kinds, indirect=True)
 
 
-def loop(*children, **settings):
-    control = ForLoopControl(init="@i = 0", condition="@i < 4", assign="@i = @i + 1")
-    return Loop(name="loop", control=control, variables={"i": 0}, children=children, exactly_once=True, **settings)
+def insert(name="insert", conn_id="target", sql="insert into t values (?)", after=(), **settings):
+    return step(name, ExecuteSQL(conn_id=conn_id, sql=sql, parameters=["i"] * sql.count("?")), after, **settings)
+
+
+def loop(*children, count=4, **settings):
+    control = ForLoopControl(init="@i = 0", condition=f"@i < {count}", assign="@i = @i + 1")
+    return Loop(name="loop", control=control, variables={"i": 0}, children=children, **settings)
+
+
+def once(*children, **settings):
+    return loop(*children, exactly_once=True, **settings)
 
 
 def stored(database):
     return [i for (i,) in database.query("select i from t order by i")]
 
 
-@pytest.mark.parametrize("transaction", [Transaction.JOIN, Transaction.WHOLE])
-@pytest.mark.parametrize("ending", ["killed", "connection lost"])
-def test_a_commit_that_nobody_heard_of_is_not_repeated(each_database, monkeypatch, transaction, ending):
-    commit = Session.commit
+@pytest.fixture
+def strike(monkeypatch):
+    """Does something just after the first commit that leaves ``t`` with at least so many rows."""
 
-    def commit_unheard(session):
-        commit(session)
-        if not session.depth and len(stored(each_database)) > 1:
-            monkeypatch.setattr(Session, "commit", commit)
-            session.close()
-            raise Killed if ending == "killed" else StepError("lost")
+    def arm(database, rows, fault):
+        def struck(method):
+            def call(session, *args, **options):
+                result = method(session, *args, **options)
+                if armed and not session.depth and len(stored(database)) >= rows:
+                    armed.clear()
+                    fault(session)
+                return result
 
+            return call
+
+        armed = [True]
+        for name in ("commit", "send_all", "execute"):
+            monkeypatch.setattr(Session, name, struck(getattr(Session, name)))
+
+    return arm
+
+
+def kill(session):
+    raise Killed
+
+
+def lose_the_answer(session):
+    session.close()
+    raise StepError("lost", fatal=True)
+
+
+@pytest.mark.parametrize("fault", [kill, lose_the_answer])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"exactly_once": True}, {"transaction": Transaction.WHOLE}, {"transaction": Transaction.ITERATION}],
+    ids=["default", "once", "loop", "iteration"],
+)
+def test_a_commit_that_nobody_heard_of_is_not_repeated(each_database, strike, settings, fault):
     each_database.query("create table t (i int)")
-    monkeypatch.setattr(Session, "commit", commit_unheard)
-    tries = Tries(package(loop(insert(), transaction=transaction, max_error_count=0)))
-    assert tries.next() is None
+    strike(each_database, 2, fault)
+    tries = Tries(package(loop(insert(), max_error_count=0, **settings)))
+    tries.next()
     outcome = tries.next()
     assert (outcome.status, list(outcome.failures), stored(each_database)) == (Status.SUCCESS, [], [0, 1, 2, 3])
-    tries.run.ledger.release(tries.run)
+    tries.run.ledger.release()
     assert each_database.query("select * from ssis_positions") == []
+
+
+def test_a_steps_own_retry_does_not_repeat_a_commit_either(each_database, strike):
+    each_database.query("create table t (i int)")
+    strike(each_database, 2, lose_the_answer)
+    tries = Tries(package(loop(insert(retry_delays=(0, 0)))))
+    assert tries.next() is None
+    assert (tries.next().status, stored(each_database)) == (Status.SUCCESS, [0, 1, 2, 3])
+
+
+@on("postgres")
+def test_commits_that_a_crash_has_lost_are_made_again(database, postgres, strike):
+    database.query("create table t (i int)")
+    strike(database, 50, lambda session: postgres.restart(crash=True))
+    tries = Tries(package(loop(insert(), count=2000)))
+    tries.next()
+    assert len(stored(database)) < 2000
+    assert (tries.next().status, stored(database)) == (Status.SUCCESS, list(range(2000)))
+    postgres.restart(crash=True)
+    assert len(stored(database)) == 2000  # the end of the task has flushed them
+
+
+@on("postgres")
+def test_a_connection_that_drops_between_commits_costs_no_try(database, strike):
+    database.query("create table t (i int)")
+    others = "select pg_terminate_backend(pid, 5000) from pg_stat_activity where pid <> pg_backend_pid() and datname = "
+    strike(database, 2, lambda session: database.query(f"{others} current_database()"))
+    outcome = Tries(package(loop(insert(retry_delays=(0,))))).next()
+    assert (outcome.status, stored(database)) == (Status.SUCCESS, [0, 1, 2, 3])
+
+
+@on("postgres")
+def test_writes_sent_ahead_keep_their_own_transactions_counts_and_errors(database):
+    database.query("create table t (i int check (i % 100 <> 77), xid xid8 default pg_current_xact_id())")
+    second = insert("second", sql="insert into t values (-?)", after=["insert"])
+    tries = Tries(package(loop(insert(), second, count=300, max_error_count=0), max_error_count=0))
+    failures = tries.next().failures
+    assert [(each.iterations[0].item, each.detail.split()[-1]) for each in failures] == [
+        (f"i={i}", str(i)) for i in (77, 177, 277)
+    ]
+    expected = [sign * i for i in range(300) if i % 100 != 77 for sign in (1, -1)]
+    assert [i for (i,) in database.query("select i from t order by xid")] == expected
+    assert database.query("select count(distinct xid::text) from t") == [(len(expected),)]
+    assert tries.run.commits < 100  # most went without a record of their own
+    assert tries.run.outputs == {"loop.insert": 1, "loop.second": 1}
 
 
 def test_a_try_that_has_been_overtaken_cannot_commit(each_database):
     each_database.query("create table t (i int)")
-    tries = Tries(package(loop(insert())))
-    overtaken, later = tries.begin(), tries.begin()
-    with pytest.raises(SaveFailed, match="a later try has taken over"):
-        overtaken.execute()
-    later.execute()
-    assert stored(each_database) == [0, 1, 2, 3]
+    overtaking = [3]
+
+    def overtake(ssis):
+        if ssis.i in overtaking:
+            overtaking.clear()
+            tries.next()
+
+    tries = Tries(package(loop(step("overtake", overtake), insert(after=["overtake"]), count=6)))
+    with pytest.raises(SaveFailed, match="not as this try left it"):
+        tries.begin().execute()
+    assert stored(each_database) == list(range(6))
 
 
-def test_the_record_of_another_plan_is_ignored(database):
+def test_the_marker_of_other_work_is_ignored(database, strike):
     database.query("create table t (i int)")
-    model = package(loop(insert()))
-    Tries(model).next()
-    tries = Tries(model)
-    run = tries.begin()
-    assert run.commits == 4
-    run = type(run)(compile_node(model), run.host)
-    Ledger("task", "try", "other base", tries.store).claim(run)
-    assert run.commits == 0
+    strike(database, 2, kill)
+    for _ in range(2):
+        Tries(package(loop(insert()))).next()
+    assert stored(database) == [0, 0, 1, 1, 2, 3]
+
+
+def test_a_marker_of_format_1_is_taken_up(database):
+    database.query("create table t (i int)")
+    tries = Tries(package(once(insert())))
+    frame = {"$": ["Frame", {"index": 3, "inside": False}]}
+    position = {"frames": {"package": {"$": ["Frame", {"children": {"loop": frame}}]}}, "commits": 3, "horizon": 2}
+    record = json.dumps({"$": ["Position", position | {"values": {"loop/User::i": 3}}]})
+    database.query("create table ssis_positions (id char(64) primary key, holder varchar(64), record text)")
+    database.query("insert into ssis_positions values (?, 'old', ?)", sha256(b"task").hexdigest(), f"1 base {record}")
+    tries.exact = False
+    assert (tries.next().status, stored(database)) == (Status.SUCCESS, [3])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        loop(step("read", ExecuteSQL(conn_id="target", sql="select count(*) from t", result_set="single_row"))),
+        loop(insert(), exactly_once=False),
+        loop(insert(), exactly_once=False, transaction=Transaction.ITERATION),
+    ],
+    ids=["reads", "declines", "declines in a transaction"],
+)
+def test_no_table_is_made_without_need(database, model):
+    database.query("create table t (i int)")
+    assert Tries(package(model)).next().status is Status.SUCCESS
+    assert database.query("select name from sqlite_master") == [("t",)]
+
+
+@on("postgres", "mariadb")
+def test_a_setting_names_the_schema(database, monkeypatch):
+    database.query("create table t (i int)"), database.query("create schema if not exists side")
+    monkeypatch.setenv("AIRFLOW__SSIS__POSITIONS_SCHEMA", "nowhere")
+    monkeypatch.setenv("AIRFLOW__SSIS__POSITIONS_SCHEMA_TARGET", "side")
+    Tries(package(loop(insert()))).next()
+    assert database.query("select count(*) from side.ssis_positions") == [(1,)]
+
+
+def unknown_database(database, monkeypatch):
+    class Wrapped:
+        def __init__(self):
+            self.inner = sqlite3.connect(database.connect.args[0])
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    monkeypatch.setattr(HookConnector, "connect", lambda _: Wrapped())
+    return insert()
+
+
+def no_right_to_create(database, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__SSIS__POSITIONS_SCHEMA", "pg_catalog")
+    return insert()
+
+
+def procedure(body):
+    def make(database, monkeypatch):
+        start = "language plpgsql as $$ begin" if database.kind == "postgres" else "begin"
+        database.query(f"create procedure p(n int) {start} {body}; end{' $$' * (database.kind == 'postgres')}")
+        return insert(sql="call p(?)")
+
+    return make
+
+
+def function(database, monkeypatch):
+    start = "language plpgsql as $$ begin" if database.kind == "postgres" else "begin"
+    for name, body in {"g": "insert into t values (n); return 1", "f": "return g(n)"}.items():
+        end = " $$" * (database.kind == "postgres")
+        database.query(f"create function {name}(n int) returns int {start} {body}; end{end}")
+    return insert(sql="select f(?)")
+
+
+def other_role(database, monkeypatch):
+    return insert(sql="set role pg_write_all_data; insert into t values (?)")
+
+
+@pytest.mark.parametrize(
+    ("database", "make", "repeats"),
+    [
+        ("sqlite", unknown_database, True),
+        ("postgres", no_right_to_create, True),
+        ("postgres", other_role, True),
+        ("postgres", procedure("insert into t values (n); commit"), True),
+        ("mariadb", procedure("insert into t values (n)"), True),
+        ("postgres", procedure("insert into t values (n)"), False),
+        ("postgres", function, False),
+        ("mariadb", function, False),
+    ],
+    indirect=["database"],
+)
+def test_without_a_marker_only_one_statement_repeats_and_is_named(database, monkeypatch, strike, make, repeats):
+    database.query("create table t (i int)")
+    tries = Tries(package(loop(make(database, monkeypatch), count=6)))
+    strike(database, 4, kill)
+    assert (tries.next(), tries.next().status) == (None, Status.SUCCESS)
+    assert stored(database) == [0, 1, 2, 3, *[3] * repeats, 4, 5]
+    assert str(tries.repeated).startswith("loop 'loop', iteration 4 (i=3), step 'loop.insert'") == repeats
+
+
+def test_a_script_goes_on_after_its_last_commit(each_database, strike):
+    each_database.query("create table t (i int)")
+    alone = "vacuum" if each_database.kind != "mariadb" else "analyze table t"
+    script = insert(sql=f"insert into t values (?); {alone}; insert into t values (? + 10)")
+    strike(each_database, 3, kill)
+    tries = Tries(package(loop(script, count=2)))
+    assert (tries.next(), tries.next().status, stored(each_database)) == (None, Status.SUCCESS, [0, 1, 10, 11])
+
+
+@on("sqlite", "postgres")
+def test_items_that_a_query_has_claimed_are_not_lost(database, strike):
+    database.query("create table t (i int)")
+    claim = ADOEnumerator(conn_id="target", sql="insert into t values (1), (2) returning i")
+    each = Loop(name="each", control=ForeachControl(enumerator=claim, mappings={0: "i"}), variables={"i": 0})
+    strike(database, 2, kill)
+    tries = Tries(package(replace(each, children=(insert(sql="insert into t values (-?)"),))))
+    assert (tries.next(), tries.next().status, stored(database)) == (None, Status.SUCCESS, [-2, -1, 1, 2])
+
+
+@pytest.mark.parametrize("slow", ["process", "function"])
+def test_other_work_that_has_ended_is_not_repeated(tmp_path, slow):
+    log, kills = tmp_path / "log", [2]
+
+    def note(ssis):
+        time.sleep(0.02)
+        with log.open("a") as file:
+            file.write("x")
+
+    def die(ssis):
+        if ssis.i in kills:
+            kills.clear()
+            raise Killed
+
+    work = note if slow == "function" else ExecuteProcess(executable="sh", arguments=["-c", f"printf x >> {log}"])
+    tries = Tries(package(loop(step("work", work), step("die", die, ["work"]))))
+    assert (tries.next(), tries.next().status, log.read_text()) == (None, Status.SUCCESS, "xxxx")
+
+
+def flow(tmp_path, *destinations):
+    (tmp_path / "in.csv").write_text("i\n7\n")
+    source = FlatFileSource(name="read", path=str(tmp_path / "in.csv"), columns={"i": int})
+    return step("flow", DataFlow(components=[source, *destinations]))
+
+
+def test_a_flows_load_is_not_repeated_and_its_file_is_not_lost(each_database, strike, tmp_path):
+    each_database.query("create table t (i int)")
+    copy = FlatFileDestination(input="read", path=Expr(f'"{tmp_path}/" + (DT_WSTR, 9) @i + ".txt"'))
+    strike(each_database, 4, kill)
+    tries = Tries(package(loop(flow(tmp_path, DatabaseDestination(conn_id="target", table="t"), copy))))
+    assert (tries.next(), tries.next().status, stored(each_database)) == (None, Status.SUCCESS, [7] * 4)
+    assert sorted(path.name for path in tmp_path.glob("*.txt")) == [f"{i}.txt" for i in range(4)]
+
+
+def test_a_flow_that_one_of_two_databases_has_refused_is_not_simply_tried_again(make_database, tmp_path):
+    first, second = make_database("postgres"), make_database(conn_id="other")
+    first.query("create table t (i int unique deferrable initially deferred)"), first.query("insert into t values (7)")
+    second.query("create table t (i int)")
+    loads = [DatabaseDestination(input="read", conn_id=name, table="t") for name in ("target", "other")]
+    tries = Tries(package(loop(flow(tmp_path, *loads), count=1)))
+    tries.next()
+    first.query("delete from t")
+    assert "committed its rows to 'other'" in tries.next().cause.message
+    assert (stored(first), stored(second)) == ([], [7])
+
+
+def test_a_marker_does_not_grow_with_the_variables(database):
+    database.query("create table t (i int)")
+    sizes = []
+
+    def grow(ssis):
+        ssis.seen.append(ssis.i)
+        ssis.known[ssis.i] = "x"
+        if ssis.i % 100 == 99:
+            sizes.append(len(database.query("select record from ssis_positions")[0][0]))
+
+    held = {"seen": list(range(50_000)), "known": dict.fromkeys(range(-50_000, 0))}
+    tries = Tries(package(loop(step("grow", grow), insert(after=["grow"]), count=300, collect="i"), variables=held))
+    database.query("pragma journal_mode = wal")
+    tries.next()
+    assert max(sizes) < 20_000
+    assert len(variables(tries.run)["seen"]) == 50_300
+
+
+@on("postgres")
+@pytest.mark.parametrize("sql", ["select stubborn()", "insert into t select stubborn() where ? = 2"])
+def test_a_timeout_ends_a_statement_that_ignores_the_cancellation(database, sql):
+    database.query("create table t (i int)"), database.query("create table stop (i int)")
+    database.query(
+        "create function stubborn() returns int language plpgsql as $$ begin while not exists (table stop) loop "
+        "begin perform pg_sleep(0.3); exception when query_canceled then end; end loop; return 1; end $$"
+    )
+    tries = Tries(package(loop(insert(sql=sql, timeout=0.2))))
+    relief = threading.Timer(60, database.query, ["insert into stop values (1)"])
+    relief.start()
+    outcome = tries.next()
+    relief.cancel()
+    assert database.query("select * from stop") == []
+    database.query("insert into stop values (1)")
+    assert "longer than its timeout" in outcome.cause.message
+    assert (tries.next().status, stored(database)) == (Status.SUCCESS, [1] * ("insert" in sql))
 
 
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (package(loop(step("python", lambda: None))), "no step of it writes to a database"),
-        (package(loop(insert(transaction=Transaction.NONE))), "no step of it writes to a database"),
-        (package(loop(insert(), insert("other", "elsewhere"))), "cannot span the databases"),
-        (package(loop(insert(conn_id=Expr('"tar" + "get"')))), "is computed"),
-        (package(loop(insert(), transaction=Transaction.NONE)), "cannot have transaction=False"),
-        (package(handlers={Event.ERROR: SequenceNode(name="handler", children=(loop(insert()),))}), "event handler"),
+        (package(once(step("python", lambda: None))), "no step of it writes to a database"),
+        (package(once(insert(transaction=Transaction.NONE))), "no step of it writes to a database"),
+        (package(once(insert(), insert("other", "elsewhere"))), "cannot span the databases"),
+        (package(once(insert(conn_id=Expr('"tar" + "get"')))), "is computed"),
+        (package(once(insert(), transaction=Transaction.NONE)), "cannot have transaction=False"),
+        (package(handlers={Event.ERROR: SequenceNode(name="handler", children=(once(insert()),))}), "event handler"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(model, message):

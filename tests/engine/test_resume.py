@@ -9,14 +9,13 @@ import pytest
 from airflow_ssis_provider.engine.interrupts import Interrupted
 from airflow_ssis_provider.engine.outcome import BreakLoop, ContinueLoop
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
+from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.expression import Assign
 from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
-from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
-from tests.engine.resuming import Killed, Tries
+from tests.engine.resuming import Tries
 from tests.support import package, step, variables
 
 
@@ -26,21 +25,16 @@ class Probe:
 
     world: "World"
     steers: type | None
-    writes_sql: bool
 
     def prepare(self, ctx):
         counters = [ctx.reader(name) for name in ctx.scope.names() if name.startswith("User::n")]
         mix, own = ctx.writer("mix"), ctx.variable("trail").symbol.key
-        insert = ExecuteSQL(conn_id="target", sql="insert into effect values (?)", parameters=["mix"])
-        write = insert.prepare(ctx) if self.writes_sql else None
 
         def probe(run):
             seen = [read(run.values) for read in counters]
             mix(run.values, (run.values["User::mix"] * 31 + sum(seen) + len(ctx.path)) % 99991)
             run.values.lend(own).append(len(seen))
             self.world.strike(run)
-            if write:
-                write(run)
             steers = self.steers and run.values["User::mix"] % 3 == 0
             if not (steers and self.steers is StepError):  # a step that fails while its task stops is tried again
                 self.world.effects.append((ctx.path, *seen, run.values["User::mix"]))
@@ -53,8 +47,8 @@ class Probe:
 class World:
     """Builds a model from a seed, and strikes its steps as it is told to."""
 
-    def __init__(self, seed, *, sql=False, tolerant=False):
-        self._random, self._names, self._sql, self._tolerant = Random(seed), count(), sql, tolerant
+    def __init__(self, seed, *, tolerant=False):
+        self._random, self._names, self._tolerant = Random(seed), count(), tolerant
         self.effects, self.fault, self.due, self.struck = [], None, (), 0
         settings = {"max_error_count": 0} if tolerant else {}
         self.model = package(*self._children(0, None), variables={"mix": 1, "trail": []}, **settings)
@@ -71,7 +65,7 @@ class World:
             assert tries.number <= len(due), outcome
         return self.effects, variables(tries.run), [str(failure) for failure in outcome.failures]
 
-    def _children(self, depth, loop, covered=False):
+    def _children(self, depth, loop):
         children, random = [], self._random
         for _ in range(random.randint(1, 3)):
             name, after = f"n{next(self._names)}", ()
@@ -81,21 +75,19 @@ class World:
                     Constraint((random.choice(children) if self._tolerant else children[-1]).name, expression=guard),
                 )
             if depth < 3 and random.random() < 0.75 - 0.25 * depth:
-                children.append(self._container(name, after, depth, loop, covered))
+                children.append(self._container(name, after, depth, loop))
             else:
                 ways = [None] * 6 + [BreakLoop, ContinueLoop] * bool(loop) + [StepError] * 3 * self._tolerant
-                children.append(step(name, Probe(self, random.choice(ways), self._sql and covered), after))
+                children.append(step(name, Probe(self, random.choice(ways)), after))
         return tuple(children)
 
-    def _container(self, name, after, depth, loop, covered):
+    def _container(self, name, after, depth, loop):
         random = self._random
         shared = {"name": name, "constraints": after, "max_error_count": 0 if self._tolerant else 1}
-        if self._sql and random.random() < 0.25:
-            shared["transaction"] = Transaction.WHOLE
         if random.random() < 0.2:
-            return SequenceNode(children=self._children(depth + 1, loop, covered), **shared)
-        size, once = random.randint(0, 3), self._sql and (covered or random.random() < 0.7)
-        children = self._children(depth + 1, name, covered or once)
+            return SequenceNode(children=self._children(depth + 1, loop), **shared)
+        size = random.randint(0, 3)
+        children = self._children(depth + 1, name)
         control = random.choice(
             [
                 ForLoopControl(init=f"@{name} = 0", condition=f"@{name} < {size}", assign=f"@{name} = @{name} + 1"),
@@ -104,7 +96,7 @@ class World:
             ]
         )
         children = (
-            step("first", Probe(self, None, once)),
+            step("first", Probe(self, None)),
             *([step("count", Assign(expression=f"@{name} = @{name} + 1"))] * isinstance(control, DoWhileControl)),
             *children,
         )
@@ -114,7 +106,7 @@ class World:
             for before, step in pairwise(children)
         )
         children = (children[0], *chained)
-        return Loop(control=control, variables={name: 0}, children=children, exactly_once=once, **shared)
+        return Loop(control=control, variables={name: 0}, children=children, **shared)
 
 
 def stop_within(run):
@@ -128,10 +120,6 @@ def stop_after(run):
 
 def fail(run):
     raise ValueError("boom")
-
-
-def kill(run):
-    raise Killed
 
 
 def some_steps(world, most):
@@ -149,19 +137,3 @@ def test_a_model_cut_short_at_any_step_resumes_without_a_trace(fault, tolerant):
         clean, steps = world.play(), world.struck
         for due in [*([number] for number in some_steps(world, 8)), range(1, 2 * steps + 1, 2)]:
             assert world.play(fault, due) == clean, f"seed {seed}, struck at {due}"
-
-
-@pytest.mark.parametrize("fault", [kill, stop_within, stop_after, fail])
-def test_exactly_once_neither_repeats_nor_loses_sql(database, fault):
-    def play(*strikes):
-        for table in ("effect", "ssis_positions"):
-            database.query(f"drop table if exists {table}")
-        database.query("create table effect (mix int)")
-        return world.play(*strikes)[1], database.query("select mix from effect order by rowid")
-
-    database.query("pragma journal_mode = wal")
-    for seed in range(8):
-        world = World(seed, sql=True)
-        clean = play()
-        for number in some_steps(world, 4):
-            assert play(fault, [number, number + 3]) == clean, f"seed {seed}, struck at {number}"

@@ -6,9 +6,9 @@ import sys
 from typing import ClassVar
 
 import pytest
+from airflow_ssis_provider.engine.databases.records import Records
 
 from airflow_ssis_provider.dataflow import DatabaseDestination, DatabaseSource
-from airflow_ssis_provider.engine.databases.records import Records
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.sql import dialects
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, TranslationTarget
@@ -37,7 +37,7 @@ class Toy(Dialect):
     token_rules = (*Dialect.token_rules, BACKTICKS)
     outage_codes = (99,)
     catalog: ClassVar = {"tables": "SELECT 'toy ' || name AS TABLE_NAME, 'TABLE' AS TABLE_TYPE FROM sqlite_master"}
-    positions = PositionsSql("SELECT max(name) FROM sqlite_master WHERE name = 'ssis_positions'")
+    positions = PositionsSql("SELECT 'main'")
     translation = TranslationTarget(
         "sqlite", "SELECT name, type FROM pragma_table_xinfo(?, ?)", truncated="CAST(:x AS INTEGER)", days=":x - :y"
     )

@@ -96,7 +96,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         if (other := self.flow.written.setdefault(str(self._target), settings.name)) != settings.name:
             raise self.failure(f"{other} writes {self._path} too; join their rows with a UnionAll")
         self._key = file_key(self._target)
-        self._revocable = bool(self.ctx.transaction) and not self.ctx.ssis_rules
+        self._revocable = bool(self.ctx.databases) or self.flow.follows_container
         with self._writing():
             if local and self._target.exists() and not self._target.is_file():
                 raise self.failure(f"{self._path} is not a file")
@@ -135,7 +135,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 values.erase(self._key)
 
         if self._revocable:
-            self.run.databases.when_settled(ctx, conclude)
+            self.flow.followers.append(conclude)
 
     def _adds(self) -> bool:
         run, overwrite = self.run, self.settings.overwrite

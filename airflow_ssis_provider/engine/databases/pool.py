@@ -83,16 +83,23 @@ class Databases:
         if transaction:
             if _OPEN in self._held(session):
                 raise StepError(f"an earlier step has left its own transaction open on {session.name!r}")
+            if (ledger := self._run.ledger) and self._is_marked(transaction.owner):
+                ledger.covers(session, transaction.owner)
             session.begin()
             transaction.target, transaction.session = target, session
         return session
+
+    def idle(self, target: Target) -> Session | None:
+        """Give an open session to this database that is in no transaction, if there is one."""
+        session = self._sessions.get((target, 0))
+        return session if session and not (session.closed or session.depth or self.retains(session)) else None
 
     def connect(self, target: Target) -> Session:
         """Open a session that no step shares, and that the caller must close."""
         run = self._run
         connector, mask = run.host.database(*target), run.values.secrets.mask
         opener = partial(open_driver, ssis_rules=run.root.ctx.root.ssis_rules)
-        return Session(connector, opener, _name(target), run.interrupts, lambda: run.shielded, mask)
+        return Session(connector, opener, target, run.interrupts, lambda: run.shielded, mask)
 
     def begin(self, owner: CompileContext) -> None:
         """From now on, steps join the transaction of this node. Nothing is sent until one does."""
@@ -111,8 +118,16 @@ class Databases:
 
     def commit(self, owner: CompileContext) -> None:
         """Commit the transaction of this node, if any step has joined it. If that fails, ``rollback`` must follow."""
-        if session := self.joined(owner):
+        run, session = self._run, self.joined(owner)
+        if session and run.ledger and self._is_marked(owner) and run.ledger.row(session):
+            step = owner if isinstance(owner.node, Step) else None
+            committed = run.ledger.mark(session, run.ledger.record(step, run.outputs.get(owner.path)))
             session.commit()
+            committed()
+        elif session:
+            session.commit()
+            owner.unmarked = bool(run.ledger and owner.marks and owner.effects)
+            run.owed |= owner.unmarked
         self._end(owner, committed=True)
 
     def rollback(self, owner: CompileContext) -> None:
@@ -172,6 +187,10 @@ class Databases:
                 fatal=True,
             )
 
+    @property
+    def is_retaining(self) -> bool:
+        return self._retention is not None
+
     def retains(self, session: Session) -> bool:
         """Say whether the session still holds what earlier steps left in it."""
         return bool(self._retention and session in self._retention.sessions)
@@ -186,8 +205,12 @@ class Databases:
         self._sessions.clear()
         self._labels.clear()
 
-    def _reopen(self, target: Target, lane: int) -> Session:
-        label = f"{_name(target)}#{lane}"
+    def _is_marked(self, owner: CompileContext) -> bool:
+        """Within another transaction or a handler there is no position to record."""
+        return self._run.atomic == 1 and (owner.recorded or (owner.marks and bool(owner.effects)))
+
+    def _reopen(self, target: Target, depth: int) -> Session:
+        label = f"{_name(target)}#{depth}"
         if self._retention and (held := self._notes().get(label)):
             what, step = next(iter(held.items()))
             raise StepError(

@@ -16,8 +16,6 @@ from airflow_ssis_provider.expressions.dates import as_clock, is_clock
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.dialect import (
-    INSERT_POSITION,
-    POSITIONS,
     Dialect,
     PositionsSql,
     Table,
@@ -271,12 +269,11 @@ class MySQL(Dialect):
         "WHERE k.TABLE_SCHEMA = DATABASE() AND REFERENCED_COLUMN_NAME IS NOT NULL",
     }
     positions = PositionsSql(
-        "SELECT MAX(TABLE_NAME) FROM INFORMATION_SCHEMA.TABLES "
-        f"WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '{POSITIONS}'",
-        claim=f"{INSERT_POSITION} ON DUPLICATE KEY UPDATE holder = VALUES(holder)",
-        text_type="LONGTEXT CHARACTER SET utf8mb4",
-        table_options=" ENGINE=InnoDB",
-        lock=" FOR UPDATE",
+        "SELECT DATABASE()", text_type="LONGTEXT CHARACTER SET utf8mb4", table_options=" ENGINE=InnoDB"
+    )
+    functions = (
+        "SELECT ROUTINE_NAME, ROUTINE_DEFINITION FROM INFORMATION_SCHEMA.ROUTINES "
+        "WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'"
     )
     translation = TranslationTarget(
         "mysql",

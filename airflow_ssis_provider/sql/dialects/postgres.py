@@ -14,22 +14,22 @@ from decimal import Decimal
 from functools import partial
 from itertools import accumulate, count
 from typing import Any, ClassVar, NamedTuple
-from uuid import UUID, uuid4
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
 from airflow_ssis_provider.sql.calls import CallPart, Outputs
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
-from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TableName, TranslationTarget
+from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName, TranslationTarget
+from airflow_ssis_provider.sql.dialects.libpq import Pipeline
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
 from airflow_ssis_provider.sql.literals import array_text, is_subarray
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Trait
 from airflow_ssis_provider.sql.tokens import DOLLARS, TokenKind, quoted
 
-_IDLE, _IN_ERROR, _COMMAND_OK = 0, 3, 1  # libpq's codes for the state of a transaction, and for a result
-_MOST_PREPARED = 64
+_IDLE, _IN_ERROR = 0, 3  # libpq's codes for the state of a transaction
 _VISIBLE = "{0}_SCHEMA <> 'information_schema' AND {0}_SCHEMA !~ '^pg_'"
 _RULE = (
     "CASE c.conf{}type WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' "
@@ -155,50 +155,6 @@ def _elements(items: list[Any]) -> Iterator[Any]:
         yield from _elements(item) if is_subarray(item) else [item]
 
 
-class PreparedWrites:
-    """
-    Repeats a write through psycopg's libpq layer, as its cursor takes about as long as the server does.
-
-    Only outside transactions: there, a statement that the server has forgotten can simply be sent again.
-    """
-
-    def __init__(self, connection: Any) -> None:
-        from psycopg import adapt, errors
-
-        self._errors, self._auto = errors, [adapt.PyFormat.AUTO]
-        self._connection, self._libpq = connection, connection.pgconn
-        self._transformer = adapt.Transformer(connection)
-        self._names: dict[tuple[Any, ...], bytes | None] = {}
-
-    def send(self, text: str, values: Sequence[Any]) -> int | None:
-        """Return the row count, or None if nothing has run and the write is left to a cursor."""
-        if self._libpq.transaction_status != _IDLE:
-            return None
-        transformer = self._transformer
-        parameters = transformer.dump_sequence(values, self._auto * len(values))
-        key = (text, transformer.types)
-        if key not in self._names and len(self._names) < _MOST_PREPARED:
-            self._names[key] = self._prepare(text, len(values))
-        if (name := self._names.get(key)) is None:
-            return None
-        result = self._libpq.exec_prepared(name, parameters, transformer.formats)
-        if result.status == _COMMAND_OK:
-            return result.command_tuples or 0
-        error = self._errors.error_from_result(result, self._connection.info.encoding)
-        if not isinstance(error, self._errors.InvalidSqlStatementName):
-            raise error
-        self._names[key] = None  # lost to a DEALLOCATE ALL, or to a pooler
-        return None
-
-    def _prepare(self, text: str, count: int) -> bytes | None:
-        if self._connection.prepare_threshold is None:  # how one tells psycopg of a pooler
-            return None
-        name = f"ssis_{uuid4().hex}".encode()
-        numbered = text % tuple(f"${number}" for number in range(1, count + 1)) if count else text
-        result = self._libpq.prepare(name, numbered.encode(self._connection.info.encoding), self._transformer.types)
-        return name if result.status == _COMMAND_OK else None
-
-
 def _keep_alive(connection: Any) -> None:
     """Notice a server that has vanished within a minute or so, rather than after the system's two hours."""
     with suppress(AttributeError, OSError), socket.socket(fileno=os.dup(connection.fileno())) as link:
@@ -249,11 +205,20 @@ class Psycopg(PostgresDriver):
         self._kept = psycopg.Cursor(self.connection)  # it remembers how to send and read each type
         self._free = True
         self._quoting_cursor = partial(psycopg.ClientCursor, self.connection)
-        self._prepared = PreparedWrites(self.connection)
+        self._pipeline, self.pipelines = Pipeline(self.connection), psycopg.Pipeline.is_supported()
 
     def write(self, statement: Statement, values: Sequence[Any]) -> int:
-        changed = self._prepared.send(statement.text, self.adapt(values))
-        return super().write(statement, values) if changed is None else changed
+        """Outside a transaction, a statement that the server has forgotten can simply be sent again."""
+        if self.pipelines and not self.connection.pgconn.transaction_status:
+            counts, error = self.send_all([(statement, values)])
+            if error:
+                raise error
+            if counts:
+                return counts[0]
+        return super().write(statement, values)
+
+    def send_all(self, commands: Sequence[tuple[Statement, Sequence[Any]]]) -> tuple[list[int], Exception | None]:
+        return self._pipeline.send([(each.text, values and self.adapt(values)) for each, values in commands])
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Any:
         if stream:
@@ -342,7 +307,16 @@ class Postgres(Dialect):
         "AND p.oid = c.confrelid AND f.oid = c.conrelid AND pn.oid = p.relnamespace AND fn.oid = f.relnamespace "
         "AND (pa.attrelid, pa.attnum) = (p.oid, k.pk) AND (fa.attrelid, fa.attnum) = (f.oid, k.fk)",
     }
-    positions = PositionsSql(f"SELECT to_regclass('{POSITIONS}')::text")
+    positions = PositionsSql(
+        "SELECT current_schema()",
+        deferral=" AND set_config('synchronous_commit', 'off', true) IS NOT NULL",
+        raising="WITH marked AS ({} RETURNING 1) SELECT 1 / count(*) FROM marked",
+    )
+    functions = (
+        "SELECT proname, prosrc FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE provolatile = 'v' "
+        "AND lanname NOT IN ('c', 'internal') AND pronamespace <> 'pg_catalog'::regnamespace"
+    )
+    own_commits_codes = ("2D000",)
     translation = TranslationTarget(
         "postgres",
         columns="SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attnum > 0 AND attrelid = (SELECT "

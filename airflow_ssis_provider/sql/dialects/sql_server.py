@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from airflow_ssis_provider.sql.calls import SPACE, CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.connector import Connector
-from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TableName
+from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CHANGE, PATTERNS, WRITE, Statement, Style, Trait
@@ -147,12 +147,7 @@ class SqlServer(Dialect):
         "logins": "SELECT name AS NAME FROM sys.server_principals WHERE type IN ('S', 'U', 'G', 'C', 'K', 'E', 'X')",
         "linked_servers": "SELECT name AS NAME FROM sys.servers WHERE is_linked = 1",
     }
-    positions = PositionsSql(
-        f"SELECT OBJECT_ID('{POSITIONS}')",
-        claim=f"MERGE {POSITIONS} WITH (HOLDLOCK) t USING (SELECT ? AS holder, ? AS id) s ON t.id = s.id "
-        "WHEN MATCHED THEN UPDATE SET holder = s.holder WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.holder, '');",
-        text_type="NVARCHAR(MAX)",
-    )
+    positions = PositionsSql("SELECT DB_NAME(), SCHEMA_NAME()", text_type="NVARCHAR(MAX)")
 
     def serves(self, module: str, connector: Connector) -> bool:
         return module == "pymssql" or (module == "pyodbc" and connector.dialect == "mssql")

@@ -14,7 +14,7 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
-from airflow_ssis_provider.sql.dialect import POSITIONS, Dialect, PositionsSql, Table, TranslationTarget
+from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TranslationTarget
 from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.session import Session
@@ -159,7 +159,7 @@ class Sqlite(Dialect):
         + " FROM sqlite_master m, pragma_foreign_key_list(m.name) f WHERE m.type = 'table'",
         "data_files": "SELECT name AS NAME, file AS LOCATION FROM pragma_database_list WHERE name <> 'temp'",
     }
-    positions = PositionsSql(f"SELECT max(name) FROM sqlite_master WHERE name = '{POSITIONS}'")
+    positions = PositionsSql("SELECT 'main'", has_schemas=False)
     translation = TranslationTarget(
         "sqlite",
         columns="SELECT name, type FROM pragma_table_xinfo(?, ?)",

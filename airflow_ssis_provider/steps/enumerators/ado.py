@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.driver import brief
+from airflow_ssis_provider.engine.notes import DONE
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
@@ -77,7 +78,13 @@ class ADOEnumerator:
             return ctx.setting(self.rows, "rows")
         shared = ("database", "sql", "parameters", "translate", "search_path")
         command = SqlCommand(ExecuteSQL(conn_id=self.conn_id, **{name: getattr(self, name) for name in shared}), ctx)
-        return lambda run: command.start(run, None).execute(SqlResult.result_set)
+
+        def query(run: Run) -> Any:
+            if done := DONE.pop(run, ctx):  # it writes as well, and has committed
+                return done[0]
+            return command.start(run, None).execute(SqlResult.result_set)
+
+        return query
 
     def _tables(self, value: Any, mode: str) -> Sequence[Any]:
         what = "the source of its rows" if self.source is None else f"variable {self.source!r}"

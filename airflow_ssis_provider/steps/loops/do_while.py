@@ -70,6 +70,7 @@ class DoWhileDriver(Driver):
     def __init__(self, ctx: CompileContext, name: str, keep_last: int | None) -> None:
         super().__init__(ctx)
         self.name, self.keep_last = name, keep_last
+        ctx.may_read_outputs()
 
     @abstractmethod
     def holds(self, run: Run, frame: Frame) -> bool:

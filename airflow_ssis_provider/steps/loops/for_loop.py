@@ -53,6 +53,7 @@ class _ForLoopDriver(Driver):
         self.summary = f"for ({init}; {self._condition.text}; {assign})"
         ctx.control_keys = self._condition.reads | (step.value.reads | {counter} if step and counter else frozenset())
         volatile = self._condition.volatile or (step and step.value.volatile)
+        self.predictable = not (volatile or isinstance(loop.assign, Expr))
         self._countable = counter in self._condition.reads and not volatile
         self._counter, self.replays = counter or "", bool(counter)
         if ctx.parallel and not self._countable:

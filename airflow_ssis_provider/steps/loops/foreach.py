@@ -68,7 +68,7 @@ class ForeachControl:
 
 class _ForeachDriver(Driver):
     max_iterations = None
-    replays = True
+    predictable = replays = True
 
     def __init__(self, loop: ForeachControl, ctx: CompileContext) -> None:
         super().__init__(ctx)

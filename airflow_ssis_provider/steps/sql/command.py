@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.context import CompileContext, Writer
 from airflow_ssis_provider.engine.databases import Database, survives_failure
 from airflow_ssis_provider.engine.effects import Effect, effects_of
+from airflow_ssis_provider.engine.pipelining import Write, send_write
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import NullTemplateError, StepError
 from airflow_ssis_provider.model.nodes import Loop
@@ -36,7 +37,8 @@ class SqlCommand:
             raise ctx.refuse("give exactly one of sql=, sql_file= and sql_variable=")
         self._ctx = ctx
         self._must_join = isinstance(ctx.node, Loop) and ctx.transaction not in (None, ctx)
-        self._session = Database.of(given.conn_id, given.database).prepare(ctx)
+        database = Database.of(given.conn_id, given.database)
+        self._session = database.prepare(ctx)
         self._text = _source(given, ctx)
         self._procedure = ctx.setting(given.stored_procedure, "stored_procedure", bool)
         self._translate = ctx.setting(given.translate, "translate", bool)
@@ -61,6 +63,8 @@ class SqlCommand:
             ctx.may(effects_of(given.sql))
         elif given.result_set == "none" and not isinstance(ctx.node, Loop):
             ctx.may(Effect.STORES | Effect.REMOVES)  # its text is not known
+        ctx.may(Effect.WRITES if given.result_set == "none" and not isinstance(ctx.node, Loop) else Effect.NONE)
+        self.is_steady = self._fixed and not database.changes
         self.signature = Signature(names, ordered, outputs, returns, types)
         if written and isinstance(given.sql, str) and isinstance(given.stored_procedure, bool):
             try:
@@ -68,13 +72,31 @@ class SqlCommand:
             except StepError as error:
                 raise ctx.refuse(str(error)) from None
 
-    def repeat_write(self, run: Run) -> int | None:
-        """Send the last iteration's statement again, if it was a fixed, plain write. Return its row count, or None."""
+    def next_write(self, run: Run) -> Write | None:
+        """Give the last iteration's statement with its new values, if it was a fixed, plain write."""
         if self._last and self._session(run) is (session := self._last[0]):
-            statement = self._last[1]
-            inputs = self._inputs
-            return session.write(statement, [inputs[slot](run) for slot in statement.slots])
+            statement, inputs = self._last[1], self._inputs
+            return Write(session, statement, [inputs[slot](run) for slot in statement.slots])
         return None
+
+    def repeat_write(self, run: Run, use: Writer | None) -> int | None:
+        """Send that write in the quickest way, and give ``use`` its row count. Return None if there is no such way."""
+        if (write := self.next_write(run)) is None:
+            return None
+        session, ledger, ctx = write.session, run.ledger, self._ctx
+
+        def send() -> int | None:
+            if (count := session.write(write.statement, write.values)) is not None and use:
+                use(run.values, count)
+            return count
+
+        if session.depth or not (ledger and ctx.marks):
+            return send()
+        if run.atomic or not ledger.row(session) or run.databases.in_own_transaction(session):
+            return None
+        if session.driver.pipelines:
+            return send_write(run, ledger, ctx, write, use)
+        return ledger.atomically(session, ctx, send)
 
     def start(self, run: Run, keep: int | None) -> Execution:
         text = self._text(run)

@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.notes import UNCOUNTED
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -56,14 +57,13 @@ class ExecuteSQL:
         binder = _Binder(self, ctx, len(command.signature.inputs))
         keep = _ROWS_KEPT[self.result_set]
         count = ctx.writer(self.row_count) if self.row_count else None
+        ctx.reach = Reach.DATABASE
+        ctx.dry_run = command.next_write if command.is_steady and keep == 0 and not count else None
 
         def execute(run: Run) -> Any:
-            changed = command.repeat_write(run) if keep == 0 else None
-            if changed is None:
-                return command.start(run, keep).execute(lambda result: binder.bind(run, result))
-            if count:
-                count(run.values, changed)
-            return changed
+            if keep == 0 and (changed := command.repeat_write(run, count)) is not None:
+                return changed
+            return command.start(run, keep).execute(lambda result: binder.bind(run, result))
 
         return execute
 

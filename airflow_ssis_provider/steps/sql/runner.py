@@ -6,21 +6,26 @@ import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import survives_failure
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.sql.functions import calls_writer
 from airflow_ssis_provider.sql.script import SqlScript, Unit
 from airflow_ssis_provider.sql.session import Rows, Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 @Codec.register("SqlResult")
@@ -94,18 +99,62 @@ class Execution:
     def _safely(self, use: Callable[[SqlResult], Any]) -> Any:
         script, session = self.script, self.session
         if session.depth:
-            atomic = survives_failure(self.ctx)
-        elif (script.several and (script.writes or session.dialect.queries_can_write)) or (
-            script.writes and self.keep != 0
-        ):
-            atomic = Trait.ALONE not in script.traits and not self.run.databases.in_own_transaction(session)
-            if not atomic and script.several:
+            if script.writes:
+                self.ctx.may(Effect.WRITES)
+            return self._whole(use, atomic=survives_failure(self.ctx))
+        several = script.several and (script.writes or session.dialect.queries_can_write)
+        atomic = several or (script.writes and self.keep != 0)
+        if atomic and (Trait.ALONE in script.traits or self.run.databases.in_own_transaction(session)):
+            if script.several:
                 return self._stepwise(use)
-        else:
             atomic = False
+        return self._once(script.statements, self.ctx, lambda marked: self._whole(use, atomic=atomic and not marked))
+
+    def _once(self, statements: Sequence[Statement], whole: CompileContext | None, work: Callable[[bool], T]) -> T:
+        """
+        Do some work so that a kill does not repeat it, or else so that it repeats nothing else.
+
+        :param whole: the node, if this is all its work
+        :param work: is told whether it is in a transaction with a marker
+        """
+        run, ctx, session = self.run, self.ctx, self.session
+        if not (run.ledger and ctx.marks) or run.databases.in_own_transaction(session):
+            return work(False)
+        if not any(map(self._changes_data, statements)):
+            if run.owed:
+                run.secure()
+            return work(False)
+        # In a handler there is no position to record, and a marker would not know what is left in a retained session.
+        stateful = run.databases.is_retaining and any(Trait.STATEFUL in each.traits for each in statements)
+        if not run.atomic and run.ledger.covers(session, ctx) and not stateful and all(map(self._joins, statements)):
+            ctx.unmarked, before = False, replace(self.result, outputs=dict(self.result.outputs))
+            try:
+                return run.ledger.atomically(session, whole, lambda: work(True))
+            except StepError as error:
+                if session.dialect.error_code(error.__cause__ or error) not in session.dialect.own_commits_codes:
+                    raise
+                session.commit_alone.update(statements)
+                self.result = before
+        ctx.unmarked = True
+        run.expose(ctx)
+        return work(False)
+
+    def _changes_data(self, statement: Statement) -> bool:
+        if Trait.QUERY in statement.traits:
+            return calls_writer(self.session, statement)
+        return Trait.SETTING not in statement.traits or Trait.CHANGES in statement.traits
+
+    def _joins(self, statement: Statement) -> bool:
+        """Whether it can share a transaction with a marker. A procedure may turn out to have commits of its own."""
+        if Trait.ALONE not in statement.traits:
+            return Trait.RESTRICTS not in statement.traits
+        tried = statement.verb in ("CALL", "DO") and self.session.dialect.own_commits_codes
+        return bool(tried) and statement not in self.session.commit_alone
+
+    def _whole(self, use: Callable[[SqlResult], Any], *, atomic: bool) -> Any:
         if not atomic:
             return self._all(use)
-        with session.atomic():
+        with self.session.atomic():
             return self._all(use)
 
     def _all(self, use: Callable[[SqlResult], Any]) -> Any:
@@ -119,15 +168,29 @@ class Execution:
         where = [frame.index for _, frame in run.loops]
         done = self._resume(where)
         controls = Trait.CONTROLS in self.script.traits
+        inside = run.databases.in_own_transaction(self.session)
+
+        def send(unit: Unit, number: int, marked: bool) -> None:
+            nonlocal inside
+            self._send(unit)
+            inside = controls and not marked and self.session.in_transaction()
+            kept = replace(self.result, outputs=dict(self.result.outputs))
+            if not (inside or run.values.secrets.found_in([kept.rows, kept.outputs])):
+                _COMMITTED.set(run, self.ctx, (where, number, digest.hexdigest(), kept))
+
         for number, unit in enumerate(self.script, 1):
             digest.update(_text(unit))
-            if number > done:
-                self._send(unit)
-                if not (controls and self.session.in_transaction()):
-                    kept = replace(self.result, outputs=dict(self.result.outputs))
-                    if not (run.values.secrets.found_in([kept.rows, kept.outputs])):
-                        _COMMITTED.set(run, self.ctx, (where, number, digest.hexdigest(), kept))
-                    run.checkpoint()
+            if number <= done:
+                continue
+            before = _COMMITTED.get(run, self.ctx)
+            try:
+                work = partial(send, unit, number)
+                work(False) if inside else self._once([each.statement for each in unit], None, work)
+            except BaseException:  # the note may be of a commit that has failed
+                _COMMITTED.set(run, self.ctx, before) if before else _COMMITTED.pop(run, self.ctx)
+                raise
+            if not inside:
+                run.checkpoint()
         output = use(self.result)
         _COMMITTED.pop(run, self.ctx)
         return output

@@ -6,12 +6,12 @@ import pytest
 
 from airflow_ssis_provider import Database, DefinitionError, Expr
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.databases.records import Records
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.runtime.host import AirflowHost
+from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
@@ -164,31 +164,37 @@ def open_session():
     return run.databases.session(Database("target"), run.root.ctx)
 
 
-def test_records_commit_with_the_work(each_database):
+def marker_row(session, key, owner):
+    return MarkerRow(session, positions_table(session, None), key, owner)
+
+
+def test_a_marker_commits_with_the_work(each_database):
     table(each_database)
     session = open_session()
-    records = Records(session)
-    assert records.claim("k", "me") == ""
+    mine = marker_row(session, "k", "me")
+    assert mine.claim(session) == ""
     with pytest.raises(KeyError), session.atomic():
         session.execute_many("insert into t values (?)", [(1,), (2,)])
-        session.query("select * from t")
-        assert records.update("k", "me", "lost")
+        assert mine.update(session, "lost", 0)
         raise KeyError
-    assert (records.claim("k", "me"), stored(each_database)) == ("", [])
-    with session.atomic():
-        assert records.update("k", "me", "first")
-        assert records.update("k", "me", "é😀" * 50_000)
-    assert (records.claim("k", "you"), records.claim("K", "you")) == ("é😀" * 50_000, "")
-    assert not records.update("k", "me", "too late")
-    records.delete("k")
-    assert records.claim("k", "me") == ""
+    assert (mine.claim(session), stored(each_database)) == ("", [])
+    mine.holder = mine.update(session, "é😀" * 50_000, 7)
+    yours = marker_row(session, "k", "you")
+    assert (yours.claim(session), yours.ahead, marker_row(session, "K", "you").claim(session)) == (
+        "é😀" * 50_000,
+        7,
+        "",
+    )
+    assert not mine.update(session, "too late", 0)
+    yours.delete(session)
+    assert not yours.update(session, "too late", 0)
     session.close()
 
 
-def test_workers_may_create_the_records_table_at_once(each_database):
+def test_workers_may_create_the_table_of_markers_at_once(each_database):
     def write(key):
         session = open_session()
-        Records(session).claim(key, "me")
+        marker_row(session, key, "me").claim(session)
         session.close()
 
     open_session().close()

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.readers.conductor.steps.placeholders import java_text
@@ -31,6 +32,7 @@ class HttpTask:
     """Sends ``http_request``, or the inputs themselves as a request. Only a 2xx status is a success."""
 
     def prepare(self, ctx: CompileContext) -> Perform:
+        ctx.reach = Reach.OUTSIDE
         return _perform
 
 

@@ -1,0 +1,93 @@
+"""Sends writes through psycopg's libpq layer, as its cursor takes about as long as the server does."""
+
+from __future__ import annotations
+
+import selectors
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+_COMMAND_OK, _TUPLES_OK, _SYNC = 1, 2, 10  # libpq's codes for a result
+_MOST_PREPARED = 64
+
+
+class Pipeline:
+    def __init__(self, connection: Any) -> None:
+        from psycopg import adapt, errors
+
+        self._errors, self._auto = errors, [adapt.PyFormat.AUTO]
+        self._connection, self._libpq = connection, connection.pgconn
+        self._transformer = adapt.Transformer(connection)
+        self._names: dict[tuple[Any, ...], bytes | None] = {}
+        self._losses = self._unprepared = 0
+
+    def send(self, commands: Sequence[tuple[str, Sequence[Any]]]) -> tuple[list[int], Exception | None]:
+        """
+        Return the row counts of the commands that have succeeded, and the error of the next. The rest do not run.
+
+        With too few counts and no error, the server had forgotten that statement, and another call will not need it.
+        """
+        libpq, ready, refused = self._libpq, [], None
+        prepares = self._connection.prepare_threshold is not None and not self._unprepared  # None tells of a pooler
+        self._unprepared = max(self._unprepared - 1, 0)
+        try:
+            for text, values in commands:
+                ready.append(self._ready(text, values, prepares))
+        except self._errors.Error as error:  # a value that cannot be sent
+            refused = error
+        libpq.enter_pipeline_mode()
+        for name, text, parameters, types, formats in ready:
+            if name:
+                libpq.send_query_prepared(name, parameters, formats)
+            else:
+                libpq.send_query_params(self._numbered(text, len(parameters or ())), parameters, types, formats)
+        libpq.pipeline_sync()
+        counts, failure = self._results()
+        libpq.exit_pipeline_mode()
+        if isinstance(failure, self._errors.InvalidSqlStatementName) and ready[len(counts)][0]:
+            self._names.clear()  # lost to a DEALLOCATE ALL, or to a pooler
+            self._losses += 1
+            self._unprepared = 2**self._losses
+            return counts, None
+        return counts, failure or refused
+
+    def _ready(self, text: str, values: Sequence[Any], prepares: bool) -> tuple[Any, ...]:
+        parameters = types = formats = None
+        if values:
+            transformer = self._transformer
+            parameters = transformer.dump_sequence(values, self._auto * len(values))
+            types, formats = transformer.types, transformer.formats
+        if prepares and (text, types) not in self._names and len(self._names) < _MOST_PREPARED:
+            name = f"ssis_{uuid4().hex}".encode()
+            result = self._libpq.prepare(name, self._numbered(text, len(values)), types)
+            self._names[text, types] = name if result.status == _COMMAND_OK else None
+        return self._names.get((text, types)) if prepares else None, text, parameters, types, formats
+
+    def _numbered(self, text: str, count: int) -> bytes:
+        numbered = text % tuple(f"${number}" for number in range(1, count + 1)) if count else text
+        return numbered.encode(self._connection.info.encoding)
+
+    def _results(self) -> tuple[list[int], Exception | None]:
+        libpq, failure = self._libpq, None
+        counts: list[int] = []
+        while True:
+            while libpq.is_busy():
+                self._wait()
+            if (result := libpq.get_result()) is None:  # it ends the results of one command
+                if libpq.status:
+                    raise failure or self._errors.OperationalError(libpq.get_error_message())
+            elif (status := result.status) == _SYNC:
+                return counts, failure
+            elif status in (_COMMAND_OK, _TUPLES_OK):
+                counts.append(result.command_tuples or 0)
+            elif failure is None:
+                failure = self._errors.error_from_result(result, self._connection.info.encoding)
+
+    def _wait(self) -> None:
+        """Go on reading while writing, or the server could block on its answers. Other threads run meanwhile."""
+        libpq = self._libpq
+        with selectors.PollSelector() as selector:
+            selector.register(libpq.socket, selectors.EVENT_READ | (selectors.EVENT_WRITE if libpq.flush() else 0))
+            if libpq.is_busy():
+                selector.select()
+        libpq.consume_input()
