@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -28,9 +28,14 @@ class _SavedFrame(NamedTuple):
 
 
 class Baseline:
-    """What a position held when it was saved. A part has changed if it is another object, or has been edited."""
+    """
+    What a position held when it was saved. A part has changed if it is another object, or has been edited.
 
-    def __init__(self, position: Position) -> None:
+    :param tag: makes JSON data of a value; the rest of the changes is that already, which halves the time
+    """
+
+    def __init__(self, position: Position, tag: Callable[[Any], Any]) -> None:
+        self._tag = tag
         self._values, self._outputs = dict(position.values), dict(position.outputs)
         self._written = set(position.written)
         self._frames: dict[int, _SavedFrame] = {}
@@ -38,16 +43,16 @@ class Baseline:
 
     def changes(self, now: Position, edited: Mapping[str, dict[Any, None] | None]) -> list[Any]:
         """:param edited: for each value that was changed in place, the places that were set, or None if not known"""
-        values, parts = _differences(now.values, self._values), {}
+        tag, values, parts = self._tag, self._differences(now.values, self._values), {}
         for key, places in edited.items():
             if key in now.values and key not in values[0]:
                 if places is None:
-                    values[0][key] = now.values[key]
+                    values[0][key] = tag(now.values[key])
                 else:
-                    parts[key] = _part(now.values[key], places)
+                    parts[key] = tag(_part(now.values[key], places))
         frames = {name: self._frame(frame) for name, frame in now.frames.items()}
-        outputs = _differences(now.outputs, self._outputs)
-        return [frames, values, parts, list(now.written ^ self._written), outputs, now.notes]
+        outputs = self._differences(now.outputs, self._outputs)
+        return [frames, values, parts, list(now.written ^ self._written), outputs, now.notes and tag(now.notes)]
 
     def _note(self, frames: Iterable[Frame]) -> None:
         for frame in frames:
@@ -56,19 +61,24 @@ class Baseline:
             self._frames[id(frame)] = _SavedFrame(frame, dict(frame.state), list(map(len, frame.recordsets)), keys)
             self._note(frame.children.values())
 
-    def _frame(self, frame: Frame) -> list[Any] | Frame:
+    def _frame(self, frame: Frame) -> Any:
+        tag = self._tag
         if (saved := self._frames.get(id(frame))) is None:
-            return frame
+            return tag(frame)
         grown = zip(frame.recordsets, saved.lengths, strict=True)
         return [
             [frame.started, frame.index, frame.inside, frame.errors, frame.stopped, *frame.admitted],
-            {name: None if outcome == _SUCCESS else outcome for name, outcome in frame.outcomes.items()},
+            {name: None if outcome == _SUCCESS else tag(outcome) for name, outcome in frame.outcomes.items()},
             {name: self._frame(child) for name, child in frame.children.items()},
-            _differences(frame.state, saved.state),
-            [len(rows) > length and [rows.columns, rows[length:]] for rows, length in grown],
-            saved.history and _new_history(frame.state["history"], saved.history),
-            frame.earlier and [frame.earlier.done, frame.earlier.changed],
+            self._differences(frame.state, saved.state),
+            [len(rows) > length and [rows.columns, tag(rows[length:])] for rows, length in grown],
+            saved.history and tag(_new_history(frame.state["history"], saved.history)),
+            frame.earlier and tag([frame.earlier.done, frame.earlier.changed]),
         ]
+
+    def _differences(self, now: Mapping[str, Any], saved: Mapping[str, Any]) -> list[Any]:
+        changed = {key: self._tag(value) for key, value in now.items() if saved.get(key, _ABSENT) is not value}
+        return [changed, *(saved.keys() - now.keys())]
 
 
 def apply(position: Position, changes: list[Any]) -> None:
@@ -95,18 +105,13 @@ def _changed(frame: Frame, *changes: Any) -> Frame:
     rows: Recordset
     for rows, more in zip(frame.recordsets, grown, strict=True):
         if more:
-            rows.columns = more[0]
+            rows.columns = tuple(more[0])
             rows.extend(more[1])
     if history:
         _extend_history(frame.state["history"], *history)
     if frame.earlier:
         frame.earlier.done, frame.earlier.changed = earlier
     return frame
-
-
-def _differences(now: Mapping[str, Any], saved: Mapping[str, Any]) -> list[Any]:
-    changed = {key: value for key, value in now.items() if saved.get(key, _ABSENT) is not value}
-    return [changed, *(saved.keys() - now.keys())]
 
 
 def _update(saved: dict[str, Any], changed: Mapping[str, Any], *removed: str) -> None:

@@ -17,7 +17,7 @@ from airflow_ssis_provider.engine.interrupts import SaveFailed, TimedOut
 from airflow_ssis_provider.engine.notes import DONE
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.model.codec import Codec, to_json
 from airflow_ssis_provider.sql.dialect import POSITIONS
 from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 from airflow_ssis_provider.sql.session import Session
@@ -55,7 +55,7 @@ class Ledger:
         self._tables, self._keep_tables = dict(tables), keep_tables
         self._rows: dict[Target, MarkerRow | None] = {}  # None where no marker can be kept
         self._unflushed: Target | None = None  # its last commits may not be on disk, or may not be known
-        self._baseline = Baseline(Position())
+        self._baseline = Baseline(Position(), codec.tagged)
         self._spent = 0.0  # on large records, since the last save
         self.defers = run.root.ctx.only_sends_sql
 
@@ -85,7 +85,7 @@ class Ledger:
         run.restore(position)
 
     def saved(self, position: Position) -> None:
-        self._baseline, self._spent = Baseline(position), 0
+        self._baseline, self._spent = Baseline(position, self._codec.tagged), 0
 
     def covers(self, session: Session, ctx: CompileContext) -> bool:
         """Say whether a marker can join this session's next transaction. Call it before that begins."""
@@ -147,9 +147,9 @@ class Ledger:
         if ctx:
             run.values.secrets.refuse(output, "its output, which is stored, would hold")
             position.notes = {**position.notes, DONE.key(ctx.path): [output]}
-        changes = self._baseline.changes(position, run.values.edited)
         try:
-            text = self._codec.dumps([run.commits, run.under_way, list(paths), changes])
+            changes = self._baseline.changes(position, run.values.edited)
+            text = to_json([run.commits, self._codec.tagged(run.under_way), paths, changes])
         except Exception as error:
             raise SaveFailed(f"the position could not be saved: {error}") from error
         if len(text) > _SMALL_RECORD:

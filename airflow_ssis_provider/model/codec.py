@@ -21,6 +21,8 @@ from airflow_ssis_provider.model.settings import field_names
 
 T = TypeVar("T")
 
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 _TAG = "$"
 _PLAIN: frozenset[type] = frozenset({str, int, float, bool, type(None)})
 _TEXTUAL = frozenset({dt.datetime, dt.date, dt.time, Decimal, UUID, bytes})
@@ -112,7 +114,7 @@ class Codec:
         return isinstance(value, (*_PLAIN, list, *cls._forms))
 
     def dumps(self, value: Any) -> str:
-        return json.dumps(self._tagged(value), separators=(",", ":"))
+        return to_json(self.tagged(value))
 
     def loads(self, text: str) -> Any:
         return json.loads(text, object_hook=self._untagged)
@@ -126,7 +128,8 @@ class Codec:
     def load_other(self, tag: str, payload: Any) -> Any:
         raise RunError(f"a stored value of kind {tag!r} cannot be read; it may come from a newer release")
 
-    def _tagged(self, value: Any) -> Any:
+    def tagged(self, value: Any) -> Any:
+        """Give a value as plain JSON data, for ``loads`` to read once it is text."""
         kind = type(value)
         if kind in _PLAIN:
             return value
@@ -139,13 +142,13 @@ class Codec:
         if form is None and isinstance(value, str | int | float):
             return value
         tag, payload = (form[0], form[1](value)) if form else self.dump_other(value)
-        return {_TAG: [tag, self._tagged(payload)]}
+        return {_TAG: [tag, self.tagged(payload)]}
 
     def _tagged_dict(self, items: dict[str, Any]) -> Any:
         tagged = {}
         try:
             for key, item in items.items():
-                tagged[key] = self._tagged(item)
+                tagged[key] = self.tagged(item)
         except RunError as error:
             if "::" in key:
                 raise RunError(f"variable {key.rpartition('::')[2]!r}: {error}") from None
@@ -164,7 +167,7 @@ class Codec:
         if len(items) >= _LONG and len(kinds) == 1 and kinds <= _TEXTUAL:
             tag, write, _ = self._forms[kinds.pop()]
             return {_TAG: ["column", [tag, [None if item is None else write(item) for item in items]]]}
-        return [self._tagged(item) for item in items]
+        return [self.tagged(item) for item in items]
 
     def _untagged(self, found: dict[str, Any]) -> Any:
         if _TAG not in found:

@@ -49,11 +49,11 @@ class Rig:
         self.database.query("truncate done")
         return self.airflow.api.trigger(job.dag_id).wait(timeout=1800)
 
-    def time_inserts(self, job: Job, *, ordered: bool = True) -> float:
-        """Time a run from its start to its end. Each iteration must have inserted ``a`` and then ``b``, once."""
+    def time_inserts(self, job: Job, *, ordered: bool = True, steps: str = "ab") -> float:
+        """Time a run from its start to its end. Each iteration must have inserted a row for each step, in order."""
         details = self.run(job).details()
         rows = self.database.query(f"select step, i from done order by {'' if ordered else 'i, '}position")
-        if rows != [(step, i) for i in range(job.count) for step in "ab"]:
+        if rows != [(step, i) for i in range(job.count) for step in steps]:
             raise AssertionError(f"{job.dag_id} has left the wrong rows, or the right ones out of order")
         start, end = (datetime.fromisoformat(details[key]) for key in ("start_date", "end_date"))
         return (end - start).total_seconds()
@@ -66,6 +66,8 @@ def open_rig(jobs: Iterable[Job]) -> Iterator[Rig]:
     with TemporaryDirectory() as name, Postgres() as server:
         folder, database = Path(name), server.create_database()
         database.query("create table done (position serial, step text, i integer)")
+        database.query("create table given as select generate_series(0, 9999) id, generate_series(0, 9999) v")
+        database.query("alter table given add primary key (id)")
         (folder / "dags").mkdir()
         for job in jobs:
             job.write(folder / "dags")

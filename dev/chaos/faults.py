@@ -85,7 +85,8 @@ class Faults:
         return True
 
     def clear_finished_batch(self) -> bool:
-        victim = self._victim()
+        """That asks for it to run again, which only ``exactly_once=True`` declines."""
+        victim = self._victim("once", "unmarked")
         if victim is None or victim.map_index < 1:
             return False
         victim.run.clear((victim.task_id, self.random.randrange(victim.map_index)))
@@ -104,13 +105,13 @@ class Faults:
                 return True
         return False
 
-    def _victim(self) -> Victim | None:
+    def _victim(self, *dag_ids: str) -> Victim | None:
         """Choose a running task, and nearly always one whose loop has moved on since it was last struck."""
         ours = {process.pid: process for process in self._ours()}
         found = [
             Victim(Run(self.airflow.api, dag_id, run_id), task_id, map_index, ours[pid])
             for dag_id, run_id, task_id, map_index, pid in self.airflow.metadata.query(_RUNNING)
-            if pid in ours
+            if pid in ours and dag_id in (dag_ids or [dag_id])
         ]
         written = dict(self.database.query(_WRITTEN))
         moving = [
@@ -130,12 +131,12 @@ class Faults:
 
 
 WEIGHTS = {
-    Faults.kill_task: 8,
+    Faults.kill_task: 20,
     Faults.kill_supervisor: 2,
     Faults.kill_worker: 2,
-    Faults.terminate_task: 2,
-    Faults.crash_target_database: 2,
-    Faults.clear_running_task: 3,
+    Faults.terminate_task: 4,
+    Faults.crash_target_database: 4,
+    Faults.clear_running_task: 4,
     Faults.kill_scheduler: 1,
     Faults.mark_failed_and_clear: 2,
     Faults.restart_metadata_database: 1,

@@ -18,7 +18,7 @@ from dev.chaos.faults import WEIGHTS, Faults
 from dev.servers import Airflow, Database, Postgres, Run
 
 DAGS_FOLDER = Path(__file__).with_name("dags")
-LOOPS = ["plain", "once", "parallel", "nested", "do_while", "operator"]
+LOOPS = ["plain", "once", "unmarked", "quick", "mixed", "parallel", "nested", "do_while", "operator"]
 
 # Airflow takes minutes to notice a death, unless it is told to hurry.
 DEATHS = {
@@ -27,7 +27,7 @@ DEATHS = {
     "scheduler.task_instance_heartbeat_timeout_detection_interval": 2,
 }
 CONFIG = DEATHS | {
-    "core.parallelism": 8,
+    "core.parallelism": 12,
     "scheduler.scheduler_heartbeat_sec": 2,
     "scheduler.scheduler_health_check_threshold": 10,
     "scheduler.orphaned_tasks_check_interval": 4,
@@ -37,6 +37,7 @@ _SCHEMA = (
     "create table load (id serial primary key, run_id text)",
     "create table effect (id serial primary key, load int, step text, item int, total int, "
     "session int default pg_backend_pid())",
+    "create index on effect (load)",
 )
 _EFFECTS = "select step, item, total, session from effect where load = (select max(id) from load where run_id = ?)"
 _PAUSE = 0.04  # in each step, so that there is time to strike
@@ -77,13 +78,13 @@ class Trial:
         running: dict[str, Run] = {}
         deadline = time.monotonic() + _PATIENCE
         while (waiting or running) and time.monotonic() < deadline:
-            time.sleep(self._random.uniform(0.5, 2.5))
+            time.sleep(self._random.uniform(0.1, 0.7))
             self._revive()
             with suppress(httpx.HTTPError):  # the API fails for a moment after its database has restarted
                 running = {name: run for name, run in running.items() if not self._has_ended(run)}
                 for name in [name for name in loops if waiting and name not in running]:
                     running[name] = self.airflow.api.trigger(name, {"pause": _PAUSE})
-                if fault := next((fault for fault in waiting[:3] if self._strike(fault)), None):
+                if fault := next((fault for fault in waiting[:6] if self._strike(fault)), None):
                     waiting.remove(fault)
                     deadline = time.monotonic() + _PATIENCE
         self._report.problems += [f"{run.dag_id} {run.run_id} is stuck:\n{run.report()}" for run in running.values()]
@@ -143,7 +144,7 @@ class Trial:
         in_loop = [row[:3] for row in rows if row[0] != "after"]
         repeats = len(in_loop) - len(set(in_loop))
         self._report.repeats[run.dag_id] += repeats
-        if repeats and run.dag_id != "plain":
+        if repeats and run.dag_id != "unmarked":
             yield f"{repeats} rows are repeated"
 
     def _effects(self, run: Run) -> list[Effect]:

@@ -179,7 +179,7 @@ def after_a_kill_in_the_first_step_the_log_names_what_may_repeat(case):
     run.wait("failed")
     run.clear(only_failed=True)
     run.wait()
-    assert "iterations 3 to 4 may run twice" in case.log(1)
+    assert re.search(r"iteration 3 .*the task was killed there, so it may have run twice", case.log(1))
     assert case.take_trail() == clean_trail(case.items)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from airflow_ssis_provider import ExecuteSQLOperator, Foreach, ForLoop, ForLoopOperator, ItemEnumerator
-from dev.bench.dags import TWO_INSERTS
+from dev.bench.dags import READ, TWO_INSERTS
 
 
 def counting(count: int, name: str = "i") -> dict[str, Any]:
@@ -32,3 +32,16 @@ def items(count: int, **options: Any) -> None:
 
 def operator(count: int) -> None:
     ForLoopOperator(task_id="loop", **counting(count), body=_body())
+
+
+def read_write(count: int) -> None:
+    read = ExecuteSQLOperator(
+        task_id="read",
+        conn_id="bench",
+        sql=READ.format("?"),
+        parameters=["i"],
+        result_set="single_row",
+        results={0: "v"},
+    )
+    write = ExecuteSQLOperator(task_id="write", conn_id="bench", sql=TWO_INSERTS["b"].format("?"), parameters=["v"])
+    ForLoopOperator(task_id="loop", **counting(count) | {"variables": {"i": 0, "v": 0}}, body=[read, write])

@@ -6,7 +6,7 @@ from typing import Any
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from airflow.sdk import task, task_group
 
-from dev.bench.dags import TWO_INSERTS
+from dev.bench.dags import READ, TWO_INSERTS
 
 SQL = {step: sql.format("%s") for step, sql in TWO_INSERTS.items()}
 
@@ -45,3 +45,13 @@ def raw_cursor(count: int) -> None:
         for i in range(count):
             for sql in SQL.values():
                 cursor.execute(sql, [i])
+
+
+@task
+def raw_read_write(count: int) -> None:
+    read = READ.format("%s")
+    with closing(DbApiHook.get_hook("bench").get_conn()) as connection, connection.cursor() as cursor:
+        connection.autocommit = True
+        for i in range(count):
+            cursor.execute(read, [i])
+            cursor.execute(SQL["b"], cursor.fetchone())
