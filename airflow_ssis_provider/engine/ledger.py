@@ -70,9 +70,12 @@ class Ledger:
             self._tables |= {each.target(run.host): POSITIONS for each in run.root.ctx.ledgers}
         found: list[Any] = []
         for target, table in self._tables.items():
-            with closing(run.databases.connect(target)) as session:
-                row = self._rows[target] = MarkerRow(session, table, self._key, self._owner)
-                text = row.claim(session)
+            try:
+                with closing(run.databases.connect(target)) as session:
+                    row = self._rows[target] = MarkerRow(session, table, self._key, self._owner)
+                    text = row.claim(session)
+            except StepError as error:
+                raise SaveFailed(f"only {table} can say what the last try committed, but {error}") from error
             if text.startswith(own := f"{FORMAT}{position.stamp} "):
                 found.append((*self._codec.loads(text.removeprefix(own)), row.ahead))
             elif text.startswith(own := f"1 {base} ") and not position.stamp:
@@ -89,7 +92,7 @@ class Ledger:
 
     def covers(self, session: Session, ctx: CompileContext) -> bool:
         """Say whether a marker can join this session's next transaction. Call it before that begins."""
-        if session.target not in self._rows:
+        if session.target not in self._rows or (ctx.recorded and not self._rows[session.target]):
             self._claim(session, ctx)
         return self._rows[session.target] is not None and not session.restricted
 
@@ -160,9 +163,11 @@ class Ledger:
         """Put the run's position in a marker, which is quicker than a save. Return False if there is none at hand."""
         for target in reversed(self._rows):
             if (session := self._run.databases.idle(target)) and self.row(session):
+                unflushed = self._unflushed
                 try:
                     self.mark(session, self.record())()
-                except StepError:
+                except StepError:  # whether that has taken effect makes no difference to the data
+                    self._unflushed = unflushed if unflushed == target else None
                     return False
                 return True
         return False

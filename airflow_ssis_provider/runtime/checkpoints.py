@@ -37,6 +37,7 @@ class Checkpointer:
         self._task, self._store, self._key, self._base, self._stamp = task, store, key, base, str(task.ti.id)
         self._origin = task.origin if task.package.persists else None
         self.run: Run = task.new_run(position, self._save, root)
+        self._behind = False  # a commit marker may be later than the run's position
         self.kept = False  # whether the store has the position at which the task's work ended
         if task.own_work is None and _needs_markers(root):
             instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
@@ -57,9 +58,11 @@ class Checkpointer:
         """
         task, run = self._task, self.run
         if earlier and not earlier.exact:
+            self._behind = True
             self.outlast_last_try()
             if run.ledger:
                 run.ledger.recover(self._base)
+            self._behind = False
         if earlier and not earlier.done:
             earlier.announce(run)
         with skips.taking_skips(task, run):
@@ -97,6 +100,8 @@ class Checkpointer:
         self._store.save(self._key, Progress(position, self._base, self._stamp, origin=self._origin))
 
     def _cut_short(self, wake_at: float | None) -> None:
+        if self._behind:
+            return
         try:
             self.run.flush()
         except SaveFailed:

@@ -35,7 +35,8 @@ _PARTS = ("iterations", "stopped", "variables", "collected", "failures")
 def run_whole(task: TaskHost) -> Any:
     """Run the task's node, publish the result, and return the node's output."""
     node = task.executable
-    state_of(task.context, outlives_clear=_holds_loop(task) and not node.ctx.loop)
+    outlives_clear = _holds_loop(task) and not node.ctx.loop
+    state_of(task.context, outlives_clear=outlives_clear)
     store = StateStore(task.context)
     base = f"{store.digest(_ancestry(task))}/{fingerprint(node)}"
     earlier = None if task.is_first_start else _resumable(task, store, base)
@@ -50,7 +51,7 @@ def run_whole(task: TaskHost) -> Any:
         rerun.choose_items(task, checkpointer.run)
     with checkpointer.running() as run:
         if isinstance(node, SequenceExecutable) or run.ledger:
-            if not earlier and not task.is_first_start and not _holds_loop(task):
+            if not earlier and not task.is_first_start and not outlives_clear:
                 checkpointer.outlast_last_try()  # a clear may have discarded all trace of it
             checkpointer.take_over(earlier)
         outcome = run.execute()

@@ -35,6 +35,7 @@ class DatabaseDriver:
     declares_cursors = False  # it streams through a server-side cursor, which needs a query and a transaction
     quick_writes = False  # ``write`` can be used
     pipelines = False  # and ``send_all``
+    rounds_values = False  # the server may send fewer digits than it has
     counts_calls = False  # whether it reports what a procedure's statements have changed
     adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime}
 
@@ -58,6 +59,9 @@ class DatabaseDriver:
     def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
         """Return a function that corrects or refuses the rows of this result, if the driver may get them wrong."""
         return None
+
+    def check_exact(self, statement: Statement, values: Sequence[Any], descriptions: Sequence[Any]) -> None:
+        """With ``rounds_values``, refuse the results that have just been read if they have lost digits."""
 
     def close(self) -> None:
         self.connection.close()

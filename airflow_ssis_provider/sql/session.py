@@ -153,6 +153,7 @@ class Session:
         with self._executed(statement, values, stream) as (cursor, named):
             changed: list[int] = []
             returned: list[int] = []
+            results: list[Rows] = []
             while True:
                 if named or cursor.description:
                     rows = Rows(cursor, self)
@@ -160,10 +161,14 @@ class Session:
                         read(rows)
                     rows.skip()
                     returned.append(rows.count)
+                    results.append(rows)
                 elif (count := self.driver.affected(cursor, statement)) >= 0:
                     changed.append(count)
                 if not (self.driver.several_results and cursor.nextset()):  # a later result may hold an error
                     break
+        if read and self.driver.rounds_values:
+            with self.guard(statement, values):
+                self.driver.check_exact(statement, values, [rows.description for rows in results if rows.count])
         traits = statement.traits
         if WRITES.isdisjoint(traits):
             return (sum(changed) or sum(returned)) if changed or returned else None

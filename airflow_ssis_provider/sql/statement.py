@@ -28,6 +28,7 @@ class Style(Enum):
 
 class Trait(IntEnum):
     QUERY = auto()  # only reads
+    HARMLESS = auto()  # is no query, but changes nothing that outlasts the session
     ALONE = auto()  # cannot, or may not be able to, run in a transaction
     COMMITS = auto()  # would end a transaction
     CONTROLS = auto()  # may begin or end one
@@ -56,6 +57,10 @@ SETTING = r"^ (?:SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT) )|USE|ATTACH
 TEMPORARY = r"^ CREATE (?:\w+ ){0,3}(?:TEMP|TEMPORARY|PG_TEMP) | INTO (?:TEMP|TEMPORARY) (?:TABLE )?(?!VALUES|SELECT)\w"
 PATTERNS = {
     Trait.QUERY: rf"^(?!.* (?:{WRITE}|INTO) ) (?:\( )*(?:SELECT|WITH|VALUES|TABLE) ",
+    Trait.HARMLESS: (
+        rf"^(?!.* (?:{WRITE}|CALL|GRANT|REVOKE|DENY|BACKUP|RESTORE|DBCC|GLOBAL|PERSIST|PASSWORD|INTO (?![#@])\w+) )"
+        r" (?:SET|USE|SHOW|DESC|DESCRIBE|EXPLAIN|PRAGMA|PRINT|DECLARE|IF|WAITFOR|SELECT) |^ CREATE (?:TEMP|TEMPORARY) "
+    ),
     Trait.COMMITS: CONTROL,
     Trait.CONTROLS: CONTROL,
     Trait.SETTING: rf"^(?!.* SELECT ){SETTING[1:]}",

@@ -54,7 +54,7 @@ class Tries:
         except Killed:
             return None
         except SaveFailed:
-            return run.outcome
+            return self.run.outcome
         self.exact = True
         return run.outcome
 

@@ -48,7 +48,7 @@ def test_an_outage_uses_up_no_item(postgres, make_database, settings):
     tries = tolerant(step("cut", cut_off), step("save", INSERT, ["cut"], **settings))
     for _ in range(2):
         outcome = tries.next()
-        assert outcome.status is Status.FAILURE
+        assert (outcome.status, tries.exact) == (Status.FAILURE, True)
         assert "iteration 3 (id=3)" in str(outcome.cause)
     other.query(f'alter database "{name}" allow_connections true')
     outcome = tries.next()

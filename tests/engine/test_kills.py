@@ -75,6 +75,13 @@ def container(random, names, depth, limit, plain):
     return Loop(control=control, keeps_output=True, **settings)
 
 
+def lasting(output):
+    """Leave out messages, which may quote an id that a rollback has used up, and the variables, which go on changing."""
+    if not isinstance(output, dict):
+        return output
+    return {key: lasting(each) for key, each in output.items() if key not in ("failures", "variables")}
+
+
 class Killer:
     """Counts the moments before and after each thing that is sent, and kills at those that are ``due``."""
 
@@ -109,8 +116,7 @@ def test_no_kill_repeats_or_loses_anything(each_database, monkeypatch, plain):
         while (outcome := tries.next()) is None:
             assert tries.number <= len(kills)
         assert outcome.status is Status.SUCCESS
-        # A message may quote the id, which a statement that was rolled back has used up.
-        outputs = {path: each | {"failures": 0} for path, each in tries.run.outputs.items() if isinstance(each, dict)}
+        outputs = {path: lasting(each) for path, each in tries.run.outputs.items() if isinstance(each, dict)}
         failures = [(each.step, each.iterations) for each in outcome.failures]
         return database.query("select mix from effect order by id"), variables(tries.run), outputs, failures
 

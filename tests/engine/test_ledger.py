@@ -179,10 +179,11 @@ def test_a_marker_of_format_1_is_taken_up(database):
     "model",
     [
         loop(step("read", ExecuteSQL(conn_id="target", sql="select count(*) from t", result_set="single_row"))),
+        loop(insert(sql="pragma cache_size = 10; create temp table u as select * from t; select * from u")),
         loop(insert(), exactly_once=False),
         loop(insert(), exactly_once=False, transaction=Transaction.ITERATION),
     ],
-    ids=["reads", "declines", "declines in a transaction"],
+    ids=["reads", "reads with a session's help", "declines", "declines in a transaction"],
 )
 def test_no_table_is_made_without_need(database, model):
     database.query("create table t (i int)")

@@ -139,12 +139,14 @@ def test_sqlite_checks_a_table_that_a_later_iteration_fills(database):
 
 
 @MARIADB
-def test_a_mysql_float_is_read_only_through_a_cast(database):
+def test_a_mysql_float_that_would_lose_digits_is_read_only_through_a_cast(database):
     database.query("create table s (weight float)"), database.query("insert into s values (1000000.375)")
     settings = {"result_set": "single_row", "results": {0: "v"}}
     assert execute("select cast(weight as double) from s", {"v": 0.0}, **settings)["v"] == 1000000.375
     assert "CAST(weight AS DOUBLE)" in attempt("select weight from s", {"v": 0.0}, **settings).outcome.cause.message
     assert attempt("select weight from s").outputs == {"sql": 1}
+    database.query("update s set weight = 19.99")
+    assert execute("select weight from s -- all of it", {"v": 0.0}, **settings)["v"] == 19.99
 
 
 @pytest.fixture(params=["mysqlclient", "mysql-connector-python", "pymysql"])

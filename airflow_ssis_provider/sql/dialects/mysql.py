@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, ClassVar
 from uuid import UUID
@@ -110,22 +111,11 @@ def _keep_zero_dates(connection: Any) -> None:
             readers[code] = lambda text, read=readers[code]: read(text) or text
 
 
-def _refuse_float(name: str, value: float | None) -> None:
-    """Nothing shows whether digits were lost: 1000000.4 arrives as 1000000."""
-    if value is not None:
-        raise StepError(
-            f"the server sends only six digits of the FLOAT column {name!r}; "
-            f"select CAST({name} AS DOUBLE) for its exact value, or ROUND({name}, 2) for fewer places",
-            permanent=True,
-            fatal=True,
-        )
-
-
 class MySQLdb(AutocommitDriver):
     """mysqlclient."""
 
     cancels_quietly = True  # as SLEEP() does
-    several_results = True
+    several_results = rounds_values = True
     adapters: ClassVar[Adapters] = {**AutocommitDriver.adapters, dt.timedelta: time_text, UUID: str}
     _zone: SessionZone | None = None
 
@@ -143,15 +133,30 @@ class MySQLdb(AutocommitDriver):
         self._zone = SessionZone(name, self.connector.connect)
 
     def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
-        readers: dict[int, Callable[[Any], Any]] = {}
-        for place, (name, code, _, _, _, decimals, *_) in enumerate(description):
-            if code == _FLOAT and decimals in (31, None):  # a FLOAT(m, d) is sent with all its places
-                readers[place] = partial(_refuse_float, name)
-            elif code == _TIMESTAMP and self._zone:
-                readers[place] = self._zone.clock_time
-        if self.ssis_rules or not readers:
+        zone, places = self._zone, {place for place, column in enumerate(description) if column[1] == _TIMESTAMP}
+        if self.ssis_rules or not (zone and places):
             return None
-        return lambda row: [readers[place](value) if place in readers else value for place, value in enumerate(row)]
+        return lambda row: [zone.clock_time(value) if place in places else value for place, value in enumerate(row)]
+
+    def check_exact(self, statement: Statement, values: Sequence[Any], descriptions: Sequence[Any]) -> None:
+        """A FLOAT(m, d) is sent with all its places, but any other with six digits: 1000000.4 arrives as 1000000."""
+        floats = [each[0] for columns in descriptions for each in columns if each[1] == _FLOAT and each[5] in (31, None)]
+        for name in () if self.ssis_rules else floats:
+            if not (Trait.QUERY in statement.traits and self._is_exact(statement, values, name)):
+                raise StepError(
+                    f"the server sends only six digits of the FLOAT column {name!r}; "
+                    f"select CAST({name} AS DOUBLE) for its exact value, or ROUND({name}, 2) for fewer places",
+                    permanent=True,
+                )
+
+    def _is_exact(self, query: Statement, values: Sequence[Any], name: str) -> bool:
+        """Only the server can tell, so the query runs once more."""
+        column = MySQL().quote(name)
+        text = f"SELECT 1 FROM ({query.text}\n) q WHERE CAST(CAST({column} AS CHAR) AS FLOAT) <> {column} LIMIT 1"
+        with suppress(Exception), closing(self.cursor()) as cursor:
+            self.send(cursor, replace(query, text=text), values)
+            return not cursor.fetchall()
+        return False
 
     def affected(self, cursor: Any, statement: Statement) -> int:
         """Count as other databases do: once for each row that is inserted, deleted, or found by an update."""

@@ -111,6 +111,7 @@ class SqlServer(Dialect):
     nested_comments = speaks_tsql = True
     patterns: ClassVar = {
         Trait.QUERY: PATTERNS[Trait.QUERY],
+        Trait.HARMLESS: PATTERNS[Trait.HARMLESS],
         Trait.ALONE: rf"{_CONTROL}| (?:DATABASE|BACKUP|RESTORE|RECONFIGURE|FULLTEXT|DBCC|WHILE|KILL|TRY) ",
         Trait.CHANGES: rf"(?<! ON) {CHANGE}",
         Trait.RETURNS: r" OUTPUT (?:INSERTED|DELETED|\$) ",

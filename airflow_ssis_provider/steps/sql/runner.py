@@ -126,7 +126,9 @@ class Execution:
             return work(False)
         # In a handler there is no position to record, and a marker would not know what is left in a retained session.
         stateful = run.databases.is_retaining and any(Trait.STATEFUL in each.traits for each in statements)
-        if not run.atomic and run.ledger.covers(session, ctx) and not stateful and all(map(self._joins, statements)):
+        joins = not stateful and all(map(self._joins, statements))
+        # Even where it cannot join, a marker is quicker than a save. But a procedure that gives rows may only read.
+        if not run.atomic and (joins or self.keep == 0) and run.ledger.covers(session, ctx) and joins:
             ctx.unmarked, before = False, replace(self.result, outputs=dict(self.result.outputs))
             try:
                 return run.ledger.atomically(session, whole, lambda: work(True))
@@ -140,9 +142,8 @@ class Execution:
         return work(False)
 
     def _changes_data(self, statement: Statement) -> bool:
-        if Trait.QUERY in statement.traits:
-            return calls_writer(self.session, statement)
-        return Trait.SETTING not in statement.traits or Trait.CHANGES in statement.traits
+        reads = Trait.QUERY in statement.traits or Trait.HARMLESS in statement.traits
+        return not reads or calls_writer(self.session, statement)
 
     def _joins(self, statement: Statement) -> bool:
         """Whether it can share a transaction with a marker. A procedure may turn out to have commits of its own."""
