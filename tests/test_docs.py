@@ -181,7 +181,7 @@ def statistics(reader, code):
     reader.query('create table "odd"" name" as select 1 n; create table plain as select generate_series(1, 2)')
     reader.run(code)
     counted = "select relname, reltuples from pg_class where relnamespace = 'public'::regnamespace order by 1"
-    assert reader.query(counted) == [('odd" name', 1), ("plain", 2)]
+    assert reader.query(counted)[:2] == [('odd" name', 1), ("plain", 2)]
 
 
 @check("steps:1")

@@ -6,7 +6,7 @@ import sys
 from typing import ClassVar
 
 import pytest
-from airflow_ssis_provider.engine.databases.records import Records
+from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 
 from airflow_ssis_provider.dataflow import DatabaseDestination, DatabaseSource
 from airflow_ssis_provider.runtime.connector import HookConnector
@@ -79,8 +79,8 @@ def test_loading(toy):
 
 def test_positions(toy):
     session = open_session()
-    records = Records(session)
-    assert (records.claim("k", "me"), records.update("k", "me", "7"), records.claim("k", "you")) == ("", True, "7")
+    row = MarkerRow(session, positions_table(session, None), "k", "me")
+    assert (row.claim(session), bool(row.update(session, "7", 0)), row.claim(session)) == ("", True, "7")
     session.close()
 
 
