@@ -17,6 +17,7 @@ from airflow_ssis_provider.building.loop_tasks import (
     IterationsOperator,
     PlanOperator,
     loop_has_ended,
+    unlabelled_batches,
 )
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import tasks_of
@@ -115,7 +116,8 @@ class Layout:
         plan = PlanOperator(**self._arguments("plan", _LAST_ONLY))
         arguments = self._arguments("iterations", _FIRST_ONLY + _LAST_ONLY)
         arguments |= {"max_active_tis_per_dagrun": parallel or 1, "map_index_template": "{{ task.batch.label }}"}
-        iterations = IterationsOperator.partial(**arguments, trigger_rule="all_success").expand(batch=plan.output)
+        batches = compat.with_fallback(plan.output, unlabelled_batches)
+        iterations = IterationsOperator.partial(**arguments, trigger_rule="all_success").expand(batch=batches)
         return plan, self._finish(iterations)
 
     def _step_tasks(self, parallel: int | None) -> tuple[BaseOperator, BaseOperator]:

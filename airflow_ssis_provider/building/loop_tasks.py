@@ -4,44 +4,33 @@ from __future__ import annotations
 
 import copy
 import math
-import time
-from datetime import UTC, datetime
 from typing import Any, NoReturn, cast
 
 from airflow.sdk import BaseOperator, Context, conf, get_current_context
-from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException, DownstreamTasksSkipped
+from airflow.sdk.exceptions import AirflowSkipException, DownstreamTasksSkipped
 
-from airflow_ssis_provider.building.hosts import host_of
+from airflow_ssis_provider.building.hosts import host_of, wait
 from airflow_ssis_provider.engine.driver import span
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import LONG_WAIT, Run
+from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.model.nodes import Mode, Transaction
 from airflow_ssis_provider.monitoring.link import LoopsLink
 from airflow_ssis_provider.runtime import compat, outlets, rerun
 from airflow_ssis_provider.runtime.batches import Batches, Plan, layout
 from airflow_ssis_provider.runtime.progress import fingerprint, succeeded
 from airflow_ssis_provider.runtime.step_tasks import StepTaskHost
-from airflow_ssis_provider.runtime.task_host import TaskHost
 from airflow_ssis_provider.runtime.whole_node import output_of
 
-_POLL = 15.0  # any sooner, and Airflow can mistake a reschedule for a crash
-_LONGEST_SLEEP = 600.0
 _LONGEST_DRY_RUN = 2_000_000
 _LABEL_COLUMN = 250
 _FAILED = {"failed", "upstream_failed"}
+_WAITING = {None, "scheduled", "up_for_reschedule"}
 
 
 def _batches(context: Context) -> Batches:
     task = host_of(context)
     return Batches(task, cast(LoopExecutable, task.executable))
-
-
-def _wait(task: TaskHost, wake_at: float | None = None) -> NoReturn:
-    """Give up the worker. ``dag.test()`` starts instances in any order, one at a time, so it need not pause."""
-    now = time.time()
-    earliest = now if task.is_dag_test else now + _POLL
-    moment = max(earliest, min((wake_at or 0) + 1, now + _LONGEST_SLEEP))
-    raise AirflowRescheduleException(datetime.fromtimestamp(moment, UTC))
 
 
 class PlanOperator(BaseOperator):
@@ -85,7 +74,7 @@ class PlanOperator(BaseOperator):
         if states & {"success", "running"}:
             batches.refuse("it has been cleared without the tasks that ran its iterations")
         if "restarting" in states:
-            _wait(task)
+            wait(task)
 
     @staticmethod
     def _divide(batches: Batches, run: Run, plan: Plan) -> None:
@@ -130,6 +119,12 @@ def _labels(loop: LoopExecutable, run: Run, plan: Plan) -> list[str]:
     return [span(label(first), label(min(first + plan.size, plan.count) - 1))[:_LABEL_COLUMN] for first in firsts]
 
 
+def unlabelled_batches(context: Context) -> list[dict[str, Any]]:
+    """Stand in for the output of ``plan`` when that is gone, so that the batch starts and can say what is wrong."""
+    count = cast(int, context["ti"].map_index) + 1
+    return [{"number": number, "label": f"batch {number}"} for number in range(count)]
+
+
 class IterationsOperator(BaseOperator):
     """Runs one batch of whole iterations, once the batch before it has succeeded."""
 
@@ -144,7 +139,7 @@ class IterationsOperator(BaseOperator):
         batches, number = _batches(context), self.batch["number"]
         plan = batches.load_plan()
         if number >= (plan.batches or 0):
-            raise AirflowSkipException("the loop has fewer batches than before it was cleared")
+            self._skip_from(batches, number, "the loop no longer needs this batch")
         in_order = not batches.loop.ctx.parallel
         if in_order:
             self._await_turn(batches, number)
@@ -152,15 +147,27 @@ class IterationsOperator(BaseOperator):
             self._stop_after_failure(batches, number)
         position, base = batches.start_of(number)
         if position.outcome:
-            raise AirflowSkipException("the loop has ended")
+            self._skip_from(batches, number, "the loop has ended")
         try:
             progress = batches.run(number, position, base)
+        except RunError:
+            self._spare_finished(batches, number)
+            raise
         finally:
             self.batch = {**self.batch, "label": (batches.label() or self.batch["label"])[:_LABEL_COLUMN]}
         if in_order and not batches.task.is_first_start:
             self._check_successor(batches, number, progress.handover)
         if in_order and progress.position.outcome and (unused := range(number + 1, plan.batches or 0)):
             raise DownstreamTasksSkipped(tasks=[(self.task_id, later) for later in unused])
+
+    def _states(self, batches: Batches) -> dict[int, str | None]:
+        return {int(key.rpartition("_")[2]): state for key, state in batches.task.states([self.task_id]).items()}
+
+    def _spare_finished(self, batches: Batches, number: int) -> None:
+        """Marking a run as failed also fails the batches that had succeeded. Clearing those asks for no repeat."""
+        for other, state in self._states(batches).items():
+            if state == "failed" and (other < number or batches.loop.ctx.parallel):
+                batches.withdraw_confirmation(other)
 
     @staticmethod
     def _check_successor(batches: Batches, number: int, handover: str) -> None:
@@ -172,8 +179,7 @@ class IterationsOperator(BaseOperator):
 
     def _stop_after_failure(self, batches: Batches, number: int) -> None:
         """Start no new batch once one has failed for good. One that has begun can always be resumed."""
-        states = batches.task.states([self.task_id])
-        failed = [int(key.rpartition("_")[2]) for key, state in states.items() if state == "failed"]
+        failed = [other for other, state in self._states(batches).items() if state == "failed"]
         if failed and not batches.get(number) and (culprits := [other for other in failed if batches.get(other)]):
             title = batches.loop.ctx.title
             batches.task.fail_quietly(f"batch {min(culprits)} of {title} has failed; clear the failed tasks")
@@ -183,18 +189,30 @@ class IterationsOperator(BaseOperator):
         cleared = task.dag_run.clear_number
         if not cleared and (number == 0 or "success" in task.states([self.task_id], number - 1).values()):
             return
-        states = task.states([self.task_id])
+        states = self._states(batches)
         if "restarting" in states.values():  # it runs until its next heartbeat
-            _wait(task)
+            wait(task)
         for earlier in range(number):
-            state = states.get(f"{self.task_id}_{earlier}")
+            state = states.get(earlier)
             if state == "skipped":
-                raise AirflowSkipException("the loop has ended")
+                self._skip_from(batches, number, f"batch {earlier} was skipped")
+            # One instance runs what is skipped here, for which a timeout that is meant for one batch is too short.
+            if state == "failed" and not self.execution_timeout and not batches.get(earlier + 1):
+                self._skip_from(batches, earlier + 1, f"batch {earlier} has failed; cleared, it runs the rest too")
             if state in ("failed", "upstream_failed", "removed"):
                 task.fail_quietly(f"batch {earlier} of {batches.loop.ctx.title} has failed; clear the failed tasks")
             if state != "success":
                 progress = batches.get(earlier)
-                _wait(task, progress.wake_at if progress else None)
+                wait(task, progress.wake_at if progress else None)
+        later = {states.get(each) for each in range(number + 1, batches.plan.batches or 0)}
+        if later == {"skipped"} and not batches.get(number + 1):
+            batches.make_last(number)
+
+    def _skip_from(self, batches: Batches, first: int, reason: str) -> NoReturn:
+        """Skip this instance, and in one call all that wait from ``first`` on: each would take a second to start."""
+        waiting = (other for other, state in self._states(batches).items() if other >= first and state in _WAITING)
+        compat.skip_instances(self.task_id, waiting)
+        raise AirflowSkipException(reason)
 
 
 class EndIterationOperator(BaseOperator):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from typing import cast
 
 from airflow.sdk import BaseOperator, Context
@@ -13,6 +14,7 @@ from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.model.nodes import Status, child_path
+from airflow_ssis_provider.monitoring import unfinished
 from airflow_ssis_provider.runtime import backlog, outlets, persistence
 from airflow_ssis_provider.runtime.held_lines import defuse
 from airflow_ssis_provider.runtime.results import outcome_of
@@ -102,7 +104,9 @@ class EndOperator(BaseOperator):
 def _persist(task: TaskHost, run: Run) -> None:
     results = task.upstream.values()
     done = {each for result in results for each in result.run_again}
-    backlog.update(task, run, (entry for result in results for entry in result.listed), done)
+    failed = (entry for result in results for entry in result.listed)
+    marked = (backlog.never_ran(task, run, loop.ctx.path, problem) for loop, problem in unfinished.marked(task))
+    backlog.update(task, run, chain(failed, marked), done)
     if not task.is_rerun:  # it has seen only old items
         persistence.save(task.dag_run, run.root.ctx.scope, run.values, task.origin)
 

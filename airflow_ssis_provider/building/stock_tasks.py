@@ -112,6 +112,8 @@ def _as_step(task: TaskHost, work: Callable[[], Any]) -> Any:
 
 def _offer_variables(context: Any) -> None:
     context["ssis"] = LazyVariables(lambda: context)
+    if context["dag_run"].clear_number:
+        host_of(context)  # which looks for loops that a timeout or a mark has left unfinished
 
 
 @contextmanager

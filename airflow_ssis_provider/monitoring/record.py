@@ -27,7 +27,7 @@ _BUCKETS = 256
 class Record:
     """
     :param loop: its outline
-    :param tasks: the ids of the tasks that run it
+    :param tasks: the ids of the tasks that run it; the one that ends it comes last
     :param stamp: tells the records of one plan from those of another
     :param first: the number of iterations that come before this record's
     :param reached: the number of the last iteration that is done

@@ -15,6 +15,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.ticking import ticking
 from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.monitoring import unfinished
 from airflow_ssis_provider.monitoring.journal import Journal
 from airflow_ssis_provider.monitoring.outline import outline, redacted
 from airflow_ssis_provider.monitoring.record import Record
@@ -107,6 +108,8 @@ class Recorder(Monitor):
         if journal := self.journal:
             self.journal = None
             journal.write(run, last=True)
+            if journal.record.failure:
+                unfinished.announce(self._task, journal.loop)
 
     def _open(self, loop: LoopExecutable, frames: Frames) -> Journal:
         task, path = self._task, loop.ctx.path
@@ -116,6 +119,7 @@ class Recorder(Monitor):
         if ends and ends.first != ends.last:
             record_store = RecordStore(XComStore(task.context, ends.first), path, "" if first is None else str(first))
             tasks = [task_id for task_id, own in (task.package.paths | task.package.passes).items() if own == path]
+            tasks.sort(key=lambda task_id: task_id == ends.last)
         else:
             record_store, tasks = OwnRecordStore(task, loop), [task.ti.task_id]
         record = record_store.load() if loop.name in frames else None
@@ -152,6 +156,7 @@ class StepRecorder(Recorder):
         store = XComStore(task.context, task.package.ends[path].first)
         record = Record({}, [], share.stamp, first=index, reached=index, failure=failure)
         RecordStore(store, path, f"{task.ti.task_id}/{task.map_index}").save(record)
+        unfinished.announce(task, self._loop)
 
 
 def _outermost_loops(nodes: Iterable[Executable]) -> Iterator[LoopExecutable]:

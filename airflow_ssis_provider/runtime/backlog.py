@@ -81,6 +81,13 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
             yield _with_item(entry, frame, item) | {"ahead": last < len(failures)}
 
 
+def never_ran(task: TaskHost, run: Run, loop: str, problem: str) -> Entry:
+    """Describe the iterations that a mark has left out, with the watermarks as the run found them."""
+    before = {key: task.origin.get(key, run.values.declared[key].initial) for key in run.values.persisted}
+    entry = {"step": loop, "error": problem, "message": problem, "loop": loop, "variables": before}
+    return entry | {"moves": sorted(before), "id": item_digest([loop, task.ti.run_id])}
+
+
 def _entry(run: Run, failure: Failure) -> Entry:
     entry: Entry = failure.summary() | {"loop": run.root.ctx.path, "variables": dict(failure.variables)}
     if failure.stored:

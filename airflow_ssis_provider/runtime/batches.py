@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 _PLAN_KEY = "ssis_plan"
 _ONE_EACH = 16  # up to here each iteration has an instance of its own
-_EVEN_BATCHES = 10  # an instance costs about a second, so longer loops get fewer
+_EVEN_BATCHES = 3  # an instance costs about a second, so longer loops get fewer
 _GUESSED_BATCHES = 100  # for a loop with a batch_size but no count
 
 
@@ -85,15 +85,29 @@ class Batches:
     def put_plan(self, plan: Plan) -> None:
         self.store.put(_PLAN_KEY, plan)
 
+    def make_last(self, number: int) -> None:
+        """Give a batch all the iterations that remain: clearing the failed tasks leaves skipped instances skipped."""
+        log.info("The batches after this one were skipped, so it runs their iterations too")
+        self.plan.batches = number + 1
+        self.put_plan(self.plan)
+
     def skip_with_plan(self) -> None:
         """For a task whose trigger rule lets it start after a skip."""
         if self.task.states([self.plan_id]).get(self.plan_id) == "skipped":
             raise AirflowSkipException(f"{self.loop.ctx.title} does not run")
 
+    def find_plan(self) -> Plan | None:
+        return cast(Plan | None, self.store.get(_PLAN_KEY))
+
     def load_plan(self) -> Plan:
-        plan = cast(Plan | None, self.store.get(_PLAN_KEY))
+        plan = self.find_plan()
         if plan is None:
-            self.refuse(f"{self.plan_id!r} has made no plan")
+            raise AirflowFailException(
+                f"{self.loop.ctx.title} cannot go on: its plan and its position are not in the XComs of "
+                f"{self.plan_id!r}. Either `airflow db clean` has removed them, with the variables that earlier tasks "
+                "set, or that task was marked as a success. To start again, clear the whole run; the iterations "
+                "that had run will run again."
+            )
         if plan.fingerprint != fingerprint(self.loop):
             self.refuse("its steps, variables or header have been edited since it was planned; undo the edit")
         self.plan, self.task.origin = plan, plan.origin
@@ -117,6 +131,9 @@ class Batches:
     def confirm(self, number: int) -> None:
         """Note that Airflow knows the batch to have succeeded: if it runs again, someone has asked for that."""
         self.store.put(f"ssis_confirmed_{number}", str(self.task.ti.id))
+
+    def withdraw_confirmation(self, number: int) -> None:
+        self.store.put(f"ssis_confirmed_{number}", "")
 
     def finished(self, number: int) -> Progress:
         progress = self.get(number)

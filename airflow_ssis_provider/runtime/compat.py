@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -29,6 +30,7 @@ HAS_LOOPS = find_spec("airflow.sdk.definitions._internal.loop") is not None  # 3
 # From 3.3, where waiting for a person has a state of its own.
 AWAITING_INPUT: tuple[type[BaseException], ...] = tuple(filter(None, [getattr(exceptions, "TaskAwaitingInput", None)]))
 WAITS_FOR_REMOVED = __version__.startswith("3.2.")  # a task never starts after a mapped one that has lost instances
+CLEAR_DROPS_XCOM = HAS_LOOPS  # before 3.4, the XComs of a cleared task stay until it starts again
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 
 
@@ -81,7 +83,12 @@ def before_validation(dag: DAG, hook: Callable[[], None]) -> None:
 
 def is_repeated(group: TaskGroup) -> bool:
     """Whether Airflow runs the group's tasks more than once in a run."""
-    return isinstance(group, MappedTaskGroup) or hasattr(group, "gate_task_id")
+    return isinstance(group, MappedTaskGroup) or is_looped(group)
+
+
+def is_looped(group: TaskGroup) -> bool:
+    """Whether it is one of Airflow's own loops, whose XComs a task outside cannot read by index."""
+    return hasattr(group, "gate_task_id")
 
 
 def loop_gate(group: TaskGroup) -> BaseOperator:
@@ -193,6 +200,44 @@ def put_variable(key: str, text: str, description: str) -> None:
     from airflow.sdk.execution_time.comms import PutVariable
 
     _channel().send(PutVariable(key=key, value=text, description=description))
+
+
+def skip_instances(task_id: str, indexes: Iterable[int]) -> None:
+    """Skip mapped instances that have not started. ``DownstreamTasksSkipped`` would also make this task a success."""
+    from airflow.sdk.execution_time.comms import SkipDownstreamTasks
+
+    if instances := [(task_id, index) for index in indexes]:
+        _channel().send(SkipDownstreamTasks(tasks=list(instances)))
+
+
+def with_fallback(output: XComArg, fallback: Callable[[Any], Any]) -> XComArg:
+    """Let a task that is mapped over an XCom start when that is gone. Airflow would fail it with a ``KeyError``."""
+    vars(output)["resolve"] = partial(_resolve_or, output, fallback)
+    return output
+
+
+def _resolve_or(output: XComArg, fallback: Callable[[Any], Any], context: Any) -> Any:
+    value = type(output).resolve(output, context)
+    return value if isinstance(value, list) else fallback(context)
+
+
+@contextmanager
+def replacing_xcom(backend: Any, **place: Any) -> Iterator[None]:
+    """
+    Once an XCom has been set, remove the object that held its earlier value.
+
+    Only for common.io's backend: with another, a new reference may name the same object as the old one.
+    """
+    if all(kind.__name__ != "XComObjectStorageBackend" for kind in backend.__mro__):
+        yield
+        return
+    old = backend._get_xcom_db_ref(**place)
+    yield
+    try:
+        if isinstance(old.value, str) and old.value != backend._get_xcom_db_ref(**place).value:
+            backend.purge(old)
+    except Exception as error:  # the new value is stored, and the bucket may forbid deleting
+        logging.getLogger(__name__).warning("The superseded XCom object %s stays: %s", old.value, error)
 
 
 def task_state(context: Context) -> Any:

@@ -109,14 +109,25 @@ class Store(Codec):
         if (packed := self._unwrap(stored)) is None:
             owner = self._ti.task_id if address == _IN_STATE else task_id
             raise RowsGone(
-                f"the rows that task {owner!r} stored are gone, as it was cleared; clear it with all its downstream",
+                f"the rows that task {owner!r} stored are gone, after a clear or `airflow db clean`; "
+                "clear it with all its downstream",
                 permanent=True,
             )
         return packed
 
     def _pull(self, key: str, task_id: str, map_index: int) -> Any:
-        ti = self._ti
-        return XCom.get_one(key=key, dag_id=ti.dag_id, run_id=self._run_id, task_id=task_id, map_index=map_index)
+        """Object storage answers with the path of an object that is missing, as when a save has just replaced it."""
+        place = {"dag_id": self._ti.dag_id, "run_id": self._run_id, "task_id": task_id, "map_index": map_index}
+        missing = None
+        while isinstance(stored := XCom.get_one(key=key, **place), str):
+            if stored == missing:
+                raise StepError(
+                    f"{missing}, which held the XCom {key!r} of task {task_id!r}, is gone; "
+                    "restore it, or clear that task with all its downstream",
+                    permanent=True,
+                )
+            missing = stored
+        return stored
 
     @staticmethod
     def _unwrap(stored: Any) -> str | None:
@@ -141,7 +152,9 @@ class XComStore(Store):
 
     def write(self, key: str, value: Any) -> None:
         ti = self._ti
-        XCom.set(key, value, dag_id=ti.dag_id, run_id=ti.run_id, task_id=self._task_id, map_index=self._map_index)
+        place = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": self._task_id, "map_index": self._map_index}
+        with compat.replacing_xcom(XCom, key=key, **place):
+            XCom.set(key, value, **place)
 
     def _home(self) -> str:
         return f"{self._task_id}:{self._map_index}"

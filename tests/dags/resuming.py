@@ -8,6 +8,7 @@ from pathlib import Path
 
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, get_current_context, task
+from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_ssis_provider import (
     DoWhile,
@@ -43,6 +44,15 @@ def visit(place, ssis):
         raise ValueError("boom")
     with file("trail").open("a") as trail:
         print(place, ssis["total"], file=trail)
+
+
+def skip(context):
+    raise AirflowSkipException
+
+
+def alert(context):
+    with Path(context["dag_run"].conf["folder"], "alerts").open("a") as alerts:
+        print(context["ti"].map_index, file=alerts)
 
 
 @task
@@ -97,6 +107,34 @@ with DAG("rerun_failures"):
     with ForeachADO("loop", source=read(), batch_size=2, max_error_count=0, **OVER_ITEMS) as loop:
         outer()
     loop >> ForLoopOperator(task_id="count", body=[outer()], max_error_count=0, **counting("id", 3))
+
+with DAG("resume_cleaned"):
+    declare_variables({"total": 0})
+    with ForLoop("loop", batch_size=3, **counting("id", 3)):
+        outer()
+
+with DAG("resume_batches"):
+    declare_variables({"total": 0})
+    with ForLoop("loop", batch_size=1, **counting("id", 40), on_failure_callback=alert):
+        outer()
+
+for name in ("marked_group", "marked_operator"):
+    with DAG(name):
+        declare_variables({"total": PackageVariable(0, persist=True)})
+        if name == "marked_group":
+            with ForLoop("loop", batch_size=3, **counting("id", 5)) as loop:
+                outer()
+        else:
+            loop = ForLoopOperator(task_id="loop", body=[outer()], **counting("id", 5))
+        loop >> after()
+
+with DAG("timed_out_operator", dagrun_timeout=timedelta(hours=1)):
+    declare_variables({"total": 0})
+    ForLoopOperator(task_id="loop", body=[outer()], retries=1, retry_delay=timedelta(hours=1), **counting("id", 3))
+    after()
+    # Each of these is skipped for a reason of its own, and must keep no task waiting.
+    idle = {"body": lambda ssis: None, **counting("id", 1)}
+    ForLoopOperator(task_id="by_hook", pre_execute=skip, **idle) >> ForLoopOperator(task_id="by_rule", **idle)
 
 with DAG("dies_after_success"):
     ExpressionOperator(

@@ -30,7 +30,7 @@ def clean_trail(items):
 class Case:
     def __init__(self, airflow, dag_id, folder):
         self.airflow, self.dag_id, self.folder = airflow, dag_id, folder
-        self.is_group = dag_id != "resume_operator"
+        self.is_group = not dag_id.endswith("_operator")
         # A loop operator keeps a long snapshot apart from its position.
         self.items = list(range(1, 5 if self.is_group else 151))
 
@@ -187,6 +187,78 @@ def after_a_kill_in_the_first_step_the_log_names_what_may_repeat(case):
 def a_retry_after_an_execution_timeout_resumes(case):
     case.start("hold 1").wait()
     assert "at iteration 2 (id=1), step 'loop.outer': the task reached its execution_timeout" in case.log(0, 1)
+    assert case.take_trail() == ["0 1", "1 2", "2 3"]
+
+
+@scenario("resume_batches")
+def the_batches_after_a_failure_end_at_once_and_their_iterations_resume(case):
+    run = case.start("fail 1").wait("failed")
+    assert run.states(ITERATIONS) == ["success", "failed"] + ["skipped"] * 38
+    assert len([ti for ti in run.task_instances(ITERATIONS) if ti["hostname"]]) == 3
+    case.set("fail 20")
+    run.clear(only_failed=True)
+    run.wait("failed")
+    case.set()
+    run.clear(ITERATIONS, "loop.finish", only_failed=True)
+    run.wait()
+    assert case.take_trail() == [f"{item} {item + 1}" for item in range(40)]
+    assert run.task_instances(ITERATIONS)[1]["rendered_map_index"] == "id=1..39"
+    assert (case.folder / "alerts").read_text().split() == ["1", "1"]
+
+
+@scenario("marked_group", "marked_operator")
+def a_mark_is_said_in_the_logs_and_listed_behind_the_watermark(case):
+    run, missing = case.start("fail 1").wait("failed"), "4 of its 5 iterations never ran"
+    assert missing in case.log(0)
+    run.mark("loop.finish" if case.is_group else "loop", "success")
+    run.wait()
+    for later in ("after", "verdict"):
+        assert f"'loop' was marked as a success: {missing}" in run.log(later)
+    (entry,) = json.loads(case.airflow.api.get(f"/variables/ssis.failed.{case.dag_id}")["value"])["items"]
+    assert missing in entry["error"]
+    assert list(entry["variables"].values()) == [0]
+
+
+@scenario("resume_group")
+def a_run_marked_as_failed_waits_for_its_skipped_tasks_and_repeats_no_batch(case):
+    run = case.start("hold 3.1")
+    case.held()
+    case.airflow.api.request("PATCH", run.path, state="failed")
+    wait_until(lambda: "its position is saved" in case.log(1), "the batch to stop", 120, 1)
+    run.clear(only_failed=True)
+    wait_until(lambda: "up_for_reschedule" in run.states(ITERATIONS), "a batch to wait", 120, 1)
+    assert "'loop': 2 of its 4 iterations never ran" in case.log(0)
+    run.clear("loop.finish", "after")
+    run.wait()
+    assert case.take_trail() == clean_trail(case.items)
+
+
+@scenario("timed_out_operator")
+def a_loop_that_awaited_a_retry_when_the_run_timed_out_is_not_forgotten(case):
+    run, ready = case.start("fail 1", "fail after"), [["up_for_retry"], ["failed"], ["skipped"]]
+    wait_until(lambda: [run.states(each) for each in ("loop", "after", "by_rule")] == ready, "the failures", 120, 1)
+    case.airflow.metadata.query(f"update dag_run set start_date = '2020-01-01 00:00:00' where run_id = '{run.run_id}'")
+    run.wait("failed")
+    case.set()
+    run.clear(only_failed=True)
+    wait_until(lambda: run.states("after") == ["up_for_reschedule"], "the cleared task to wait", 120, 1)
+    assert "The end of the run cut off ForLoop 'loop'" in run.log("after")
+    run.clear("loop")
+    run.wait()
+    assert sorted(case.take_trail()) == ["0 1", "1 2", "2 3", "after 1"]
+
+
+@scenario("resume_cleaned")
+def after_db_clean_the_error_says_what_is_gone_and_the_way_out(case):
+    run = case.start("fail 1").wait("failed")
+    case.take_trail(), case.set()
+    only = ["--tables", "xcom", "--dag-ids", case.dag_id, "--clean-before-timestamp", "2100-01-01"]
+    case.airflow.cli("db", "clean", *only, "--skip-archive", "--yes")
+    run.clear(only_failed=True)
+    run.wait("failed")
+    assert re.search("not in the XComs of 'loop.plan'.*airflow db clean.*clear the whole run", case.log(0))
+    run.clear_run()
+    run.wait()
     assert case.take_trail() == ["0 1", "1 2", "2 3"]
 
 

@@ -12,8 +12,8 @@ both_modes = pytest.mark.parametrize("bench", ["mapped", "tasks"], indirect=True
     ("count", "batch_size", "parallel", "expected"),
     [
         (16, None, None, (1, 16)),
-        (30, None, None, (3, 10)),
-        (1_000_001, None, None, (100_001, 10)),
+        (30, None, None, (10, 3)),
+        (1_000_001, None, None, (333_334, 3)),
         (30, 1, None, (1, 30)),
         (5_000, 1, None, (5, 1_000)),
         (1_000, None, 4, (250, 4)),

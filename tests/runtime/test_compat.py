@@ -11,10 +11,13 @@ from pathlib import Path
 import airflow.sdk
 import pytest
 from airflow.dag_processing.dagbag import DagBag
+from airflow.models.taskinstance import clear_task_instances
+from airflow.models.xcom import XComModel
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.python import BranchPythonOperator
 from airflow.sdk import DAG, BaseOperator, TaskGroup, get_current_context, task, task_group
 from airflow.sdk.exceptions import DagRunTriggerException
+from airflow.utils.session import create_session
 
 import airflow_ssis_provider
 from airflow_ssis_provider.runtime import compat
@@ -187,6 +190,32 @@ def test_a_branch_says_what_it_skips(run_dag):
         branch >> [taken(), task(task_id="left")(lambda: None)()]
     run_dag(dag)
     assert seen == ["left"]
+
+
+def test_a_mapped_task_can_start_without_its_xcom_and_skip_its_siblings(run_dag):
+    seen = []
+
+    @task
+    def each(value, ti=None):
+        seen.append(value)
+        compat.skip_instances("each", [1 - ti.map_index])
+        seen.append(sorted(ti.get_task_states(ti.dag_id, task_ids=["each"], run_ids=[ti.run_id])[ti.run_id].values()))
+
+    with DAG("fallback") as dag:
+        not_a_list = task(task_id="source")(lambda: {"a": 1, "b": 2})()
+        each.expand(value=compat.with_fallback(not_a_list, lambda context: ["stand-in"] * 2))
+    run_dag(dag)
+    assert seen[:2] == ["stand-in", ["running", "skipped"]]
+
+
+def test_whether_a_clear_drops_a_tasks_xcoms(run_dag):
+    with DAG("cleared") as dag:
+        task(task_id="source")(lambda: 1)()
+    run = run_dag(dag)
+    with create_session() as session:
+        clear_task_instances(run.get_task_instances(session=session), session)
+        left = session.scalars(XComModel.get_many(run_id=run.run_id, dag_ids="cleared")).all()
+    assert (not left) == compat.CLEAR_DROPS_XCOM
 
 
 def test_a_mapped_task_shows_which_arguments_are_xcoms():

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from dev.servers import wait_until
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 pytestmark = pytest.mark.scheduler
@@ -20,7 +22,7 @@ def gates(tmp_path_factory):
 @pytest.fixture(scope="module")
 def runs(site, gates):
     conf = {"gates": str(gates), "count": 30_000}
-    names = ("names", "orders", "modes", "huge", "plain")
+    names = ("names", "orders", "modes", "huge", "plain", "marked")
     return {name: site.api.trigger(name, conf, dag_run_id=RUN_ID) for name in names}
 
 
@@ -65,7 +67,7 @@ def test_a_read_only_user_sees_the_failure_but_cannot_resume(tab, runs):
     page = tab("orders", user="viewer")
     page.get_by_role("button", name="Resume").click()
     expect(page.get_by_role("alert")).to_contain_text("You do not have permission")
-    assert run.states("each_order.iterations") == ["success", "failed", "failed"]
+    assert run.states("each_order.iterations") == ["success", "failed", "skipped"]
 
 
 def test_airflows_own_views_have_labels_folds_and_a_link(site, runs):
@@ -101,6 +103,7 @@ def test_a_failure_is_one_click_from_the_run_and_resumes(visit, site, runs):
     run.wait()
     assert site.connections["target"].query("select count(*), count(distinct order_id) from shipment") == [(200, 200)]
     assert run.states("report") == ["success"]
+    assert run.states("each_order.iterations") == ["success"] * 3
     assert [ti["try_number"] for ti in run.task_instances("each_order.plan")] == [1]
 
     frame.get_by_label("Search iterations").fill("1086")
@@ -126,6 +129,43 @@ def test_steps_as_tasks_and_parallel_batches(tab, runs, gates):
     expect(as_tasks.locator("summary")).to_contain_text(re.compile("success.*2 of 2"))
     expect(as_tasks.locator("tbody tr .step")).to_have_text(["check", "check"])
     run.wait()
+
+
+def test_a_mark_says_how_many_iterations_never_ran(tab, runs):
+    run = runs["marked"].wait("failed")
+    for task_id in ("group.finish", "group.iterations", "single"):
+        run.mark(task_id, "success")
+    page = tab("marked")
+    for name, missing in (("group", 7), ("single", 4)):
+        note = page.locator(".card", has=page.get_by_role("heading", name=name, exact=True)).locator(".failure")
+        expect(note).to_contain_text(re.compile(f"marked as a success{missing} of its 10 iterations never ran"))
+    assert run.states("tolerant.run") == ["success"]
+    expect(page.locator("summary", has_text="inner")).to_contain_text("failed")
+
+
+def test_after_a_dagrun_timeout_only_resume_makes_the_run_green(tab, site, gates):
+    run = site.api.trigger("timed", {"gates": str(gates)}, dag_run_id=RUN_ID)
+    files = [gates / "group rows", gates / "single rows"]
+    wait_until(lambda: all(file.exists() and "2" in file.read_text() for file in files), "both loops", 120)
+    wait_until(lambda: run.states("unrelated") == ["failed"], "the other task", 120, 0.5)
+    site.metadata.query("update dag_run set start_date = start_date - interval '2 hours' where dag_id = 'timed'")
+    run.wait("failed")
+    for place in (("group.iterations", 1), ("single", -1)):
+        wait_until(lambda place=place: "its position is saved" in run.log(*place), "the loop to stop", 120, 1)
+    (gates / "timed").touch()
+
+    run.clear(only_failed=True)
+    wait_until(lambda: run.states("unrelated") == ["up_for_reschedule"], "the cleared task to wait", 120, 0.5)
+    assert "3 of its 6 iterations never ran or did not finish. Clear its skipped tasks" in run.log("unrelated")
+    run.mark("unrelated", "success")  # sooner than its next look
+
+    page = tab("timed")
+    expect(page.locator(".failure")).to_contain_text([re.compile("timed out.*3 of its 6 iterations never ran")] * 2)
+    page.get_by_role("button", name="Resume").first.click()
+    page.get_by_role("button", name="Clear and resume").click()
+    expect(page.locator("summary")).to_contain_text([re.compile("success.*6 of 6")] * 2)
+    assert {ti["state"] for ti in run.wait().task_instances()} == {"success"}
+    assert [file.read_text().split() for file in files] == [list("012345")] * 2
 
 
 def test_a_huge_loop_says_what_it_keeps(tab, runs):

@@ -4,6 +4,7 @@ import { drawBody } from "./body.js";
 import { drawDurations, drawSteps } from "./charts.js";
 import { html, redraw } from "./dom.js";
 import { drawFailures } from "./failure.js";
+import { MARKED } from "./model.js";
 import { drawFacts, drawHeading } from "./summary.js";
 import { Table } from "./table.js";
 
@@ -27,10 +28,11 @@ export class Card {
   update(loop = this.#loop) {
     if (loop.failures.length && this.#loop?.failures.length === 0) this.element.open = true;
     this.#loop = loop;
-    const { version, state, failures, resumable } = loop;
+    const { version, state, failures, resumable, cutOff, done } = loop;
     redraw(this.#heading, [version, state], () => drawHeading(loop));
     if (!this.element.open) return;
-    redraw(this.#failure, [failures, resumable], () => drawFailures(loop, this.#onResumed));
+    const unfinished = (cutOff || state === MARKED) && [state, done];
+    redraw(this.#failure, [failures, resumable, unfinished], () => drawFailures(loop, this.#onResumed));
     redraw(this.#facts, [version, state, state === "running" && Date.now()], () => drawFacts(loop));
     if (!loop.outline) return;
     this.#table.update(loop);

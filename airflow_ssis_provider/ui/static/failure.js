@@ -3,17 +3,31 @@
 import { logLink } from "./api.js";
 import { html, pairs } from "./dom.js";
 import { count, plural } from "./format.js";
-import { labelOf } from "./model.js";
+import { MARKED, labelOf } from "./model.js";
 import { drawResume } from "./resume.js";
 
 const SHOWN = 3; // the batches of a parallel loop can each fail
 
 export function drawFailures(loop, onResumed) {
+  if (loop.state === MARKED) return drawUnfinished(loop, "This loop was marked as a success");
+  if (loop.cutOff) {
+    const resume = drawResume(loop, null, onResumed);
+    return drawUnfinished(loop, "The run timed out or was stopped before this loop ended", resume);
+  }
   const more = loop.failures.length - SHOWN;
   return [
     loop.failures.slice(0, SHOWN).map((failure) => drawFailure(loop, failure, onResumed)),
     more > 0 && html("p", { class: "muted" }, `The table lists ${plural(more, "more failed iteration")}.`),
   ];
+}
+
+function drawUnfinished({ done, total, state }, heading, actions) {
+  const which = () =>
+    total === null
+      ? `The iterations from number ${count(done + 1)} on`
+      : `${count(total - done)} of its ${plural(total, "iteration")}`;
+  const missing = done !== undefined && html("p", {}, `${which()} never ran or did not finish.`);
+  return html("section", { class: "failure", "data-state": state }, html("h3", {}, heading), missing, actions);
 }
 
 function drawFailure(loop, failure, onResumed) {

@@ -3,7 +3,7 @@
 import { getRun, listInstances, signInUrl } from "./api.js";
 import { Card } from "./card.js";
 import { html, redraw } from "./dom.js";
-import { FIRST_TASKS, NOTABLE_STATES, describe, describeUnrecorded, holds } from "./model.js";
+import { FIRST_TASKS, MARKED, NOTABLE_STATES, describe, describeUnrecorded, findOverruled, holds } from "./model.js";
 import { UnreadableRecord, loadRecords } from "./records.js";
 import { followTheme } from "./theme.js";
 
@@ -23,17 +23,20 @@ async function refresh() {
     listInstances({ state: NOTABLE_STATES }),
     listInstances({ operator: FIRST_TASKS }),
   ]);
-  const loops = records.loops.map((each) => describe(each, instances, run));
+  const describeLoop = async (each) => describe(each, instances, await findOverruled(each.head, instances, run), run);
+  const loops = await Promise.all(records.loops.map(describeLoop));
   const isRecorded = (first) => records.loops.some(({ head }) => holds(first, head.entry));
-  loops.push(...firsts.filter((first) => !isRecorded(first)).map(describeUnrecorded));
+  loops.push(...firsts.filter((first) => !isRecorded(first)).map((first) => describeUnrecorded(first, run)));
   show(loops);
   say(records.behind ? "Reading the records of more batches…" : loops.length ? "" : "No loop has started in this run.");
   if (records.behind) return 0;
   return ["queued", "running"].includes(run.state) ? WHILE_RUNNING : OTHERWISE;
 }
 
+const isTroubled = (loop) => loop.failures.length > 0 || Boolean(loop.cutOff) || loop.state === MARKED;
+
 function show(loops) {
-  loops.sort((a, b) => !a.failures.length - !b.failures.length || a.started - b.started || 0);
+  loops.sort((a, b) => isTroubled(b) - isTroubled(a) || a.started - b.started || 0);
   for (const [id, card] of cards) {
     if (loops.some((loop) => loop.id === id)) continue;
     card.element.remove();

@@ -1,12 +1,14 @@
 // Makes one picture of a loop from its records and its task instances.
 
-import { logOf } from "./api.js";
+import { listInstances, logOf } from "./api.js";
 import { count } from "./format.js";
-import { parseRows } from "./records.js";
+import { hasPublishedSuccess, parseRows } from "./records.js";
 
 const FAILED = ["failed", "up_for_retry"];
 const ACTIVE = ["running", "deferred", "up_for_reschedule", "queued", "restarting"];
 export const NOTABLE_STATES = [...FAILED, ...ACTIVE];
+const NOT_RUN = ["skipped", "blocked"];
+export const MARKED = "marked_as_a_success";
 export const FIRST_TASKS = [
   "PlanOperator",
   "ForLoopOperator",
@@ -17,14 +19,27 @@ export const FIRST_TASKS = [
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
+/** Finds a loop's last task instance, if it was skipped or marked as a success before the loop could end. */
+export async function findOverruled({ entry, record }, instances, run) {
+  const active = instances.some((each) => record.tasks.includes(each.task_id) && each.state === "running");
+  const ended = NOT_RUN.includes(record.state) || record.state === "success";
+  const mayLackFinish = record.state === "success" && record.tasks.length > 1 && run.state === "failed";
+  if (active || (ended && !mayLackFinish)) return undefined;
+  const lasts = await listInstances({ task_id: record.tasks.at(-1) });
+  const last = lasts.find((each) => record.tasks.length > 1 || holds(each, entry));
+  const marked = last?.state === "success" && !ended && !(await hasPublishedSuccess(last));
+  return marked || last?.state === "skipped" ? last : undefined;
+}
+
 /** `instances` are those of the run that are in a notable state. */
-export function describe({ id, head, parts }, instances, run) {
+export function describe({ id, head, parts }, instances, overruled, run) {
   const { entry, record } = head;
   const records = [record, ...parts.map((part) => part.record)];
   const alone = record.tasks.length === 1;
   const own = instances.filter((each) => record.tasks.includes(each.task_id) && (!alone || holds(each, entry)));
   const done = Math.max(record.reached, sum(parts.map((part) => part.record.reached - part.record.first)));
-  const state = stateOf(record, own, alone, run);
+  const cutOff = overruled?.state === "skipped" ? overruled : undefined;
+  const state = cutOff ? "stopped" : overruled ? MARKED : stateOf(record, own, alone, run);
   const total = records.find((each) => each.total !== null)?.total ?? null;
   return {
     id,
@@ -45,6 +60,7 @@ export function describe({ id, head, parts }, instances, run) {
     current: state === "running" ? records.flatMap((each) => each.current ?? []) : [],
     running: own.filter((each) => each.state === "running").map((each) => each.task_id),
     failures: FAILED.includes(state) ? failuresOf(record, records, own) : [],
+    cutOff,
     resumable: own.some((each) => each.state === "failed"),
     steps: stepsOf(records),
     ...bucketsOf(records),
@@ -56,9 +72,10 @@ export const holds = (instance, entry) =>
   ["task_id", "map_index", "region_index"].every((field) => (instance[field] ?? -1) === (entry[field] ?? -1));
 
 /** Stands for a loop that has left no record yet. */
-export function describeUnrecorded(instance) {
+export function describeUnrecorded(instance, run) {
   const isGroup = instance.operator === FIRST_TASKS[0];
   const failed = FAILED.includes(instance.state);
+  const endedWithRun = run.state === "failed" && Date.parse(instance.end_date) >= Date.parse(run.end_date);
   return {
     id: instance.id,
     title: (isGroup ? instance.task_id.replace(/\.[^.]*$/, "") : instance.task_id) + instanceName(instance),
@@ -67,6 +84,7 @@ export function describeUnrecorded(instance) {
     state: instance.state ?? "not_started",
     started: Infinity,
     failures: failed ? [unexplained(instance)] : [],
+    cutOff: instance.state === "skipped" && instance.try_number > 0 && endedWithRun ? instance : undefined,
     resumable: instance.state === "failed",
   };
 }

@@ -51,6 +51,15 @@ export async function loadRecords() {
   return { loops: loops.map(withParts), behind: changed.length > AT_ONCE };
 }
 
+/** Tells a task that was marked as a success from one that succeeded, as a sequence may after its loop has failed. */
+export async function hasPublishedSuccess(instance) {
+  const result = await getXCom(instance, "ssis_result").catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  const status = result?.data?.match(/\["Status","(\w+)"\]/)?.[1]; // the outcome's comes first
+  return status !== undefined && status !== "failure";
+}
+
 /** Gives a record's rows, oldest first. Pages that have not arrived are fetched, and then `onArrival` is called. */
 export function rowsOf({ entry, record }, onArrival) {
   const lists = [];

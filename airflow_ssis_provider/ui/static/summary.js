@@ -3,7 +3,7 @@
 import { logLink } from "./api.js";
 import { badge, html, pairs } from "./dom.js";
 import { count, duration, plural, rate } from "./format.js";
-import { labelOf } from "./model.js";
+import { MARKED, labelOf } from "./model.js";
 
 const QUIET_AFTER = 10; // seconds without news that are worth a mention
 const SHOWN_AT_ONCE = 4;
@@ -22,9 +22,12 @@ export function drawHeading(loop) {
 }
 
 export function drawFacts(loop) {
-  if (!loop.outline) return html("p", { class: "muted" }, "This loop has recorded no iterations.");
+  if (!loop.outline) {
+    const why = loop.state === "success" && " It was marked as a success, or its XComs have been removed.";
+    return html("p", { class: "muted" }, "This loop has recorded no iterations.", why);
+  }
   const { done, total, state } = loop;
-  const going = !["success", "failed", "stopped", "skipped"].includes(state);
+  const going = !["success", "failed", "stopped", "skipped", MARKED].includes(state);
   const facts = {
     Rate: loop.rate ? rate(loop.rate) : "–",
     Elapsed: duration(loop.updated - loop.started),

@@ -1,6 +1,7 @@
 """Loops to look at. Files in the folder that the param ``gates`` names let them go on."""
 
 import time
+from datetime import timedelta
 from pathlib import Path
 
 from airflow.providers.standard.operators.bash import BashOperator
@@ -16,6 +17,7 @@ from airflow_ssis_provider import (
     ForLoopOperator,
     ItemEnumerator,
     OnFailure,
+    Sequence,
     When,
     declare_variables,
 )
@@ -93,6 +95,34 @@ with DAG("modes", params=PARAMS):
 
     with ForLoop("side_by_side", **counting(6), parallel=2, batch_size=3):
         BashOperator(task_id="echo", bash_command="echo '::group::{{ ssis.i }}'")
+
+
+with DAG("timed", params=PARAMS, dagrun_timeout=timedelta(hours=1)):
+
+    def note(name, ssis):
+        while ssis.i == 3 and not is_open("timed"):
+            time.sleep(0.05)
+        with Path(get_current_context()["params"]["gates"], name).open("a") as rows:
+            print(ssis.i, file=rows)
+
+    with ForLoop("group", **counting(6), batch_size=2) as group:
+        task(task_id="note")(lambda ssis=None: note("group rows", ssis))()
+    ForLoopOperator(task_id="single", **counting(6), body=lambda ssis: note("single rows", ssis))
+    group >> EmptyOperator(task_id="report")
+
+    @task
+    def unrelated():
+        assert is_open("timed")
+
+    unrelated()
+
+
+with DAG("marked", params=PARAMS):
+    with ForLoop("group", **counting(10), batch_size=10):
+        task(task_id="divide")(lambda ssis=None: 1 / (ssis.i - 3))()
+    ForLoopOperator(task_id="single", **counting(10), body=lambda ssis: 1 / (ssis.i - 6))
+    with Sequence("tolerant", retain_connection=True, max_error_count=0):
+        ForLoopOperator(task_id="inner", **counting(10), body=lambda ssis: 1 / ssis.i)
 
 
 with DAG("huge", params=PARAMS):
