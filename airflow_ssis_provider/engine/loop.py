@@ -77,6 +77,7 @@ class LoopExecutable(SequenceExecutable):
             outcome = self.transact(run, frames, repeat) if self._transacted else repeat()
         finally:
             run.loops.pop()
+            run.seconds_ahead = 0
         if self.output_is_read:
             run.outputs[self.ctx.path] = self.outputs(run, frame)[1]
         return outcome

@@ -67,6 +67,11 @@ class Journal:
             seconds, runs = seconds + earlier, runs + before
         self.steps[path] = [status, seconds, runs, log]
 
+    def add_time(self, seconds: float) -> float:
+        """Count toward this iteration the time of a statement that was sent before it."""
+        self._began -= seconds
+        return seconds
+
     def iteration_started(self, frame: Frame) -> None:
         self.steps, self._inside = {}, True
         self._began = time.perf_counter()

@@ -17,6 +17,7 @@ NUMBER, STATE, MICROSECONDS, LOG, STEPS, ERRORS = 0, 2, 3, 4, 6, 7
 
 FIRST_ROWS = 10_000
 FAILED_ROWS = 1_000
+REPEATED = 20
 LAST_ROWS = 20
 SLOWEST_ROWS = 20
 ROW_BYTES = 8_000_000  # wide rows end the first rows sooner
@@ -35,6 +36,7 @@ class Record:
     :param since: the time and ``reached`` at the latest start or resume, from which the rate is measured
     :param current: the iteration and the step that were running at ``updated``
     :param tolerated: how many iterations had an error and went on; ``troubled`` numbers those that are kept
+    :param repeated: the latest few steps that a kill has caught under way, and that may so have run twice
     :param steps: by path, ``[runs, seconds, slowest, failures, latest status]``
     :param buckets: ``[count, seconds, slowest, failures]`` for each ``2 ** shift`` iterations
     :param pages: how many pages of rows are stored apart; ``rows`` are the ones since
@@ -64,6 +66,7 @@ class Record:
     rows: list[Row] = field(default_factory=list)
     slowest: list[Row] = field(default_factory=list)
     last: list[Row] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.buckets = {int(key): bucket for key, bucket in self.buckets.items()}

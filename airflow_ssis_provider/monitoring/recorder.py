@@ -18,7 +18,7 @@ from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.monitoring import unfinished
 from airflow_ssis_provider.monitoring.journal import Journal
 from airflow_ssis_provider.monitoring.outline import outline, redacted
-from airflow_ssis_provider.monitoring.record import Record
+from airflow_ssis_provider.monitoring.record import REPEATED, Record
 from airflow_ssis_provider.monitoring.record_store import OwnRecordStore, RecordStore
 from airflow_ssis_provider.monitoring.rows import Describer
 from airflow_ssis_provider.runtime.compat import threads_may_ask
@@ -69,6 +69,8 @@ class Recorder(Monitor):
             journal.ended(run, outcome)
             self._close(run)
         elif not run.shielded:
+            if run.seconds_ahead and node.ctx.databases and node.ctx.dry_run:
+                seconds += journal.add_time(run.seconds_ahead)
             journal.node_ended(node.ctx.path, outcome.status, seconds, 0 if outcome.status in _NOT_RUN else 1)
 
     def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
@@ -127,6 +129,9 @@ class Recorder(Monitor):
             shape = redacted(outline(loop), task.redact) if first is None else {}
             record = Record(shape, tasks, share.stamp, first=first or 0, reached=first or 0)
         record.total = share.total or record.total
+        if task.repeated and task.repeated.step.startswith(path):
+            record.repeated = [*record.repeated, task.redact(str(task.repeated))][-REPEATED:]
+            task.repeated = None
         return Journal(loop, frames, record, record_store, task.ti, share.parts)
 
 

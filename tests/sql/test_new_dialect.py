@@ -6,13 +6,13 @@ import sys
 from typing import ClassVar
 
 import pytest
-from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 
 from airflow_ssis_provider.dataflow import DatabaseDestination, DatabaseSource
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.sql import dialects
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, TranslationTarget
 from airflow_ssis_provider.sql.driver import AutocommitDriver
+from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 from airflow_ssis_provider.sql.statement import Style
 from airflow_ssis_provider.sql.tokens import BACKTICKS
 from airflow_ssis_provider.steps.enumerators.smo import SMOEnumerator

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, ClassVar
 from uuid import UUID
 
@@ -140,7 +140,9 @@ class MySQLdb(AutocommitDriver):
 
     def check_exact(self, statement: Statement, values: Sequence[Any], descriptions: Sequence[Any]) -> None:
         """A FLOAT(m, d) is sent with all its places, but any other with six digits: 1000000.4 arrives as 1000000."""
-        floats = [each[0] for columns in descriptions for each in columns if each[1] == _FLOAT and each[5] in (31, None)]
+        floats = [
+            each[0] for columns in descriptions for each in columns if each[1] == _FLOAT and each[5] in (31, None)
+        ]
         for name in () if self.ssis_rules else floats:
             if not (Trait.QUERY in statement.traits and self._is_exact(statement, values, name)):
                 raise StepError(

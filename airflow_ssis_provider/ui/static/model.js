@@ -57,6 +57,7 @@ export function describe({ id, head, parts }, instances, overruled, run) {
     updated: Math.max(...records.map((each) => each.updated)),
     rate: rateOf(records),
     tolerated: sum(records.map((each) => each.tolerated)),
+    repeated: records.flatMap((each) => each.repeated ?? []),
     current: state === "running" ? records.flatMap((each) => each.current ?? []) : [],
     running: own.filter((each) => each.state === "running").map((each) => each.task_id),
     failures: FAILED.includes(state) ? failuresOf(record, records, own) : [],

@@ -33,6 +33,7 @@ export function drawFacts(loop) {
     Elapsed: duration(loop.updated - loop.started),
     ...(going && { "Time left": loop.rate && total ? `about ${duration((total - done) / loop.rate)}` : "unknown" }),
     "Tolerated failures": loop.tolerated ? badge("tolerated", plural(loop.tolerated, "iteration")) : "none",
+    ...(loop.repeated.length && { "After a kill": loop.repeated.map((text) => html("div", {}, text)) }),
     ...(loop.stopped && { "Stopped because": loop.stopped }),
     ...(loop.current.length && { Now: loop.current.slice(0, SHOWN_AT_ONCE).map((each) => now(loop, each)) }),
   };
