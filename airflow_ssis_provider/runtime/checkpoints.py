@@ -22,6 +22,7 @@ from airflow_ssis_provider.runtime import skips
 from airflow_ssis_provider.runtime.progress import Progress, succeeded
 from airflow_ssis_provider.runtime.store import Store
 from airflow_ssis_provider.runtime.task_host import TaskHost
+from airflow_ssis_provider.runtime.task_state import POSITION
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,9 @@ class Checkpointer:
     """
 
     def __init__(self, task: TaskHost, store: Store, key: str, base: str, position: Position, root: Executable) -> None:
-        self._task, self._store, self._key, self._base, self._stamp = task, store, key, base, str(task.ti.id)
-        self._origin = task.origin if task.package.persists else None
+        self._task, self._store, self._key, self._base, stamp = task, store, key, base, str(task.ti.id)
+        origin, inherits = task.origin if task.package.persists else None, key == POSITION and bool(task.upstream)
+        self._progress = partial(Progress, base=base, stamp=stamp, origin=origin, inherits=inherits)
         self.run: Run = task.new_run(position, self._save, root)
         self._behind = False  # a commit marker may be later than the run's position
         self.kept = False  # whether the store has the position at which the task's work ended
@@ -43,7 +45,7 @@ class Checkpointer:
             instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
             tables = [] if task.is_first_start else store.get(f"{key}_markers") or []
             keep_tables = partial(store.put, f"{key}_markers")
-            self.run.ledger = Ledger(self.run, instance, self._stamp, store, tables, keep_tables)
+            self.run.ledger = Ledger(self.run, instance, stamp, store, tables, keep_tables)
 
     @contextmanager
     def running(self) -> Iterator[Run]:
@@ -79,7 +81,7 @@ class Checkpointer:
         position, run = self.run.position(), self.run
         done = succeeded(position)
         wake_at = None if done else self._task.retry_at()
-        progress = Progress(position, self._base, self._stamp, True, done, handover, wake_at, self._origin)
+        progress = self._progress(position, exact=True, done=done, handover=handover, wake_at=wake_at)
         try:
             run.flush()
         except SaveFailed as error:
@@ -97,7 +99,7 @@ class Checkpointer:
         return progress
 
     def _save(self, position: Position) -> None:
-        self._store.save(self._key, Progress(position, self._base, self._stamp, origin=self._origin))
+        self._store.save(self._key, self._progress(position))
 
     def _cut_short(self, wake_at: float | None) -> None:
         if self._behind:
@@ -107,10 +109,7 @@ class Checkpointer:
         except SaveFailed:
             return  # the position may be ahead of the database, or behind it
         self._store.distrust()
-        progress = Progress(
-            self.run.position(), self._base, self._stamp, exact=True, wake_at=wake_at, origin=self._origin
-        )
-        self._store.save(self._key, progress)
+        self._store.save(self._key, self._progress(self.run.position(), exact=True, wake_at=wake_at))
 
 
 def _needs_markers(root: Executable) -> bool:

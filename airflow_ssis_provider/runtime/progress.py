@@ -29,6 +29,7 @@ class Progress:
     :param handover: once done, a digest of what the next task starts from
     :param wake_at: when the task will next start, if it knows
     :param origin: in a DAG that persists a variable, what the work read when it began
+    :param inherits: an earlier task had published a result for it
     """
 
     position: Position
@@ -39,6 +40,7 @@ class Progress:
     handover: str = ""
     wake_at: float | None = None
     origin: dict[str, Any] | None = None
+    inherits: bool = False
 
     def announce(self, run: Run) -> None:
         """Log where a run takes the work up, and what it may repeat."""

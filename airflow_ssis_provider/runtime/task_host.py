@@ -176,6 +176,7 @@ class TaskHost(AirflowHost):
     def inherited(self) -> Position:
         """Return the position of a node that has yet to start."""
         writes, conflicts = merge_writes(self.upstream, self.ancestors_of)
+        conflicts = {key: problem for key, problem in self._lost_writes() if key not in writes} | conflicts
         values = {key: value for key, value in self.origin.items() if key not in conflicts}
         scope, params = self.executable.ctx.root.scope, self.context["params"]
         for name, target in self.package.parameters.items():
@@ -188,6 +189,23 @@ class TaskHost(AirflowHost):
             except ExpressionError as error:
                 conflicts[variable.symbol.key] = f"param {name!r}: {error}"  # an error only for what reads it
         return Position(values=values | writes, conflicts=conflicts)
+
+    def _lost_writes(self) -> Iterator[tuple[str, str]]:
+        """In a run that has been cleared, find the variables of ancestors that have run but have no result."""
+        if not self.dag_run.clear_number:
+            return
+        package, ancestors = self.package, self.ancestors_of(self.ti.task_id) & self.publishers()
+        silent = {
+            ends.last: package.executables[path].ctx
+            for path, ends in package.ends.items()
+            if ends.last in ancestors and self.upstream.keys().isdisjoint((ends.first, ends.last))
+        }
+        writers = {task_id for task_id, ctx in silent.items() if ctx.writes and task_id not in package.repeated}
+        succeeded = {task_id for task_id, state in self.states(writers).items() if state == "success"}
+        for task_id, _, seconds in compat.durations(self.ti, succeeded) if succeeded else ():
+            for key in silent[task_id].writes if seconds else ():
+                problem = f"the value that {task_id!r} gave {key.rpartition('::')[2]!r} is no longer in XCom"
+                yield key, f"{problem}, perhaps after `airflow db clean`; clear that task with its downstream"
 
     def variables(self) -> Variables:
         """``ssis``, for a task that does not run through the engine."""

@@ -128,6 +128,12 @@ def _all_wait(task: TaskHost, ancestors: set[str]) -> bool:
 def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
     """Task state outlives most clears, so a saved position may belong to work that is to be done again."""
     progress = cast(Progress | None, store.get(POSITION))
+    if progress and progress.inherits and not task.upstream:
+        raise AirflowFailException(
+            f"{task.executable.ctx.title} cannot resume, as what earlier tasks published is no longer in XCom, perhaps "
+            f"after `airflow db clean`. To start again, delete any Airflow Variable {position_variable(task.ti)}, and "
+            "clear the whole run; the iterations that had run will run again."
+        )
     if progress is None or progress.base.partition("/")[0] != base.partition("/")[0]:
         return None
     outcome = progress.position.outcome

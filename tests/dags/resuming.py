@@ -90,6 +90,11 @@ with DAG("resume_operator"):
     body = [outer(), ForLoopOperator(task_id="twice", body=[inner()], **counting("j", 2))]
     ForeachADOOperator(task_id="loop", source=items, body=body, **OVER_ITEMS) >> after()
 
+with DAG("resume_cleaned_operator"):
+    declare_variables({"total": 0})
+    start = ExpressionOperator(task_id="start", expression="@total = 100")
+    start >> [ForLoopOperator(task_id="loop", body=[outer()], **counting("id", 3)), after()]
+
 with DAG("resume_timeout"):
     declare_variables({"total": 0})
     limits = {"execution_timeout": timedelta(seconds=10), "retries": 1, "retry_delay": timedelta(0)}

@@ -76,7 +76,7 @@ def container(random, names, depth, limit, plain):
 
 
 def lasting(output):
-    """Leave out messages, which may quote an id that a rollback has used up, and the variables, which go on changing."""
+    """Leave out messages, which may quote an id that a rollback has used up, and variables, which go on changing."""
     if not isinstance(output, dict):
         return output
     return {key: lasting(each) for key, each in output.items() if key not in ("failures", "variables")}

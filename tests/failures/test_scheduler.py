@@ -262,6 +262,19 @@ def after_db_clean_the_error_says_what_is_gone_and_the_way_out(case):
     assert case.take_trail() == ["0 1", "1 2", "2 3"]
 
 
+@scenario("resume_cleaned_operator")
+def after_db_clean_nothing_starts_again_or_reads_an_initial_value(case):
+    run = case.start("fail 1").wait("failed")
+    case.take_trail(), case.set()
+    only = ["--tables", "xcom", "--dag-ids", case.dag_id, "--clean-before-timestamp", "2100-01-01"]
+    case.airflow.cli("db", "clean", *only, "--skip-archive", "--yes")
+    run.clear("loop", "after")
+    run.wait("failed")
+    assert "cannot resume, as what earlier tasks published is no longer in XCom" in run.log("loop")
+    assert "the value that 'start' gave 'total' is no longer in XCom" in run.log("after")
+    assert case.take_trail() == []
+
+
 @scenario("resume_edited")
 def an_edited_header_is_refused_until_the_edit_is_undone(case):
     run, flag = case.start("fail 1").wait("failed"), case.airflow.home.path / "edited"
