@@ -1,6 +1,7 @@
 """The rules of loops, errors, constraints and events. ``tests/fronts`` checks that each front reaches them."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -277,3 +278,10 @@ def test_a_collected_list_does_not_change_with_later_iterations(seen):
 
 def test_collect_takes_a_variable_before_a_step_of_the_same_name():
     assert collected(step("i", lambda: "output"), collect="i") == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("parallel", "totals"), [(None, [10, 20, 30]), (2, [10, 10, 10])])
+def test_only_parallel_iterations_start_from_fresh_variables(parallel, totals):
+    loop = counting(3, step("add", Assign(expression="@own = @own + 10")), collect="own", parallel=parallel)
+    run = run_alone(replace(loop, variables={"i": 0, "own": 0}))
+    assert list(run.frames["loop"].collected) == totals
