@@ -27,6 +27,9 @@ class _SavedFrame(NamedTuple):
     history: list[str]
 
 
+_NEW = _SavedFrame(Frame(), {}, [0, 0, 0], [])
+
+
 class Baseline:
     """
     What a position held when it was saved. A part has changed if it is another object, or has been edited.
@@ -62,11 +65,12 @@ class Baseline:
             self._note(frame.children.values())
 
     def _frame(self, frame: Frame) -> Any:
-        tag = self._tag
-        if (saved := self._frames.get(id(frame))) is None:
+        tag, saved = self._tag, self._frames.get(id(frame), _NEW)
+        if saved is _NEW and frame.earlier:
             return tag(frame)
         grown = zip(frame.recordsets, saved.lengths, strict=True)
         return [
+            saved is _NEW,
             [frame.started, frame.index, frame.inside, frame.errors, frame.stopped, *frame.admitted],
             {name: None if outcome == _SUCCESS else tag(outcome) for name, outcome in frame.outcomes.items()},
             {name: self._frame(child) for name, child in frame.children.items()},
@@ -93,11 +97,12 @@ def apply(position: Position, changes: list[Any]) -> None:
 
 
 def _frames(saved: dict[str, Frame], changes: dict[str, Any]) -> dict[str, Frame]:
-    return {name: each if isinstance(each, Frame) else _changed(saved[name], *each) for name, each in changes.items()}
+    return {name: each if isinstance(each, Frame) else _changed(saved, name, each) for name, each in changes.items()}
 
 
-def _changed(frame: Frame, *changes: Any) -> Frame:
-    fields, outcomes, children, state, grown, history, earlier = changes
+def _changed(saved: dict[str, Frame], name: str, changes: list[Any]) -> Frame:
+    is_new, fields, outcomes, children, state, grown, history, earlier = changes
+    frame = Frame() if is_new else saved[name]
     frame.started, frame.index, frame.inside, frame.errors, frame.stopped, *admitted = fields
     frame.admitted, frame.children = set(admitted), _frames(frame.children, children)
     frame.outcomes = {name: outcome or Outcome(Status.SUCCESS) for name, outcome in outcomes.items()}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.engine import events, faults
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
 
 Frames = dict[str, Frame]
+
+_BEGUN = Note[bool]("begun")  # its OnPreExecute handlers have had an effect, which a later try must not repeat
 
 
 class Executable(ABC):
@@ -90,7 +93,12 @@ class Executable(ABC):
         """Enter the node, and return what came of its OnPreExecute handlers."""
         if self.start_key in run.values.declared or self.ctx.handlers:
             run.values[self.start_key] = datetime.now(UTC)
-        return events.fire(run, self.ctx, Event.PRE_EXECUTE) if self.observed else None
+        if not self.observed or _BEGUN.get(run, self.ctx):
+            return None
+        fired = events.fire(run, self.ctx, Event.PRE_EXECUTE)
+        if run.owed and not fired.failed:
+            _BEGUN.set(run, self.ctx, True)
+        return fired
 
     def fail(self, run: Run, error: BaseException) -> Outcome:
         """Turn an exception into an outcome, and tell those who listen."""
@@ -124,6 +132,7 @@ class Executable(ABC):
             if node.fail_package:
                 outcome.jump = Jump.HALT
         if self.observed:
+            _BEGUN.pop(run, self.ctx)
             events.fire(run, self.ctx, Event.POST_EXECUTE, status=outcome.status).charge(outcome)
         return outcome
 

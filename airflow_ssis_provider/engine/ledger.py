@@ -19,7 +19,7 @@ from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec, to_json
 from airflow_ssis_provider.sql.dialect import POSITIONS
-from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
+from airflow_ssis_provider.sql.marker_row import MarkerRow, Version, positions_table
 from airflow_ssis_provider.sql.session import Session
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Ledger:
             except StepError as error:
                 raise SaveFailed(f"only {table} can say what the last try committed, but {error}") from error
             if text.startswith(own := f"{FORMAT}{position.stamp} "):
-                found.append((*self._codec.loads(text.removeprefix(own)), row.ahead))
+                found.append((*self._codec.loads(text.removeprefix(own)), row.version.ahead))
             elif text.startswith(own := f"1 {base} ") and not position.stamp:
                 position = max(position, self._codec.loads(text.removeprefix(own)), key=lambda each: each.commits)
         if found:
@@ -115,12 +115,12 @@ class Ledger:
         """Update the marker in the open transaction. Return a function to call once that has committed."""
         row = self.prepare(session)
         try:
-            holder = row.update(session, record, row.ahead if record is None else 0, deferred=deferred)
+            version = row.update(session, record, deferred=deferred)
         except StepError as error:
             raise self.explain(error, session) from error.__cause__
-        if holder is None:
+        if version is None:
             raise self.changed(session)
-        return lambda: self.committed(row, holder, deferred=deferred, recorded=record is not None)
+        return lambda: self.committed(row, version, deferred=deferred, recorded=record is not None)
 
     def prepare(self, session: Session) -> MarkerRow:
         """Call it just before a commit is sent."""
@@ -130,8 +130,8 @@ class Ledger:
         assert row
         return row
 
-    def committed(self, row: MarkerRow, holder: str, *, deferred: bool, recorded: bool = True) -> None:
-        row.holder = holder
+    def committed(self, row: MarkerRow, version: Version, *, deferred: bool, recorded: bool = True) -> None:
+        row.version = version
         if not (deferred and row.can_defer):
             self._unflushed = None
         if recorded:
@@ -189,6 +189,20 @@ class Ledger:
         except (StepError, TimedOut) as error:
             reason = str(error) or "it does not answer"
             raise SaveFailed(f"the next try will find out what {target[0]!r} has committed: {reason}") from error
+
+    def check_held(self) -> None:
+        """Do as ``flush`` does, and stop a try that a later one has shut out from saving over that one's position."""
+        free = (each for each in reversed(self._rows) if self._rows[each] and not self._run.databases.is_busy(each))
+        if self._unflushed or not (target := next(free, None)):
+            self.flush()
+            return
+        self._unflushed = target
+        try:
+            self.flush()
+        except SaveFailed as error:
+            if error.__cause__ is None:  # else the database cannot be reached, and has nothing that is in doubt
+                raise
+        self._unflushed = None
 
     def release(self, keep: int = 0) -> None:
         """Remove all but the latest few markers, once a position that is at least as late has been saved."""

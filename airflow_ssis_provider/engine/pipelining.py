@@ -48,9 +48,6 @@ def send_write(
 
     :param use: puts the count in a variable
     """
-    if run.error_ahead and run.error_ahead[0] is ctx:
-        met, run.error_ahead = run.error_ahead[1], None
-        raise met
     if use or run.root.ctx.reads_outputs or ctx is run.root.ctx:  # the marker must hold the count, so it waits for that
         counts, error = write.session.send_all([(write.session.statement("BEGIN"), ()), write[1:]])
         if error is None and len(counts) > _WRITE:
@@ -68,7 +65,7 @@ def _commit(ledger: Ledger, ctx: CompileContext, session: Session, count: int, u
     try:
         use()
         row = ledger.prepare(session)
-        marker, values, holder = row.command(row.holder, ledger.record(ctx, count), 0, ledger.defers)
+        marker, values, version = row.command(row.version, ledger.record(ctx, count), 0, ledger.defers)
     except BaseException:
         session.abort()
         raise
@@ -77,7 +74,7 @@ def _commit(ledger: Ledger, ctx: CompileContext, session: Session, count: int, u
         raise error if counts else _marker_error(ledger, session, error)
     if not counts:
         return None
-    ledger.committed(row, holder, deferred=ledger.defers)
+    ledger.committed(row, version, deferred=ledger.defers)
     return count
 
 
@@ -88,15 +85,15 @@ def _send(ledger: Ledger, paths: list[str], writes: list[Write]) -> tuple[list[i
     record: str | None = ledger.record(paths=paths)
     row = ledger.prepare(session)
     commands: list[tuple[Statement, Sequence[Any]]] = []
-    holders = [row.holder]
+    versions = [row.version]
     for ahead, write in enumerate(writes, 1):
-        marker, values, holder = row.command(holders[-1], record, ahead, defers)
+        marker, values, version = row.command(versions[-1], record, ahead, defers)
         commands += (begin, write[1:], (marker, values), commit)
-        holders.append(holder)
+        versions.append(version)
         record = None
     counts, error = session.send_all(commands)
     if done := len(counts) // _COMMANDS:
-        ledger.committed(row, holders[done], deferred=defers)
+        ledger.committed(row, versions[done], deferred=defers)
     if error and len(counts) % _COMMANDS == _MARKER:
         error = _marker_error(ledger, session, error)
     return counts[_WRITE : done * _COMMANDS : _COMMANDS], error

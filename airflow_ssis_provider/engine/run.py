@@ -158,7 +158,7 @@ class Run:
         if self.atomic or not self._save:
             return
         began = time.monotonic()
-        self.flush()
+        self.prepare_save()
         self.stamp = uuid4().hex
         try:
             self._save(position := self.position())
@@ -172,6 +172,11 @@ class Run:
         self._save_seconds = time.monotonic() - began
         self._routine_save_at = time.monotonic() + max(_SAVE_INTERVAL, self._save_seconds / _SAVE_SHARE)
         self.secured()
+
+    def prepare_save(self) -> None:
+        """Raise SaveFailed if the position may not be saved."""
+        if self.ledger:
+            self.ledger.check_held()
 
     def flush(self) -> None:
         """Call it before anything outside a database can depend on what has been committed there."""

@@ -83,7 +83,7 @@ class Checkpointer:
         wake_at = None if done else self._task.retry_at()
         progress = self._progress(position, exact=True, done=done, handover=handover, wake_at=wake_at)
         try:
-            run.flush()
+            run.prepare_save()
         except SaveFailed as error:
             if done:
                 raise
@@ -105,7 +105,7 @@ class Checkpointer:
         if self._behind:
             return
         try:
-            self.run.flush()
+            self.run.prepare_save()
         except SaveFailed:
             return  # the position may be ahead of the database, or behind it
         self._store.distrust()

@@ -38,6 +38,7 @@ class PositionsSql(NamedTuple):
     text_type: str = "TEXT"
     table_options: str = ""
     deferral: str = ""  # ends a WHERE clause, so that the commit does not wait for the disk
+    keeps_old_rows: bool = False  # beside a long query, so the row's id must change or finding it gets ever slower
     raising: str = "{}"  # wraps an UPDATE, so that it fails if it finds no row
 
 

@@ -111,6 +111,10 @@ class DatabaseDriver:
         self.send(cursor, statement, values)
         return max(self.affected(cursor, statement), 0)
 
+    def first_row(self, query: Statement, values: Sequence[Any]) -> tuple[Any, int] | None:
+        """Repeat a query outside any transaction, and give its first row and its count. None leaves it to a cursor."""
+        return None
+
     def send_all(self, commands: Sequence[tuple[Statement, Sequence[Any]]]) -> tuple[list[int], Exception | None]:
         """Send some statements in one round trip, and stop at an error."""
         raise NotImplementedError

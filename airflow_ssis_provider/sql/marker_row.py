@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.dialect import POSITIONS, PositionsSql
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement
+
+_PREFIX = 56  # of an id's 64 characters, those that name the task
+_UPDATES_FOR_ID = 500
 
 
 def positions_table(session: Session, schema: str | None) -> str:
@@ -42,70 +46,82 @@ def _can_read(session: Session, table: str) -> bool:
     return True
 
 
+class Version(NamedTuple):
+    """
+    One state of the row.
+
+    :param holder: the try, the number of the update, and how many statements have committed since the record's position
+    """
+
+    id: str
+    holder: str
+
+    @property
+    def ahead(self) -> int:
+        return int(self.holder.rpartition(" +")[2]) if " +" in self.holder else 0
+
+
 class MarkerRow:
     """
-    Each update gives ``holder`` a new value, and needs the old one. So it fails if another try has claimed the row, if
-    a crash has lost earlier commits, or if a commit that was given up for lost has taken effect.
+    Each update makes a new version, and needs the old one. So it fails if another try has claimed the row, if a crash
+    has lost earlier commits, or if a commit that was given up for lost has taken effect.
 
     :param owner: names this try
     """
 
     def __init__(self, session: Session, table: str, key: str, owner: str) -> None:
         self.table, self._owner, self._updates = table, owner, 0
-        self.holder = ""  # as the last commit that is known of left it
-        self._id = hashlib.sha256(key.encode()).hexdigest()  # it has one length, and means the same in any collation
+        self._prefix = hashlib.sha256(key.encode()).hexdigest()[:_PREFIX]  # it means the same in any collation
+        self._ids = [self._prefix + digit * (64 - _PREFIX) for digit in "0f"]
+        self.version = Version(self._ids[0], "")  # as the last commit that is known of left it
         sql = _sql(session)
-        self.can_defer = bool(sql.deferral)
+        self.can_defer, self._moves = bool(sql.deferral), sql.keeps_old_rows
         self._statements = {
             (recording, deferred, raising): session.statement(
                 (sql.raising if raising else "{}").format(
-                    f"UPDATE {table} SET {'record = ?, ' * recording}holder = ? WHERE id = ? AND holder = ?"
+                    f"UPDATE {table} SET {'record = ?, ' * recording}id = ?, holder = ? WHERE id = ? AND holder = ?"
                     + sql.deferral * deferred
                 )
             )
-            for recording in (False, True)
-            for deferred in (False, True)
-            for raising in (False, True)
+            for recording, deferred, raising in product([False, True], repeat=3)
         }
-
-    @property
-    def ahead(self) -> int:
-        """How many statements have committed since the position in the record."""
-        return int(self.holder.rpartition(" +")[2]) if " +" in self.holder else 0
 
     def claim(self, session: Session) -> str:
         """Take the row over, and return its record. This waits for a commit that the last holder has under way."""
-        select = f"SELECT holder, record FROM {self.table} WHERE id = ?"
-        if not session.query(select, [self._id]):
-            session.execute(f"INSERT INTO {self.table} (id, holder, record) VALUES (?, '', '')", [self._id])
+        select = f"SELECT id, holder, record FROM {self.table} WHERE id BETWEEN ? AND ?"
+        if not session.query(select, self._ids):
+            session.execute(f"INSERT INTO {self.table} (id, holder, record) VALUES (?, '', '')", self._ids[:1])
         with session.atomic():
-            session.execute(f"UPDATE {self.table} SET holder = holder WHERE id = ?", [self._id])
-            self.holder, record = session.query(select, [self._id])[0]
-            self.holder = self.update(session, None, self.ahead, deferred=True) or ""
+            session.execute(f"UPDATE {self.table} SET holder = holder WHERE id BETWEEN ? AND ?", self._ids)
+            *version, record = session.query(select, self._ids)[0]
+            self.version = Version(*version)
+            self.version = self.update(session, None, deferred=True) or self.version
         return str(record)
 
-    def update(self, session: Session, record: str | None, ahead: int, *, deferred: bool = False) -> str | None:
+    def update(self, session: Session, record: str | None, *, deferred: bool = False) -> Version | None:
         """
-        Return what ``holder`` becomes once this commits, or None if the row is not as this try left it.
+        Return the version that stands once this commits, or None if the row is not as this try left it.
 
         :param deferred: the commit need not wait for the disk
         """
-        statement, values, holder = self.command(self.holder, record, ahead, deferred, raising=False)
+        ahead = self.version.ahead if record is None else 0
+        statement, values, version = self.command(self.version, record, ahead, deferred, raising=False)
         if session.write(statement, values) if session.driver.quick_writes else session.execute(statement, values):
-            return holder
+            return version
         # SQL Server counts no rows under NOCOUNT.
-        held = session.query(f"SELECT 1 FROM {self.table} WHERE id = ? AND holder = ?", [self._id, holder])
-        return holder if held else None
+        return version if session.query(f"SELECT 1 FROM {self.table} WHERE id = ? AND holder = ?", version) else None
 
     def command(
-        self, old: str, record: str | None, ahead: int, deferred: bool, *, raising: bool = True
-    ) -> tuple[Statement, list[Any], str]:
-        """Give an update, its values and its holder. With ``raising``, it is an error for it to find no row."""
+        self, old: Version, record: str | None, ahead: int, deferred: bool, *, raising: bool = True
+    ) -> tuple[Statement, list[Any], Version]:
+        """Give an update, its values and its version. With ``raising``, it is an error for it to find no row."""
         self._updates += 1
-        holder = f"{self._owner} {self._updates} +{ahead}"
-        values = [holder, self._id, old] if record is None else [record, holder, self._id, old]
-        return self._statements[record is not None, deferred, raising], values, holder
+        moves = self._moves and not self._updates % _UPDATES_FOR_ID
+        new_id = f"{self._prefix}{self._updates:08x}" if moves else old.id
+        new = Version(new_id, f"{self._owner} {self._updates} +{ahead}")
+        values = [*new, *old] if record is None else [record, *new, *old]
+        return self._statements[record is not None, deferred, raising], values, new
 
     def delete(self, session: Session) -> None:
         """The table stays, since another run may be about to use it."""
-        session.execute(f"DELETE FROM {self.table} WHERE id = ?", [self._id])
+        session.execute(f"DELETE FROM {self.table} WHERE id BETWEEN ? AND ?", self._ids)

@@ -55,6 +55,13 @@ class SqlScript:
         plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and self.traits <= {Trait.CHANGES, Trait.UPDATES}
         return statement if plain and not (self.several or outputs) else None
 
+    @cached_property
+    def plain_query(self) -> Statement | None:
+        """Likewise, if it is just one query that names its columns."""
+        statement, outputs = next(iter(self))[0]
+        plain = self.traits - {Trait.HARMLESS} == {Trait.QUERY} and not re.search(r"(?<!\()\*", statement.plain)
+        return statement if plain and not (self.several or outputs) else None
+
     def __iter__(self) -> Iterator[Unit]:
         for units, times in self.batches:
             for _ in range(times):

@@ -194,12 +194,18 @@ class Session:
             if self._canceller:
                 self._stop_cancelling()
 
+    def first_row(self, query: Statement, values: Sequence[Any]) -> tuple[Any, int] | None:
+        """Do as the driver's ``first_row`` does."""
+        with self.guard(query, values):
+            return self.driver.first_row(query, values)
+
     def send_all(self, commands: Sequence[tuple[Statement, Sequence[Any]]]) -> tuple[list[int], StepError | None]:
         """
         For a driver that ``pipelines``: give the counts of the commands that have run, and the error of the next.
 
         If they have not all run, any transaction that they began is rolled back.
         """
+        counts: list[int] = []
         try:
             with self.guard(*commands[min(1, len(commands) - 1)]):
                 try:
@@ -210,8 +216,9 @@ class Session:
                     raise
         except StepError as lost:
             return [], lost
-        if len(counts) < len(commands):
-            self.abort()
+        finally:
+            if len(counts) < len(commands):
+                self.abort()
         if error is None:
             return counts, None
         failure = self._failed(error, self.detail(*commands[len(counts)]))

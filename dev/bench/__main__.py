@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 
-from dev.bench import growth, scheduler
+from dev.bench import databases, growth, scheduler
 from dev.bench.rig import open_rig
 
 
@@ -28,7 +28,7 @@ WITHOUT_SCHEDULER = {
     "expressions": _module("expressions", "Expressions"),
     "dataflow": _module("dataflow", "Data flows"),
 }
-TABLES = ["scheduler", "growth", *WITHOUT_SCHEDULER]
+TABLES = ["scheduler", "databases", "growth", *WITHOUT_SCHEDULER]
 
 
 def main() -> None:
@@ -46,12 +46,13 @@ def main() -> None:
 
     began = time.monotonic()
     cases = [case for name, case in scheduler.CASES.items() if wanted & {name, "scheduler"}]
-    if jobs := [job for case in cases for job in case.jobs] + growth.JOBS * ("growth" in wanted):
+    tables = [module for name, module in {"databases": databases, "growth": growth}.items() if name in wanted]
+    if jobs := [job for case in cases for job in case.jobs] + [job for module in tables for job in module.JOBS]:
         with open_rig(jobs) as rig:
             if cases:
                 scheduler.table(rig, cases)
-            if "growth" in wanted:
-                growth.table(rig)
+            for module in tables:
+                module.table(rig)
     for name, run in WITHOUT_SCHEDULER.items():
         if name in wanted:
             run()

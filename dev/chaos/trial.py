@@ -88,7 +88,9 @@ class Trial:
                     waiting.remove(fault)
                     deadline = time.monotonic() + _PATIENCE
         self._report.problems += [f"{run.dag_id} {run.run_id} is stuck:\n{run.report()}" for run in running.values()]
-        if self.target.query("select to_regclass('ssis_positions')")[0][0] and (left := self._left_over()):
+        # A marker stays if its task never runs again after a clear, or if the database is down as the task ends.
+        excused = sum(self._report.faults[name] for name in ("clear whole run", "crash target database"))
+        if self.target.query("select to_regclass('ssis_positions')")[0][0] and (left := self._left_over()) > excused:
             self._report.problems.append(f"ssis_positions still has {left} rows")
         if self._report.problems:
             kept = shutil.copytree(self.airflow.home.path, mkdtemp(prefix="ssis-chaos-"), dirs_exist_ok=True)

@@ -11,9 +11,10 @@ from dev.servers.server import NotInstalledError, Server, find_program
 
 
 class MariaDB(Server):
-    """A MariaDB server."""
+    """:param fsync: benchmarks need commits to cost what they really cost"""
 
-    def __init__(self) -> None:
+    def __init__(self, *, fsync: bool = False) -> None:
+        self._fsync = fsync
         self._install = find_program("mariadb-install-db")
         self._daemon = find_program("mariadbd", "/usr/sbin")
         if not find_spec("MySQLdb"):
@@ -29,7 +30,7 @@ class MariaDB(Server):
             "--no-defaults",
             f"--datadir={self.folder / 'data'}",
             "--innodb-log-file-size=8M",
-            "--innodb-flush-log-at-trx-commit=0",
+            f"--innodb-flush-log-at-trx-commit={int(self._fsync)}",
             *(["--user=root"] if os.geteuid() == 0 else []),
         ]
         run([self._install, *flags, "--auth-root-authentication-method=normal", "--skip-test-db"], cwd=self.folder)

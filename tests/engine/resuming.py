@@ -49,7 +49,7 @@ class Tries:
             run = self.begin()
             with suppress(Interrupted):
                 run.execute()
-            run.flush()
+            run.prepare_save()
             self._save(run.position())
         except Killed:
             return None

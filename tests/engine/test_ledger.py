@@ -150,8 +150,11 @@ def test_a_try_that_has_been_overtaken_cannot_commit(each_database):
             tries.next()
 
     tries = Tries(package(loop(step("overtake", overtake), insert(after=["overtake"]), count=6)))
+    overtaken = tries.begin()
     with pytest.raises(SaveFailed, match="not as this try left it"):
-        tries.begin().execute()
+        overtaken.execute()
+    with pytest.raises(SaveFailed, match="not as this try left it"):
+        overtaken.save()
     assert stored(each_database) == list(range(6))
 
 
@@ -377,3 +380,22 @@ def test_a_timeout_ends_a_statement_that_ignores_the_cancellation(database, sql)
 def test_what_cannot_be_honoured_is_refused(model, message):
     with pytest.raises(DefinitionError, match=message):
         compile_node(model)
+
+
+def test_a_handler_that_has_ended_is_not_repeated(each_database):
+    each_database.query("create table t (i int)")
+    kills = [1, 2]
+
+    def die(ssis):
+        if ssis.i in kills:
+            kills.remove(ssis.i)
+            raise Killed
+
+    def logging(sql):
+        return SequenceNode(name="handler", children=(insert(sql=sql),))
+
+    before, after = logging("insert into t values (?)"), logging("insert into t values (? + 10)")
+    work = step("work", lambda: None, handlers={Event.POST_EXECUTE: after})
+    tries = Tries(package(loop(work, step("die", die, ["work"], handlers={Event.PRE_EXECUTE: before}), count=3)))
+    assert (tries.next(), tries.next(), tries.next().status) == (None, None, Status.SUCCESS)
+    assert stored(each_database) == [0, 1, 2, 10, 11, 12]

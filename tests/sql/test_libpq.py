@@ -49,3 +49,11 @@ def test_much_traffic_both_ways_does_not_block(connection):
     )
     counts, error = Pipeline(connection).send([("select loud(%s)", ["x" * 100_000])] * 300)
     assert (len(counts), error) == (300, None)
+
+
+def test_a_query_gives_its_first_row_and_its_count(connection):
+    pipeline, query = Pipeline(connection), "select v, length(v) from t where v > %s order by 1"
+    connection.execute("insert into t values ('b'), ('cc')")
+    assert [pipeline.first_row(query, [least]) for least in "abd"] == [(("b", 1), 2), (("cc", 2), 1), (None, 0)]
+    connection.execute("alter table t alter v type varchar(9)")
+    assert pipeline.first_row(query, ["a"]) is None

@@ -80,7 +80,7 @@ def test_loading(toy):
 def test_positions(toy):
     session = open_session()
     row = MarkerRow(session, positions_table(session, None), "k", "me")
-    assert (row.claim(session), bool(row.update(session, "7", 0)), row.claim(session)) == ("", True, "7")
+    assert (row.claim(session), bool(row.update(session, "7")), row.claim(session)) == ("", True, "7")
     session.close()
 
 

@@ -92,7 +92,11 @@ class Databases:
     def idle(self, target: Target) -> Session | None:
         """Give an open session to this database that is in no transaction, if there is one."""
         session = self._sessions.get((target, 0))
-        return session if session and not (session.closed or session.depth or self.retains(session)) else None
+        return session if session and not (session.closed or self.is_busy(target)) else None
+
+    def is_busy(self, target: Target) -> bool:
+        session = self._sessions.get((target, 0))
+        return bool(session and not session.closed and (session.depth or self.in_own_transaction(session)))
 
     def connect(self, target: Target) -> Session:
         """Open a session that no step shares, and that the caller must close."""

@@ -1,4 +1,4 @@
-"""Sends writes through psycopg's libpq layer, as its cursor takes about as long as the server does."""
+"""Repeats statements through psycopg's libpq layer, as its cursor takes about as long as the server does."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from uuid import uuid4
 
 _COMMAND_OK, _TUPLES_OK, _SYNC = 1, 2, 10  # libpq's codes for a result
 _MOST_PREPARED = 64
+_STALE = ("26000", "0A000")  # the server has forgotten a statement, or its columns have changed
 
 
 class Pipeline:
@@ -17,7 +18,7 @@ class Pipeline:
 
         self._errors, self._auto = errors, [adapt.PyFormat.AUTO]
         self._connection, self._libpq = connection, connection.pgconn
-        self._transformer = adapt.Transformer(connection)
+        self._transformer, self._loader = adapt.Transformer(connection), adapt.Transformer(connection)
         self._names: dict[tuple[Any, ...], bytes | None] = {}
         self._losses = self._unprepared = 0
 
@@ -28,8 +29,7 @@ class Pipeline:
         With too few counts and no error, the server had forgotten that statement, and another call will not need it.
         """
         libpq, ready, refused = self._libpq, [], None
-        prepares = self._connection.prepare_threshold is not None and not self._unprepared  # None tells of a pooler
-        self._unprepared = max(self._unprepared - 1, 0)
+        prepares = self._prepares()
         try:
             for text, values in commands:
                 ready.append(self._ready(text, values, prepares))
@@ -45,11 +45,34 @@ class Pipeline:
         counts, failure = self._results()
         libpq.exit_pipeline_mode()
         if isinstance(failure, self._errors.InvalidSqlStatementName) and ready[len(counts)][0]:
-            self._names.clear()  # lost to a DEALLOCATE ALL, or to a pooler
-            self._losses += 1
-            self._unprepared = 2**self._losses
+            self._forget()
             return counts, None
         return counts, failure or refused
+
+    def first_row(self, text: str, values: Sequence[Any]) -> tuple[tuple[Any, ...] | None, int] | None:
+        """Give a query's first row and its row count, or None to leave it to a cursor."""
+        name, _, parameters, _, formats = self._ready(text, values, self._prepares())
+        if not name:
+            return None
+        result = self._libpq.exec_prepared(name, parameters, formats)
+        if result.status == _TUPLES_OK:
+            self._loader.set_pgresult(result)
+            return self._loader.load_row(0, tuple), result.ntuples
+        error = self._errors.error_from_result(result, self._connection.info.encoding)
+        if error.sqlstate not in _STALE:
+            raise error
+        self._forget()
+        return None
+
+    def _prepares(self) -> bool:
+        waiting, self._unprepared = self._unprepared, max(self._unprepared - 1, 0)
+        return self._connection.prepare_threshold is not None and not waiting  # None is how one tells of a pooler
+
+    def _forget(self) -> None:
+        """A DEALLOCATE ALL loses the statements once, but a pooler again and again, so prepare ever more seldom."""
+        self._names.clear()
+        self._losses += 1
+        self._unprepared = 2**self._losses
 
     def _ready(self, text: str, values: Sequence[Any], prepares: bool) -> tuple[Any, ...]:
         parameters = types = formats = None

@@ -217,6 +217,9 @@ class Psycopg(PostgresDriver):
                 return counts[0]
         return super().write(statement, values)
 
+    def first_row(self, query: Statement, values: Sequence[Any]) -> tuple[Any, int] | None:
+        return self._pipeline.first_row(query.text, self.adapt(values))
+
     def send_all(self, commands: Sequence[tuple[Statement, Sequence[Any]]]) -> tuple[list[int], Exception | None]:
         return self._pipeline.send([(each.text, values and self.adapt(values)) for each, values in commands])
 
@@ -309,6 +312,8 @@ class Postgres(Dialect):
     }
     positions = PositionsSql(
         "SELECT current_schema()",
+        table_options=" WITH (fillfactor = 50)",  # so that a page is pruned before the row has to leave it
+        keeps_old_rows=True,
         deferral=" AND set_config('synchronous_commit', 'off', true) IS NOT NULL",
         raising="WITH marked AS ({} RETURNING 1) SELECT 1 / count(*) FROM marked",
     )

@@ -15,6 +15,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import NullTemplateError, StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
+from airflow_ssis_provider.sql.functions import calls_writer
 from airflow_ssis_provider.sql.markers import Signature, key
 from airflow_ssis_provider.sql.script import check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
@@ -55,6 +56,7 @@ class SqlCommand:
         written = isinstance(given.sql, str) and not _names_file(given)
         self._fixed = written and isinstance(given.translate, bool)
         self._last: tuple[Session, Statement] | None = None
+        self._last_query: tuple[Session, Statement] | None = None
         self._needs_count = bool(given.row_count)
         self._same_text = given.sql_variable is None and not any(map(is_computed, (given.sql, given.sql_file)))
         self._same_text &= not (given.render_file or _names_file(given))
@@ -81,6 +83,9 @@ class SqlCommand:
 
     def repeat_write(self, run: Run, use: Writer | None) -> int | None:
         """Send that write in the quickest way, and give ``use`` its row count. Return None if there is no such way."""
+        if run.error_ahead and run.error_ahead[0] is self._ctx:
+            error, run.error_ahead = run.error_ahead[1], None
+            raise error
         if (write := self.next_write(run)) is None:
             return None
         session, ledger, ctx = write.session, run.ledger, self._ctx
@@ -97,6 +102,15 @@ class SqlCommand:
         if session.driver.pipelines:
             return send_write(run, ledger, ctx, write, use)
         return ledger.atomically(session, ctx, send)
+
+    def repeat_read(self, run: Run) -> tuple[Any, int] | None:
+        """Give the first row of the last iteration's query, and its count, if there is a quick way to."""
+        if self._last_query and self._session(run) is (session := self._last_query[0]):
+            if session.depth or run.owed or run.databases.is_retaining:
+                return None
+            query, inputs = self._last_query[1], self._inputs
+            return session.first_row(query, [inputs[slot](run) for slot in query.slots])
+        return None
 
     def start(self, run: Run, keep: int | None) -> Execution:
         text = self._text(run)
@@ -122,6 +136,8 @@ class SqlCommand:
         if self._fixed and script.plain_write and session.driver.quick_writes:
             needs_savepoint = self._ctx.transaction and survives_failure(self._ctx)
             self._last = None if needs_savepoint else (session, script.plain_write)
+        if self._fixed and session.driver.pipelines and (query := script.plain_query):
+            self._last_query = None if session.depth or calls_writer(session, query) else (session, query)
         return Execution(run, self._ctx, session, script, values, keep)
 
 

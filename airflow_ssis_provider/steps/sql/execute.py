@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.context import CompileContext, Writer
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.notes import UNCOUNTED
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps.loops.foreach import column_position
 from airflow_ssis_provider.steps.paths import PathMap
 from airflow_ssis_provider.steps.sql.command import SqlCommand, no_count
@@ -63,6 +62,8 @@ class ExecuteSQL:
         def execute(run: Run) -> Any:
             if keep == 0 and (changed := command.repeat_write(run, count)) is not None:
                 return changed
+            if keep == 1 and binder.columns and (found := command.repeat_read(run)):
+                return binder.bind_row(run, *found)
             return command.start(run, keep).execute(lambda result: binder.bind(run, result))
 
         return execute
@@ -73,6 +74,9 @@ class _Binder:
 
     def __init__(self, given: ExecuteSQL, ctx: CompileContext, first_output: int) -> None:
         self._ctx = ctx
+        self.columns: tuple[str, ...] = ()  # those of the last single row
+        self._places: list[tuple[int, Writer]] = []
+        self._names: list[str] = []
         kind = self._kind = given.result_set
         if not isinstance(kind, str) or kind not in _ROWS_KEPT:
             raise ctx.refuse(f"result_set must be one of {', '.join(map(repr, _ROWS_KEPT))}, not {kind!r}")
@@ -107,23 +111,33 @@ class _Binder:
             return output
         rows = result.result_set()
         if self._kind == "single_row":
-            return self._bind_row(run, rows)
+            if rows and rows.columns != self.columns:
+                self._locate(rows.columns)
+            return self.bind_row(run, rows[0] if rows else None)
         whole = rows if self._kind == "full" else "".join(_text(row[0]) for row in rows)
         for _, write in self._results:
             write(values, whole)
         return output
 
-    def _bind_row(self, run: Run, rows: Recordset) -> dict[str, Any] | None:
-        if not rows:
+    def bind_row(self, run: Run, row: Sequence[Any] | None, count: int | None = None) -> dict[str, Any] | None:
+        if row is None:
             raise StepError("result_set='single_row', but the SQL returned no rows")
-        row, columns = rows[0], rows.columns
+        if self._count and count is not None:
+            self._count(run.values, count)
+        for place, write in self._places:
+            write(run.values, row[place])
+        named = dict(zip(self._names, row, strict=True))
+        return None if run.values.secrets.found_in(named) else named
+
+    def _locate(self, columns: tuple[str, ...]) -> None:
+        places = []
         for column, write in self._results:
             numbered = isinstance(column, str) and column.isdecimal() and column not in columns
-            write(run.values, row[column_position(int(column) if numbered else column, columns, "results")])
-        named: dict[str, Any] = {}
-        for place, (name, value) in enumerate(zip(columns, row, strict=True)):
-            named[name if name and name not in named else str(place)] = value
-        return None if run.values.secrets.found_in(named) else named
+            places.append((column_position(int(column) if numbered else column, columns, "results"), write))
+        self._names = [
+            name if name and name not in columns[:place] else str(place) for place, name in enumerate(columns)
+        ]
+        self.columns, self._places = columns, places
 
 
 def _text(value: Any) -> str:

@@ -10,9 +10,9 @@ def counting(count: int, name: str = "i") -> dict[str, Any]:
     return {"variables": {name: 0}, "condition": f"@{name} < {count}", "assign": f"@{name} = @{name} + 1"}
 
 
-def _body() -> list[ExecuteSQLOperator]:
+def _body(conn_id: str = "bench") -> list[ExecuteSQLOperator]:
     a, b = (
-        ExecuteSQLOperator(task_id=step, conn_id="bench", sql=sql.format("?"), parameters=["i"])
+        ExecuteSQLOperator(task_id=step, conn_id=conn_id, sql=sql.format("?"), parameters=["i"])
         for step, sql in TWO_INSERTS.items()
     )
     a >> b
@@ -30,8 +30,8 @@ def items(count: int, **options: Any) -> None:
         _body()
 
 
-def operator(count: int) -> None:
-    ForLoopOperator(task_id="loop", **counting(count), body=_body())
+def operator(count: int, conn_id: str = "bench", **options: Any) -> None:
+    ForLoopOperator(task_id="loop", **counting(count), body=_body(conn_id), **options)
 
 
 def read_write(count: int) -> None:

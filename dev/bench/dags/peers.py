@@ -39,11 +39,16 @@ def hook_run(count: int) -> None:
 
 
 @task
-def raw_cursor(count: int) -> None:
-    with closing(DbApiHook.get_hook("bench").get_conn()) as connection, connection.cursor() as cursor:
-        connection.autocommit = True
+def raw_cursor(count: int, conn_id: str = "bench") -> None:
+    hook = DbApiHook.get_hook(conn_id)
+    statements = [sql.format(hook.placeholder) for sql in TWO_INSERTS.values()]
+    with closing(hook.get_conn()) as connection, closing(connection.cursor()) as cursor:
+        if conn_id == "sqlite":
+            connection.isolation_level = None
+        else:
+            hook.set_autocommit(connection, True)
         for i in range(count):
-            for sql in SQL.values():
+            for sql in statements:
                 cursor.execute(sql, [i])
 
 

@@ -175,19 +175,18 @@ def test_a_marker_commits_with_the_work(each_database):
     assert mine.claim(session) == ""
     with pytest.raises(KeyError), session.atomic():
         session.execute_many("insert into t values (?)", [(1,), (2,)])
-        assert mine.update(session, "lost", 0)
+        assert mine.update(session, "lost")
         raise KeyError
     assert (mine.claim(session), stored(each_database)) == ("", [])
-    mine.holder = mine.update(session, "é😀" * 50_000, 7)
+    mine.version = mine.update(session, "é😀" * 50_000)
     yours = marker_row(session, "k", "you")
-    assert (yours.claim(session), yours.ahead, marker_row(session, "K", "you").claim(session)) == (
+    assert (yours.claim(session), marker_row(session, "K", "you").claim(session)) == (
         "é😀" * 50_000,
-        7,
         "",
     )
-    assert not mine.update(session, "too late", 0)
+    assert not mine.update(session, "too late")
     yours.delete(session)
-    assert not yours.update(session, "too late", 0)
+    assert not yours.update(session, "too late")
     session.close()
 
 
