@@ -399,3 +399,14 @@ def test_a_handler_that_has_ended_is_not_repeated(each_database):
     tries = Tries(package(loop(work, step("die", die, ["work"], handlers={Event.PRE_EXECUTE: before}), count=3)))
     assert (tries.next(), tries.next(), tries.next().status) == (None, None, Status.SUCCESS)
     assert stored(each_database) == [0, 1, 2, 10, 11, 12]
+
+
+def test_a_repeated_query_reads_as_the_first_does(each_database):
+    each_database.query("create table t (i int)"), each_database.query("insert into t values (0), (1), (3), (3)")
+    settings = {"result_set": "single_row", "results": {"I": "found"}, "row_count": "rows"}
+    read = step("read", ExecuteSQL(conn_id="target", sql="select i from t where i = ?", parameters=["i"], **settings))
+    model = loop(read, collect=["found", "rows", "read"], max_error_count=0, keeps_output=True)
+    tries = Tries(package(model, variables={"found": 0, "rows": 0}, max_error_count=0))
+    assert [each.message for each in tries.next().failures] == ["result_set='single_row', but the SQL returned no rows"]
+    expected = [{"found": i, "rows": rows, "read": {"i": i}} for i, rows in [(0, 1), (1, 1), (3, 2)]]
+    assert tries.run.outputs["loop"]["collected"] == expected

@@ -57,7 +57,7 @@ class Pipeline:
         result = self._libpq.exec_prepared(name, parameters, formats)
         if result.status == _TUPLES_OK:
             self._loader.set_pgresult(result)
-            return self._loader.load_row(0, tuple), result.ntuples
+            return self._loader.load_row(0, tuple) if result.ntuples else None, result.ntuples
         error = self._errors.error_from_result(result, self._connection.info.encoding)
         if error.sqlstate not in _STALE:
             raise error
