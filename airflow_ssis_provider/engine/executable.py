@@ -17,6 +17,7 @@ from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
 from airflow_ssis_provider.exceptions import SsisError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Step, Transaction
+from airflow_ssis_provider.sql.session import KEPT_CHANGES
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
@@ -169,8 +170,10 @@ class Executable(ABC):
         finally:
             run.atomic -= 1
             if not committed:
-                run.databases.rollback(self.ctx)
+                undone = run.databases.rollback(self.ctx)
                 before()
+        if not (committed or undone):
+            outcome = self.fail(run, StepError(f"{outcome.cause}{KEPT_CHANGES}", permanent=True, fatal=True))
         if committed or (tolerated() and not values.persisted):
             values.keep()
             return outcome

@@ -34,8 +34,7 @@ Tables = list[tuple[Target, str]]
 FORMAT = "2 "
 _MOST_ROWS = 8  # a loop over many databases keeps a row only in the last few
 _SMALL_RECORD = 2_000
-_FLUSH_SECONDS = 30
-_CHANGED = "its commit marker in {!r} is not as this try left it, so the next try will go on from there"
+_PATIENCE = 10  # seconds, for a database that may have stopped answering
 
 
 class Ledger:
@@ -54,6 +53,7 @@ class Ledger:
         self._run, self._key, self._owner, self._codec = run, key, owner, codec
         self._tables, self._keep_tables = dict(tables), keep_tables
         self._rows: dict[Target, MarkerRow | None] = {}  # None where no marker can be kept
+        self._old_rows: dict[Target, MarkerRow] = {}  # of format 1
         self._unflushed: Target | None = None  # its last commits may not be on disk, or may not be known
         self._baseline = Baseline(Position(), codec.tagged)
         self._spent = 0.0  # on large records, since the last save
@@ -66,19 +66,16 @@ class Ledger:
         :param base: names what the work started from, as a record of format 1 does
         """
         run, position = self._run, self._run.position()
-        if not position.stamp:
-            self._tables |= {each.target(run.host): POSITIONS for each in run.root.ctx.ledgers}
         found: list[Any] = []
         for target, table in self._tables.items():
-            try:
-                with closing(run.databases.connect(target)) as session:
-                    row = self._rows[target] = MarkerRow(session, table, self._key, self._owner)
-                    text = row.claim(session)
-            except StepError as error:
-                raise SaveFailed(f"only {table} can say what the last try committed, but {error}") from error
+            row, text = self._read(target, table, self._row_key(target))
+            self._rows[target] = row
             if text.startswith(own := f"{FORMAT}{position.stamp} "):
                 found.append((*self._codec.loads(text.removeprefix(own)), row.version.ahead))
-            elif text.startswith(own := f"1 {base} ") and not position.stamp:
+        for target in () if position.stamp else {each.target(run.host) for each in run.root.ctx.ledgers}:
+            row, text = self._read(target, POSITIONS, self._key)
+            self._old_rows[target] = row
+            if text.startswith(own := f"1 {base} "):
                 position = max(position, self._codec.loads(text.removeprefix(own)), key=lambda each: each.commits)
         if found:
             position.commits, position.under_way, paths, changes, ahead = max(found, key=lambda each: each[0])
@@ -175,13 +172,14 @@ class Ledger:
     def flush(self) -> None:
         """See to it that every commit is on disk and known, before anything outside its database depends on it."""
         if (target := self._unflushed) is None:
-            return None
+            return
         databases = self._run.databases
         try:
-            with self._run.interrupts.suspended(_FLUSH_SECONDS):
+            with self._run.interrupts.suspended(_PATIENCE):
                 if (session := databases.idle(target)) and self.row(session):
                     try:
-                        return self.mark(session, None)()
+                        self.mark(session, None)()
+                        return
                     except StepError:
                         session.close()  # the server may have closed it long ago
                 with closing(databases.connect(target)) as session:
@@ -207,19 +205,39 @@ class Ledger:
     def release(self, keep: int = 0) -> None:
         """Remove all but the latest few markers, once a position that is at least as late has been saved."""
         for target in list(self._tables)[: len(self._tables) - keep]:
-            with closing(self._run.databases.connect(target)) as session:
-                MarkerRow(session, self._tables[target], self._key, self._owner).delete(session)
-            del self._tables[target]
+            table = self._tables.pop(target)
             self._rows.pop(target, None)
+            try:
+                with self._run.interrupts.suspended(_PATIENCE), closing(self._run.databases.connect(target)) as session:
+                    MarkerRow(session, table, self._row_key(target), self._owner).delete(session)
+                    if old := self._old_rows.pop(target, None):
+                        old.delete(session)
+            except (StepError, TimedOut) as error:
+                log.warning("This task's commit marker stays in %s, where it does no harm: %s", table, error)
 
     def changed(self, session: Session) -> SaveFailed:
-        return SaveFailed(_CHANGED.format(session.name))
+        return SaveFailed(
+            f"its commit marker in {session.name!r} is not as this try left it, because a commit was lost or went "
+            f"unheard, a later try has taken over, or other SQL has changed the table {POSITIONS}"
+        )
 
     def explain(self, error: StepError, session: Session) -> StepError:
         if session.closed:
             return error
         way_out = "let the connection's user update that table, or give the loop exactly_once=False"
         return StepError(f"the commit marker in {POSITIONS} cannot be written ({error}); {way_out}", fatal=True)
+
+    def _row_key(self, target: Target) -> str:
+        """Two connections may lead to one database."""
+        return f"{self._key}/{target}"
+
+    def _read(self, target: Target, table: str, key: str) -> tuple[MarkerRow, str]:
+        try:
+            with closing(self._run.databases.connect(target)) as session:
+                row = MarkerRow(session, table, key, self._owner)
+                return row, row.claim(session)
+        except StepError as error:
+            raise SaveFailed(f"only {table} can say what the last try committed, but {error}") from error
 
     def _claim(self, session: Session, ctx: CompileContext) -> None:
         run, target = self._run, session.target
@@ -228,7 +246,7 @@ class Ledger:
             self.release(keep=_MOST_ROWS)
         try:
             table = positions_table(session, run.host.positions_schema(target[0]))
-            row = MarkerRow(session, table, self._key, self._owner)
+            row = MarkerRow(session, table, self._row_key(target), self._owner)
             row.claim(session)
         except StepError as error:
             if session.closed or session.dialect.is_outage(error.__cause__ or error):

@@ -238,7 +238,7 @@ class LoopExecutable(SequenceExecutable):
             return outcome
 
         outcome = self.transact(run, frames, attempt, lambda: tolerated)
-        return tolerated or outcome
+        return outcome if outcome.fatal else tolerated or outcome
 
     def _leave(self, run: Run, frame: Frame, outcome: Outcome) -> None:
         collects = self._collect and not outcome.errors and outcome.jump is not Jump.CONTINUE

@@ -16,7 +16,6 @@ from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import walk
-from airflow_ssis_provider.exceptions import SsisError
 from airflow_ssis_provider.model.nodes import Call, Loop, Step
 from airflow_ssis_provider.runtime import skips
 from airflow_ssis_provider.runtime.progress import Progress, succeeded
@@ -92,10 +91,7 @@ class Checkpointer:
         self._store.save(self._key, progress)
         self.kept = True
         if run.ledger:
-            try:
-                run.ledger.release()
-            except SsisError as error:
-                log.warning("This task's commit marker stays in its table, where it does no harm: %s", error)
+            run.ledger.release()
         return progress
 
     def _save(self, position: Position) -> None:

@@ -17,6 +17,7 @@ from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
 if TYPE_CHECKING:
     from airflow_ssis_provider.sql.dialect import Dialect
 
+KEPT_CHANGES = "; a table without transactions, such as MyISAM's, has kept its changes, so undo those first"
 FETCH_ROWS = 5_000
 _FIRST_FETCH = 16  # until it is known how wide the rows are
 _LARGEST_FETCH = 500  # the next rows may be far wider than those so far
@@ -35,7 +36,7 @@ class StopRequests(Protocol):
     @property
     def pending(self) -> BaseException | None: ...
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call(self, function: Callable[..., Any], *args: Any, cancel: Callable[[], Any] | None = None) -> Any:
         """Call a function so that a request breaks into it."""
 
 
@@ -123,7 +124,9 @@ class Session:
         self._cut_off = False
         sockets = open_sockets()
         try:
-            self.dialect, self.driver = self._call(open_driver, connector)
+            self.dialect, self.driver = self._call(
+                open_driver, connector, cancel=lambda: shut_down(open_sockets() - sockets)
+            )
         except SsisError:
             raise
         except Exception as error:
@@ -252,8 +255,7 @@ class Session:
             self.commit()
         except BaseException as error:
             if not self.rollback() and isinstance(error, StepError):
-                kept = "; a table without transactions, such as MyISAM's, has kept its changes, so undo those first"
-                raise StepError(f"{error}{kept}", detail=error.detail, permanent=True, fatal=True) from error
+                raise StepError(f"{error}{KEPT_CHANGES}", detail=error.detail, permanent=True, fatal=True) from error
             raise
 
     @contextmanager
@@ -381,7 +383,7 @@ class Session:
                 if driver.can_cancel:
                     driver.send(cursor, statement, values)
                 else:
-                    self._call(driver.send, cursor, statement, values)
+                    self._call(driver.send, cursor, statement, values, cancel=self._cancel)
                 yield cursor, named
             except BaseException:
                 with suppress(Exception):
@@ -410,13 +412,13 @@ class Session:
             self.failure = f"the transaction on {self.name!r} cannot go on after an earlier error: {message}"
         return StepError(message, detail=detail, fatal=self.closed)
 
-    def _call(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Call code that cannot be cancelled, so that a request to stop breaks into it instead."""
+    def _call(self, function: Callable[..., Any], *args: Any, cancel: Callable[[], None]) -> Any:
+        """Call code that the server cannot cancel. A request to stop breaks into its Python, and ``cancel`` its C."""
         if self._stops.pending and self._shielded():
             return function(*args)
         outer = self._stops.cancel
         try:
-            return self._stops.call(function, *args)
+            return self._stops.call(function, *args, cancel=cancel)
         finally:
             self._stops.cancel = outer
 

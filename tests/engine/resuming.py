@@ -1,5 +1,6 @@
 """Runs a model as a task would, one try at a time, with nothing passing between tries but stored text."""
 
+import sqlite3
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
@@ -8,6 +9,7 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import Interrupted, SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.runtime.store import StateStore
 
@@ -18,6 +20,19 @@ class Killed(BaseException):
 
 class State(dict):
     set, delete = dict.__setitem__, dict.__delitem__
+
+
+def hide_driver(database, monkeypatch):
+    """Make a SQLite database pass for one of an unknown kind."""
+
+    class Wrapped:
+        def __init__(self):
+            self.inner = sqlite3.connect(database.connect.args[0])
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    monkeypatch.setattr(HookConnector, "connect", lambda _: Wrapped())
 
 
 def store_over(state):

@@ -1,7 +1,6 @@
 """Commit markers on each database. tests/engine/test_kills.py has them under random kills."""
 
 import json
-import sqlite3
 import threading
 import time
 from dataclasses import replace
@@ -15,14 +14,13 @@ from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
-from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.process import ExecuteProcess
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
-from tests.engine.resuming import Killed, Tries
+from tests.engine.resuming import Killed, Tries, hide_driver
 from tests.support import package, step, variables
 
 
@@ -176,6 +174,19 @@ def test_a_marker_of_format_1_is_taken_up(database):
     database.query("insert into ssis_positions values (?, 'old', ?)", sha256(b"task").hexdigest(), f"1 base {record}")
     tries.exact = False
     assert (tries.next().status, stored(database)) == (Status.SUCCESS, [3])
+    tries.run.ledger.release()
+    assert database.query("select * from ssis_positions") == []
+
+
+@pytest.mark.parametrize("same", [True, False], ids=["one database", "two"])
+def test_a_loop_may_write_through_two_connections(each_database, make_database, monkeypatch, strike, same):
+    other = each_database if same else make_database(each_database.kind, "other")
+    monkeypatch.setenv("AIRFLOW_CONN_OTHER", other.uri)
+    each_database.query("create table t (i int)"), other.query("create table u (i int)")
+    strike(each_database, 3, kill)
+    tries = Tries(package(loop(insert(), insert("more", "other", "insert into u values (?)", ["insert"]))))
+    assert (tries.next(), tries.next().status, stored(each_database)) == (None, Status.SUCCESS, [0, 1, 2, 3])
+    assert other.query("select i from u order by i") == [(0,), (1,), (2,), (3,)]
 
 
 @pytest.mark.parametrize(
@@ -204,14 +215,7 @@ def test_a_setting_names_the_schema(database, monkeypatch):
 
 
 def unknown_database(database, monkeypatch):
-    class Wrapped:
-        def __init__(self):
-            self.inner = sqlite3.connect(database.connect.args[0])
-
-        def __getattr__(self, name):
-            return getattr(self.inner, name)
-
-    monkeypatch.setattr(HookConnector, "connect", lambda _: Wrapped())
+    hide_driver(database, monkeypatch)
     return insert()
 
 
@@ -410,3 +414,18 @@ def test_a_repeated_query_reads_as_the_first_does(each_database):
     assert [each.message for each in tries.next().failures] == ["result_set='single_row', but the SQL returned no rows"]
     expected = [{"found": i, "rows": rows, "read": {"i": i}} for i, rows in [(0, 1), (1, 1), (3, 2)]]
     assert tries.run.outputs["loop"]["collected"] == expected
+
+
+@on("mariadb")
+def test_a_timeout_ends_the_task_though_the_server_has_frozen(database, mariadb, monkeypatch):
+    monkeypatch.setattr("airflow_ssis_provider.engine.ledger._PATIENCE", 0.5)
+    monkeypatch.setattr("airflow_ssis_provider.sql.session._CANCEL_PATIENCE", 0.5)
+    database.query("create table t (i int)")
+    (server,) = mariadb.process.family()
+    freeze = step("freeze", lambda ssis: server.suspend() if (ssis.i, tries.number) == (2, 1) else None)
+    tries = Tries(package(loop(freeze, insert(after=["freeze"], timeout=0.5))))
+    try:
+        assert "longer than its timeout" in tries.next().cause.message
+    finally:
+        server.resume()
+    assert (tries.next().status, stored(database)) == (Status.SUCCESS, [0, 1, 2, 3])

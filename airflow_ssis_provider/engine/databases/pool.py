@@ -134,13 +134,15 @@ class Databases:
             run.owed |= owner.unmarked
         self._end(owner, committed=True)
 
-    def rollback(self, owner: CompileContext) -> None:
-        """Roll back the transaction of this node. It never raises."""
+    def rollback(self, owner: CompileContext) -> bool:
+        """Roll back the transaction of this node, and say whether that undid everything. It never raises."""
+        undone = True
         if session := self.joined(owner):
-            session.rollback()
+            undone = session.rollback()
             if self._retention and (label := self._labels[session]) in self._notes():
                 self._notes()[label] = self._transactions[owner].notes.get(label, {})
         self._end(owner, committed=False)
+        return undone
 
     def retain(self, ctx: CompileContext, resumed: bool, work: Callable[[], Outcome]) -> Outcome:
         """Do a container's work, during which sessions keep what steps leave in them."""

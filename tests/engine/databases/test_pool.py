@@ -1,4 +1,3 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -9,12 +8,12 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
-from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
+from tests.engine.resuming import hide_driver
 from tests.support import package, run_package, step
 
 
@@ -203,14 +202,7 @@ def test_workers_may_create_the_table_of_markers_at_once(each_database):
 
 
 def test_an_unknown_driver(database, monkeypatch):
-    class Wrapped:
-        def __init__(self):
-            self.inner = sqlite3.connect(database.connect.args[0])
-
-        def __getattr__(self, name):
-            return getattr(self.inner, name)
-
-    monkeypatch.setattr(HookConnector, "connect", lambda _: Wrapped())
+    hide_driver(database, monkeypatch)
     table(database)
     run_package(each([1, 2], INSERT))
     run_package(each([3, 4, 4], INSERT, transaction=Transaction.WHOLE))
@@ -235,3 +227,15 @@ def test_an_aborted_transaction_never_commits(database):
     assert session.execute("select generate_series(1, ?)", [500], stream=True) == 500
     assert not session.in_transaction()
     session.close()
+
+
+@on("mariadb")
+@pytest.mark.parametrize("settings", [{}, {"max_error_count": 0}])
+def test_a_rollback_that_leaves_rows_is_neither_retried_nor_tolerated(database, settings):
+    table(database).query("create table kept (a int) engine = MyISAM")
+    first = sql("first", "insert into kept values (?)")
+    model = each(
+        [1, 1, 2], first, sql("insert", INSERT.action.sql, ["first"]), transaction=Transaction.ITERATION, **settings
+    )
+    cause = run_package(model).outcome.cause
+    assert (cause.permanent, "MyISAM" in cause.message, stored(database)) == (True, True, [1])
