@@ -42,7 +42,7 @@ class NullTemplateError(StepError):
 
     def __init__(self, alone: bool = False) -> None:
         super().__init__(
-            "a template would write NULL as the word None; give it a default, as in {{ ssis.name or '' }}, "
+            "a template would write NULL as the word None; say what stands in for it, as in {{ ssis.name or '' }}, "
             "or pass the variable itself as a parameter"
         )
         self.alone = alone
@@ -77,4 +77,4 @@ class ExpressionError(SsisError):
 
 
 class UnknownNameError(ExpressionError):
-    """No variable has this name."""
+    """No variable or column has this name."""

@@ -19,7 +19,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError, UnknownNameError
 
 log = logging.getLogger(__name__)
 MAX_COMPONENTS = 250  # a batch passes down a chain of them by nested calls
@@ -37,7 +37,7 @@ class DataFlow:
         except DefinitionError as error:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
         ctx.may(Effect.STORES if ctx.databases or FILES in ctx.writes else Effect.NONE)
-        ctx.reach = Reach.OUTSIDE if FILES in ctx.writes or len(ctx.databases) > 1 else Reach.DATABASE
+        ctx.reach = Reach.OUTSIDE if FILES in ctx.writes or len(ctx.databases) > 1 else Reach.GUARDED
         return partial(_execute, prepared, ctx)
 
 
@@ -157,7 +157,9 @@ def _failing(prepared: PreparedComponent, graph: Sequence[PreparedComponent]) ->
     except (DefinitionError, ExpressionError) as error:
         # With fixed SQL and no file, every iteration of a loop would find the same wrong columns, so the loop stops.
         reads_file = any(each.component.reads_file for each in graph)
-        fatal = isinstance(error, DefinitionError) and bool(prepared.ctx.fixed_sql) and not reads_file
+        fatal = (
+            isinstance(error, DefinitionError | UnknownNameError) and bool(prepared.ctx.fixed_sql) and not reads_file
+        )
         raise StepError(f"{name}: {error}", fatal=fatal) from None
     except StepError as error:
         error.args = (f"{name}: {str(error).removeprefix(f'{name}: ')}",)

@@ -21,6 +21,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.dialect import Table, TableName
+from airflow_ssis_provider.sql.functions import calls_writer
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import check_script, compile_script
 from airflow_ssis_provider.sql.session import Rows, Session
@@ -108,7 +109,7 @@ class SqlStage(Stage[Q]):
             self.resources.callback(self.run.databases.keep_state, session, self.ctx)
         if script.writes and Trait.ALONE in script.traits:
             self.run.expose(self.ctx)
-        elif script.writes:
+        elif script.writes or any(calls_writer(session, each) for each in script.statements):
             session = self.session = self.run.databases.session(self.target.database, self.ctx)
             self.flow.transact(session)
         statements = [send.statement for unit in script for send in unit]

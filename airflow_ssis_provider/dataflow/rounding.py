@@ -1,7 +1,8 @@
-"""Finds the values that a table's column would change without an error: by rounding, or by dropping a time of day."""
+"""Finds the values that a table's column would silently change: by rounding, or by dropping a time or an offset."""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from functools import partial
 
@@ -15,12 +16,16 @@ from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.numbers import EXACT, float_decimal, parse_number
 from airflow_ssis_provider.expressions.types import DATES, DECIMALS, FLOATS, TEXTS, digits
 
+_OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"
+
 
 def would_change(array: Array, source: DataType, column: DataType) -> Faults:
     """Text that is no number or date is left for the database to judge."""
     if column.kind == "DT_DBDATE":
         fits = source.kind not in DATES | TEXTS or source == column
         suspect, check = ":", _check_day
+    elif column.kind == "DT_DBTIMESTAMP":
+        fits, suspect, check = source.kind not in TEXTS, _OFFSET, _check_no_offset
     elif size := digits(column):
         own = digits(source) if source.kind in DECIMALS else None
         fits = own[1] <= size[1] if own else source.kind not in DECIMALS | FLOATS | TEXTS
@@ -40,6 +45,14 @@ def _check_day(text: str) -> None:
         raise TruncationError(
             f"truncation: the table's column would drop the time of {show(text)}; "
             "convert it to a date first, or set on_truncation='ignore'"
+        )
+
+
+def _check_no_offset(text: str) -> None:
+    if re.search(_OFFSET, text):
+        raise TruncationError(
+            f"truncation: the table's column would ignore the offset of {show(text)}; "
+            "declare it as a datetime, or set on_truncation='ignore'"
         )
 
 

@@ -74,6 +74,7 @@ class CompileContext:
         self.dry_run: Callable[[Run], Write | None] | None = None  # assigns, or gives its one write without sending it
         stated = node.exactly_once if isinstance(node, Loop) else None
         self.marks: bool = (parent.marks if parent else True) if stated is None else stated  # its commits get markers
+        self.commits_in_parts = False  # it may have stored rows though it has failed
         self.unmarked = False  # no marker could join its last commit
         self.lends_copies = False  # its Python code may change a list without calling the list's methods
         self.recorded = False  # its transaction must have a marker

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from enum import Enum, Flag, auto
+from functools import reduce
+from operator import or_
 
-_STORES = re.compile(r"\b(?:insert|update|merge|copy|load|call|exec|execute)\b|\breplace\s+into\b", re.I)
-_REMOVES = re.compile(r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b", re.I)
+from airflow_ssis_provider.sql.statement import LAST_RESULT
 
 
 class Reach(Enum):
     VARIABLES = auto()  # repeating it does no harm
-    DATABASE = auto()  # it sees to its own commit markers
+    GUARDED = auto()  # it sees to that itself, as SQL does with commit markers
     PYTHON = auto()  # it may do anything, but hardly in an instant
     OUTSIDE = auto()  # a mail, a file, a process
 
@@ -23,10 +24,18 @@ class Effect(Flag):
     WRITES = auto()  # in some other way, or in a way that is not known
     STORES = auto()
     REMOVES = auto()
+    CHANGES = WRITES | STORES | REMOVES
+    READS_LAST_RESULT = auto()  # no statement of ours may come between it and the one before
+
+
+_WORDS = {
+    Effect.STORES: r"\b(?:insert|update|merge|copy|load|call|exec|execute)\b|\breplace\s+into\b",
+    Effect.REMOVES: r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b",
+    Effect.READS_LAST_RESULT: LAST_RESULT,
+}
 
 
 def effects_of(sql: object) -> Effect:
     """Judge SQL, or a template or an expression for it, by its words."""
     text = re.sub(r"\\[nrt]", " ", str(sql))
-    stores = Effect.STORES if _STORES.search(text) else Effect.NONE
-    return stores | Effect.REMOVES if _REMOVES.search(text) else stores
+    return reduce(or_, (effect for effect, words in _WORDS.items() if re.search(words, text, re.I)), Effect.NONE)

@@ -37,6 +37,10 @@ _SMALL_RECORD = 2_000
 _PATIENCE = 10  # seconds, for a database that may have stopped answering
 
 
+class MarkerError(StepError):
+    """The session cannot write its marker."""
+
+
 class Ledger:
     """
     One task's markers.
@@ -89,9 +93,11 @@ class Ledger:
 
     def covers(self, session: Session, ctx: CompileContext) -> bool:
         """Say whether a marker can join this session's next transaction. Call it before that begins."""
+        if session.restricted:
+            return False
         if session.target not in self._rows or (ctx.recorded and not self._rows[session.target]):
             self._claim(session, ctx)
-        return self._rows[session.target] is not None and not session.restricted
+        return self._rows[session.target] is not None
 
     def row(self, session: Session) -> MarkerRow | None:
         return None if session.restricted else self._rows.get(session.target)
@@ -225,7 +231,7 @@ class Ledger:
         if session.closed:
             return error
         way_out = "let the connection's user update that table, or give the loop exactly_once=False"
-        return StepError(f"the commit marker in {POSITIONS} cannot be written ({error}); {way_out}", fatal=True)
+        return MarkerError(f"the commit marker in {POSITIONS} cannot be written ({error}); {way_out}", fatal=True)
 
     def _row_key(self, target: Target) -> str:
         """Two connections may lead to one database."""

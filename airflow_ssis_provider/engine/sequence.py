@@ -113,7 +113,7 @@ class SequenceExecutable(Executable):
                 continue
             if isinstance(child, SequenceExecutable) and inner and not inner.index:
                 yield from child.stored_rows(inner)
-            elif isinstance(child, SequenceExecutable) or not outcome.failures:
+            elif isinstance(child, SequenceExecutable) or child.ctx.commits_in_parts or not outcome.failures:
                 yield from (each.ctx.path for each in walk(child) if _stores(each))
 
     def _stale(self, outcomes: Mapping[str, Outcome]) -> set[str]:

@@ -46,7 +46,7 @@ class StepExecutable(Executable):
         attempt = self._only_once if self._runs_once else self._with_retries if self.node.retry_delays else self._try
         outcome = self.transact(run, frames, lambda: attempt(run)) if self._transacted else attempt(run)
         self._seconds = time.monotonic() - began
-        if self.ctx.reach is not Reach.DATABASE and self._is_exposed():
+        if self.ctx.reach is not Reach.GUARDED and self._is_exposed():
             run.owed |= self.ctx.marks and bool(run.ledger)
         if outcome.status is Status.FAILURE and self.observed:
             events.fire(run, self.ctx, Event.TASK_FAILED, outcome.cause).charge(outcome)

@@ -8,7 +8,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from airflow_ssis_provider.exceptions import ExpressionError
+from airflow_ssis_provider.exceptions import ExpressionError, UnknownNameError
 from airflow_ssis_provider.expressions import closures, dates, nodes, operators
 from airflow_ssis_provider.expressions.casts import cast_function, offset_carrier, unchanged
 from airflow_ssis_provider.expressions.closures import Closure, Code
@@ -243,7 +243,7 @@ class _Compiler:
             )
         if symbol := self._columns.find(node.name):
             return self._read(symbol, node.position)
-        raise ExpressionError(f"unknown column {node.name}{did_you_mean(node.name, self._columns.names())}")
+        raise UnknownNameError(f"unknown column {node.name}{did_you_mean(node.name, self._columns.names())}")
 
     def _read(self, symbol: Symbol, position: int) -> Code:
         if compute := symbol.compute:

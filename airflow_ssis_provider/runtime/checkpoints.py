@@ -40,9 +40,10 @@ class Checkpointer:
         self.run: Run = task.new_run(position, self._save, root)
         self._behind = False  # a commit marker may be later than the run's position
         self.kept = False  # whether the store has the position at which the task's work ended
-        if task.own_work is None and _needs_markers(root):
+        # A marker may be left from before the loop was given exactly_once=False.
+        tables = [] if task.is_first_start or task.own_work else store.get(f"{key}_markers") or []
+        if tables or (task.own_work is None and _needs_markers(root)):
             instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
-            tables = [] if task.is_first_start else store.get(f"{key}_markers") or []
             keep_tables = partial(store.put, f"{key}_markers")
             self.run.ledger = Ledger(self.run, instance, stamp, store, tables, keep_tables)
 

@@ -38,7 +38,8 @@ def _not_null(value: Any, alone: bool = False) -> Any:
 
 
 def _guarded(template: nodes.Template, environment: Any) -> nodes.Template:
-    if not (environment.refuses_any_null or any(name.name == "ssis" for name in template.find_all(nodes.Name))):
+    reads = any(name.name == "ssis" for name in template.find_all(nodes.Name))
+    if not (reads or environment.refuses_any_null or template.find(nodes.Macro)):  # a macro may be given a variable
         return template
     _Guards().visit(template)
     match template.body:
@@ -67,7 +68,13 @@ class _Guards(NodeTransformer):
                 for keyword in node.kwargs:
                     keyword.value = _guard(keyword.value)
         if isinstance(node, nodes.Filter) and node.node and node.name in _SPELLING:
-            node.node = _filter(_guard(node.node), "map", _GUARD) if node.name == "join" else _guard(node.node)
+            if isinstance(node.node, nodes.Dict) and node.name == "urlencode":
+                for pair in node.node.items:
+                    pair.value = _guard(pair.value)
+            mapped = node.name == "map" and any(getattr(each, "value", None) in _SPELLING for each in node.args[:1])
+            node.node = (
+                _filter(_guard(node.node), "map", _GUARD) if mapped or node.name == "join" else _guard(node.node)
+            )
         return node
 
 

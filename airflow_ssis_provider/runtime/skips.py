@@ -43,7 +43,7 @@ def advice(task: TaskHost, outcome: Outcome) -> str:
 @contextmanager
 def taking_skips(task: TaskHost, run: Run) -> Iterator[None]:
     """Put a request to skip the iteration that failed into the position, and withdraw it once that is saved."""
-    cause = run.outcome.cause if run.outcome else None
+    cause = run.outcome.cause if run.outcome else run.under_way
     keys = skip_keys(task.ti.dag_id, cause)
     asked = [key for key in keys if str(Variable.get(key, default="")).strip() == task.ti.run_id]
     for key in asked:

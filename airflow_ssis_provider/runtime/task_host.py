@@ -111,8 +111,14 @@ class TaskHost(AirflowHost):
 
     def after_success(self, callback: Callable[[], None]) -> None:
         """Call this once Airflow has recorded the task's success."""
+
+        def if_recorded(context: Context) -> None:
+            # The callbacks also run when Airflow has refused the success, as the task was cleared or marked meanwhile.
+            if "success" in self.states([self.ti.task_id], self.map_index if self.map_index >= 0 else None).values():
+                callback()
+
         operator: Any = self.context["task"]
-        operator.on_success_callback = [*operator.on_success_callback, lambda context: callback()]
+        operator.on_success_callback = [*operator.on_success_callback, if_recorded]
 
     def store(self, task_id: str) -> XComStore:
         return XComStore(self.context, task_id, self.map_index if task_id == self.ti.task_id else -1)

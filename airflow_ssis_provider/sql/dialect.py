@@ -16,7 +16,7 @@ from airflow_ssis_provider.sql.statement import PATTERNS, Trait
 from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, tokenize
 
 POSITIONS = "ssis_positions"
-_WRONG_STATES = ("42601", "42P01", "42703", "42883", "3F000", "42S02", "42S22")
+_WRONG_STATE = re.compile(r"(?!42(?:000|501|710|723|P0[4-7]|S[012]1))42...|3F000")  # but not "it exists already"
 _OUTAGE_STATE = re.compile(r"08...|28...|53[13]00|57P0.|58...|25006")
 
 TableName = list[tuple[str, bool]]  # its parts, and whether each was quoted
@@ -77,7 +77,7 @@ class Dialect:
     catalog: ClassVar[Mapping[str, str]] = {}  # a query for each schema rowset
     positions: PositionsSql | None = None
     functions = ""  # selects the name and the source of each function that a query could call to write
-    own_commits_codes: tuple[object, ...] = ()  # a procedure cannot run in a transaction; without them, none is tried
+    atomic_calls = False  # a procedure is one transaction, unless it has commits of its own
     speaks_tsql = False
     translation: TranslationTarget | None = None
 
@@ -136,7 +136,8 @@ class Dialect:
         return bool(_OUTAGE_STATE.fullmatch(code)) if isinstance(code, str) else code in self.outage_codes
 
     def is_wrong_sql(self, error: BaseException) -> bool:
-        return self.error_code(error) in (*_WRONG_STATES, *self.wrong_sql_codes)
+        code = self.error_code(error)
+        return bool(_WRONG_STATE.fullmatch(code)) if isinstance(code, str) else code in self.wrong_sql_codes
 
     def refuses_row(self, error: BaseException) -> bool:
         by_class = {"DataError", "IntegrityError", "OverflowError"} & {kind.__name__ for kind in type(error).__mro__}

@@ -112,8 +112,8 @@ class Session:
         mask: Callable[[str], str],
     ) -> None:
         self.target, self.name = target, "/".join(filter(None, target))
-        self.restricted = False  # its SQL has taken another role, or locked it out of other tables
-        self.commit_alone: set[Statement] = set()  # calls that have turned out to have commits of their own
+        self.restricted = False  # no marker may be written on it, as after its SQL has taken another role
+        self.verbs: set[str] = set()  # of the statements that steps have sent
         self.depth = 0  # the transaction and its savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False

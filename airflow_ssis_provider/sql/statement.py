@@ -35,6 +35,8 @@ class Trait(IntEnum):
     STATEFUL = auto()  # leaves something in the session
     SETTING = auto()  # leaves only a setting, which running it again restores
     RESTRICTS = auto()  # takes another role, or locks the session out of other tables
+    LAST_RESULT = auto()  # reads a count or a warning that the session's last statement has left
+    LAST_ID = auto()  # reads the id that the session's last insert has made
     UNTYPED = auto()  # the server could not tell the type of a parameter
     COMPOUND = auto()  # several writes sent as one
     CALLS = auto()  # runs code, or empties a table, without a count of the rows that it changes
@@ -55,7 +57,12 @@ CHANGE = r"(?:INSERT|UPDATE|DELETE|MERGE|REPLACE) (?!\(|AS |JOIN )"  # not a fun
 CONTROL = r"^ (?:BEGIN(?! NOT )|START TRANSACTION|COMMIT|END|ABORT|XA|ROLLBACK(?! (?:\w+ )?TO )) "
 SETTING = r"^ (?:SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT) )|USE|ATTACH|PRAGMA .*[=(]|ALTER SESSION) "
 TEMPORARY = r"^ CREATE (?:\w+ ){0,3}(?:TEMP|TEMPORARY|PG_TEMP) | INTO (?:TEMP|TEMPORARY) (?:TABLE )?(?!VALUES|SELECT)\w"
+LAST_RESULT = (
+    r"\b(?:ROW_COUNT|FOUND_ROWS|CHANGES) ?\( ?\)|@@(?:WARNING_COUNT|ERROR_COUNT)\b|\bSHOW (?:WARNINGS|ERRORS)\b"
+)
 PATTERNS = {
+    Trait.LAST_RESULT: LAST_RESULT,
+    Trait.LAST_ID: r" LAST_INSERT_(?:ROW)?ID \( \) ",
     Trait.QUERY: rf"^(?!.* (?:{WRITE}|INTO) ) (?:\( )*(?:SELECT|WITH|VALUES|TABLE) ",
     Trait.HARMLESS: (
         rf"^(?!.* (?:{WRITE}|CALL|GRANT|REVOKE|DENY|BACKUP|RESTORE|DBCC|GLOBAL|PERSIST|PASSWORD|INTO (?![#@])\w+) )"

@@ -69,7 +69,8 @@ class FileSystem:
     destination_conn_id: str | None = None
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], str]:
-        ctx.reach = Reach.OUTSIDE
+        ctx.reach, ctx.unmarked = Reach.GUARDED, True  # it records the position itself
+        ctx.acts_outside()
         check_paths(ctx, self.paths)
         check_now(ctx, _operation, self.operation)
         check_now(ctx, _attributes, self.attributes)
@@ -107,7 +108,7 @@ class _Job:
             result, work = run.interrupts.call(self._plan)
             # Saved first, as it cannot be undone: a run that is killed must not go back to a step that reads the file.
             _BEGUN.set(run, self.ctx, self.identity)
-            run.save()
+            run.expose(self.ctx) if run.ledger and self.ctx.marks else run.save()
             run.interrupts.call(work)
         except OSError as error:
             raise StepError(f"{self.operation} of {self.settings.source} failed: {error}") from error

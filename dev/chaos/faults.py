@@ -1,7 +1,9 @@
 """The things that go wrong. Each says whether it found something to strike."""
 
 import signal
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from random import Random
 
@@ -71,16 +73,17 @@ class Faults:
         return True
 
     def clear_running_task(self) -> bool:
-        if victim := self._victim():
-            victim.run.clear(victim.name, only_running=True)
+        with self._held(self._victim()) as victim:
+            if victim:
+                victim.run.clear(victim.name, only_running=True)
         return bool(victim)
 
     def mark_failed_and_clear(self) -> bool:
         """The next try may start while the marked one is still alive."""
-        victim = self._victim()
-        if victim is None or victim.task_id not in _LOOPING:  # a short task would have ended by then
-            return False
-        victim.run.mark(victim.task_id, "failed", None if victim.map_index < 0 else victim.map_index)
+        with self._held(self._victim()) as victim:
+            if victim is None or victim.task_id not in _LOOPING:
+                return False
+            victim.run.mark(victim.task_id, "failed", None if victim.map_index < 0 else victim.map_index)
         victim.run.clear(only_failed=True)
         return True
 
@@ -96,6 +99,21 @@ class Faults:
         if victim := self._victim():
             victim.run.clear_run()
         return bool(victim)
+
+    @contextmanager
+    def _held(self, victim: Victim | None) -> Iterator[Victim | None]:
+        """Keep a task from succeeding meanwhile: to clear one that has is to ask for a repeat."""
+        with suppress(psutil.NoSuchProcess):
+            if victim:
+                victim.process.suspend()
+        try:
+            time.sleep(0.5 if victim else 0)  # its supervisor may be reporting already
+            running = {pid for *_, pid in self.airflow.metadata.query(_RUNNING)}
+            yield victim if victim and victim.process.pid in running else None
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                if victim:
+                    victim.process.resume()
 
     def _signal(self, number: int, *, supervisor: bool = False, task: bool = True) -> bool:
         with suppress(psutil.NoSuchProcess):

@@ -345,3 +345,10 @@ def test_a_file_gets_every_digit_of_a_float_and_a_second(tmp_path):
         "1234567890.1234567,16777215,2024-02-01 13:05:00.250000000",
         "0.25,0.1,2024-02-01 13:05:00.250000000",
     ]
+
+
+def test_a_table_drops_no_offset_from_text(make_database, tmp_path):
+    database = make_database("postgres")
+    database.query("create table t (v timestamp)")
+    read = source(tmp_path, "v\n2024-06-01 12:00\n2024-06-01T12:00+02:00\n", {"v": str})
+    assert "row 3, column 'v': truncation" in failure(read, DatabaseDestination(conn_id="target", table="t"))

@@ -8,7 +8,13 @@ from hashlib import sha256
 
 import pytest
 
-from airflow_ssis_provider.dataflow import DatabaseDestination, DataFlow, FlatFileDestination, FlatFileSource
+from airflow_ssis_provider.dataflow import (
+    DatabaseDestination,
+    DatabaseSource,
+    DataFlow,
+    FlatFileDestination,
+    FlatFileSource,
+)
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
@@ -235,10 +241,16 @@ def procedure(body):
 
 def function(database, monkeypatch):
     start = "language plpgsql as $$ begin" if database.kind == "postgres" else "begin"
-    for name, body in {"g": "insert into t values (n); return 1", "f": "return g(n)"}.items():
+    inner = '"Do It"' if database.kind == "postgres" else "`Do It`"
+    for name, body in {inner: "insert into t values (n); return 1", "f": f"return {inner}(n)"}.items():
         end = " $$" * (database.kind == "postgres")
         database.query(f"create function {name}(n int) returns int {start} {body}; end{end}")
     return insert(sql="select f(?)")
+
+
+def role_by_function(database, monkeypatch):
+    database.query("grant insert on t to pg_monitor")
+    return insert(sql="select set_config('role', 'pg_monitor', false); insert into t values (?)")
 
 
 def other_role(database, monkeypatch):
@@ -251,6 +263,7 @@ def other_role(database, monkeypatch):
         ("sqlite", unknown_database, True),
         ("postgres", no_right_to_create, True),
         ("postgres", other_role, True),
+        ("postgres", role_by_function, True),
         ("postgres", procedure("insert into t values (n); commit"), True),
         ("mariadb", procedure("insert into t values (n)"), True),
         ("postgres", procedure("insert into t values (n)"), False),
@@ -429,3 +442,62 @@ def test_a_timeout_ends_the_task_though_the_server_has_frozen(database, mariadb,
     finally:
         server.resume()
     assert (tries.next().status, stored(database)) == (Status.SUCCESS, [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("database", "make", "then_fails"),
+    [
+        ("postgres", function, True),
+        ("mariadb", procedure("insert into t values (n); insert into t values ('x')"), False),
+    ],
+    indirect=["database"],
+)
+def test_a_failure_names_the_step_that_a_rerun_would_repeat(database, monkeypatch, make, then_fails):
+    database.query("create table t (i int)")
+    body = [make(database, monkeypatch), *[step("fail", lambda: 1 / 0, ["insert"])] * then_fails]
+    (failure,) = Tries(package(loop(*body, count=1, max_error_count=0), max_error_count=0)).next().failures
+    assert (failure.stored, stored(database)) == ("loop.insert", [0])
+
+
+def read(name, sql, after, variable="n"):
+    return step(name, ExecuteSQL(conn_id="target", sql=sql, result_set="single_row", results={0: variable}), after)
+
+
+@pytest.mark.parametrize(
+    ("database", "sql"), [("sqlite", "changes()"), ("mariadb", "row_count()")], indirect=["database"]
+)
+def test_a_marker_does_not_replace_the_count_that_the_next_step_reads(database, sql):
+    database.query("create table t (i int)")
+    body = insert(sql="insert into t values (?), (0), (0)"), read("count", f"select {sql}", ["insert"])
+    tries = Tries(package(loop(*body, retain_connection=True, collect="n", keeps_output=True), variables={"n": 0}))
+    tries.next()
+    assert tries.run.outputs["loop"]["collected"] == [3] * 4
+
+
+@pytest.mark.parametrize(
+    ("database", "sql"), [("sqlite", "last_insert_rowid()"), ("mariadb", "last_insert_id()")], indirect=["database"]
+)
+def test_an_id_that_went_with_its_connection_is_not_read_as_0(database, strike, sql):
+    database.query(f"create table t (i {'integer primary key' if database.kind == 'sqlite' else 'serial'})")
+    body = insert(sql="insert into t values (null)"), read("id", f"select {sql}", ["insert"])
+    strike(database, 2, kill)
+    tries = Tries(package(loop(*body, retain_connection=True), variables={"n": 0}))
+    assert tries.next() is None
+    assert "asks about an earlier statement" in tries.next().cause.message
+    assert variables(tries.run)["n"] == 1
+
+
+@on("postgres")
+def test_a_procedure_with_commits_runs_only_once(database, monkeypatch):
+    database.query("create table t (i serial)")
+    Tries(package(loop(procedure("insert into t default values; commit")(database, monkeypatch)))).next()
+    assert stored(database) == [1, 2, 3, 4]
+
+
+@on("postgres")
+def test_a_flow_that_fails_gives_back_what_its_source_has_taken(database):
+    database.query("create table t (i int check (i < 0))"), database.query("create table queue as select 1 i")
+    database.query("create function take() returns setof int language sql as 'delete from queue returning i'")
+    parts = [DatabaseSource(conn_id="target", sql="select take() i"), DatabaseDestination(conn_id="target", table="t")]
+    assert Tries(package(loop(step("flow", DataFlow(components=parts))))).next().status is Status.FAILURE
+    assert database.query("select * from queue") == [(1,)]

@@ -224,7 +224,7 @@ def a_run_marked_as_failed_waits_for_its_skipped_tasks_and_repeats_no_batch(case
     run = case.start("hold 3.1")
     case.held()
     case.airflow.api.request("PATCH", run.path, state="failed")
-    wait_until(lambda: "its position is saved" in case.log(1), "the batch to stop", 120, 1)
+    wait_until(lambda: "the next try goes on from there" in case.log(1), "the batch to stop", 120, 1)
     run.clear(only_failed=True)
     wait_until(lambda: "up_for_reschedule" in run.states(ITERATIONS), "a batch to wait", 120, 1)
     assert "'loop': 2 of its 4 iterations never ran" in case.log(0)

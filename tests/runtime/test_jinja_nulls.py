@@ -1,6 +1,7 @@
 """A template that reads ``ssis`` may do anything with NULL but spell it."""
 
 import pytest
+from jinja2 import DictLoader
 from jinja2.nativetypes import NativeEnvironment
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -24,6 +25,8 @@ def render(text, value, kind=SandboxedEnvironment):
         ("{{ ssis.x | string }}", "b"),
         ("z{{ ssis.x | int }}", "z0"),
         ("{{ ssis.many | join('/') }}", "a/b"),
+        ("{{ ssis.many | map('upper') | join }}", "AB"),
+        ("{{ {'q': ssis.x} | urlencode }}", "q=b"),
         ("{{ 'a%s' % ssis.x }}", "ab"),
         ("{{ '%s%s' % ('a', ssis.x) }}", "ab"),
         ("{{ 'a{}'.format(ssis.x) }}", "ab"),
@@ -54,6 +57,15 @@ def test_null_is_not_spelt(kind, text, expected):
 )
 def test_null_can_be_tested_and_replaced(text, expected):
     assert render(text, None) == expected
+
+
+def test_an_imported_macro_does_not_spell_it_either():
+    loader = DictLoader({"quoting": "{% macro quote(v) %}'{{ v }}'{% endmacro %}"})
+    environment = SandboxedEnvironment(extensions=[RefuseNull], loader=loader)
+    template = environment.from_string("{% import 'quoting' as q %}{{ q.quote(ssis) }}")
+    assert template.render(ssis="a") == "'a'"
+    with pytest.raises(NullTemplateError):
+        template.render(ssis=None)
 
 
 def test_a_native_template_gives_null_itself():

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.databases.reference import Database
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
@@ -130,7 +131,7 @@ class Databases:
             committed()
         elif session:
             session.commit()
-            owner.unmarked = bool(run.ledger and owner.marks and owner.effects)
+            owner.unmarked = bool(run.ledger and owner.marks and owner.effects & Effect.CHANGES)
             run.owed |= owner.unmarked
         self._end(owner, committed=True)
 
@@ -213,7 +214,7 @@ class Databases:
 
     def _is_marked(self, owner: CompileContext) -> bool:
         """Within another transaction or a handler there is no position to record."""
-        return self._run.atomic == 1 and (owner.recorded or (owner.marks and bool(owner.effects)))
+        return self._run.atomic == 1 and (owner.recorded or (owner.marks and bool(owner.effects & Effect.CHANGES)))
 
     def _reopen(self, target: Target, depth: int) -> Session:
         label = f"{_name(target)}#{depth}"

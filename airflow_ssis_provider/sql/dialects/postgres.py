@@ -30,6 +30,7 @@ from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTI
 from airflow_ssis_provider.sql.tokens import DOLLARS, TokenKind, quoted
 
 _IDLE, _IN_ERROR = 0, 3  # libpq's codes for the state of a transaction
+_MAY_BE_IN_VALUE = ("42601", "42602", "42704", "42883", "42P01", "3F000")  # as in a tsquery, or a cast to regclass
 _VISIBLE = "{0}_SCHEMA <> 'information_schema' AND {0}_SCHEMA !~ '^pg_'"
 _RULE = (
     "CASE c.conf{}type WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' "
@@ -292,7 +293,14 @@ class Postgres(Dialect):
         ),
     }
     row_codes = ("P0001", "44000")  # RAISE, and a view's CHECK OPTION
-    rounding_types: ClassVar = {20: "DT_I8", 21: "DT_I2", 23: "DT_I4", 1082: "DT_DBDATE", 1700: "DT_NUMERIC"}
+    rounding_types: ClassVar = {
+        20: "DT_I8",
+        21: "DT_I2",
+        23: "DT_I4",
+        1082: "DT_DBDATE",
+        1700: "DT_NUMERIC",
+        1114: "DT_DBTIMESTAMP",
+    }
     wall_time_types = (_DATE.oid, _TIME.oid, _TIMESTAMP.oid)
     catalog = information_schema("{0}_CATALOG", _VISIBLE) | {
         "catalogs": "SELECT datname AS CATALOG_NAME FROM pg_database WHERE datallowconn AND NOT datistemplate",
@@ -321,7 +329,7 @@ class Postgres(Dialect):
         "SELECT proname, prosrc FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE provolatile = 'v' "
         "AND lanname NOT IN ('c', 'internal') AND pronamespace <> 'pg_catalog'::regnamespace"
     )
-    own_commits_codes = ("2D000",)
+    atomic_calls = True
     translation = TranslationTarget(
         "postgres",
         columns="SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attnum > 0 AND attrelid = (SELECT "
@@ -352,12 +360,13 @@ class Postgres(Dialect):
         return super().is_outage(error)
 
     def is_wrong_sql(self, error: BaseException) -> bool:
-        """An error with a context, or with no position, was met in a routine's own SQL or in a value."""
+        """An error with a context was met in a routine's own SQL, and some with no position in a value."""
         code, report = self.error_code(error), getattr(error, "diag", None)
         if report is None or report.context:
             return False
         denied = code == "42501" and "permission denied" in str(error)
-        return denied or (super().is_wrong_sql(error) and bool(report.statement_position))
+        in_value = code in _MAY_BE_IN_VALUE and not report.statement_position
+        return denied or (super().is_wrong_sql(error) and not in_value)
 
     def explain_row(self, message: str) -> str:
         """An error in a COPY names a line, which is no row of the user's, and a column, which is of use."""

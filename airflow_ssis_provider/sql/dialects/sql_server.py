@@ -127,7 +127,10 @@ class SqlServer(Dialect):
     rounding_types: ClassVar = {int: "DT_I8", dt.date: "DT_DBDATE", Decimal: "DT_NUMERIC"}  # pymssql does not tell
     exec_words = ("EXEC",)  # EXECUTE is sent as it is written
     outage_codes = (1105, 9002, 18456, 20002, 20004, 20006, 20009, 20017, 20047)
-    wrong_sql_codes = (102, 156, 207, 208, 213, 229, 2812)
+    wrong_sql_codes = (
+        *(102, 109, 110, 137, 156, 174, 195, 201, 205, 207, 208, 209, 213, 229, 544),
+        *(2812, 4104, 8120, 8144),
+    )
     row_codes = (220, 241, 242, 245, 248, 515, 547, 2628, 8114, 8115, 8152, 50000)
     batches_rows = False  # both drivers send each row by itself
     catalog = information_schema("{0}_CATALOG", "1 = 1") | {

@@ -27,7 +27,10 @@ _MAIN = "'main' AS TABLE_CATALOG, 'main' AS TABLE_SCHEMA, m.name AS TABLE_NAME"
 _USERS = "m.type IN ('table', 'view') AND substr(m.name, 1, 7) <> 'sqlite_'"
 _CASTS = {"time": "TIME(:x)", "datetime": "DATETIME(:x)", "text": "SUBSTR(:x, 1, {0})", "decimal": "ROUND(:x, {1})"}
 _OUTAGE = "database is locked|disk is full|unable to open database|readonly database|disk I/O error"
-_WRONG_SQL = "no such (?:table|column|function)|syntax error|has no column|values were supplied"
+_WRONG_SQL = (
+    r"no such (?:table|column|function)|syntax error|has no column|values were supplied|values for \d+ columns"
+    "|ambiguous column|misuse of|ON CONFLICT clause|wrong number of arguments|same number of|incomplete input| BY term"
+)
 _READ = 20  # SQLITE_READ
 
 

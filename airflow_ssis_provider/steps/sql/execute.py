@@ -56,7 +56,7 @@ class ExecuteSQL:
         binder = _Binder(self, ctx, len(command.signature.inputs))
         keep = _ROWS_KEPT[self.result_set]
         count = ctx.writer(self.row_count) if self.row_count else None
-        ctx.reach = Reach.DATABASE
+        ctx.reach = Reach.GUARDED
         ctx.dry_run = command.next_write if command.is_steady and keep == 0 and not count else None
 
         def execute(run: Run) -> Any:

@@ -13,12 +13,13 @@ from typing import Any, TypeVar
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import survives_failure
 from airflow_ssis_provider.engine.effects import Effect
+from airflow_ssis_provider.engine.ledger import MarkerError
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.sql.functions import calls_writer
+from airflow_ssis_provider.sql.functions import calls_writer, has_own_commits
 from airflow_ssis_provider.sql.script import SqlScript, Unit
 from airflow_ssis_provider.sql.session import Rows, Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
@@ -98,14 +99,26 @@ class Execution:
 
     def _safely(self, use: Callable[[SqlResult], Any]) -> Any:
         script, session = self.script, self.session
+        # A marker between two statements would replace what the second reads of the first.
+        if (
+            self.run.databases.is_retaining
+            and Effect.READS_LAST_RESULT in self.run.root.ctx.effects
+            and not session.depth
+        ):
+            session.restricted = True
         if session.depth:
             if script.writes:
                 self.ctx.may(Effect.WRITES)
             return self._whole(use, atomic=survives_failure(self.ctx))
+        if Trait.ALONE in script.traits and script.writes:
+            self.ctx.commits_in_parts = True
+        if not script.writes and any(calls_writer(session, each) for each in script.statements):
+            self.ctx.may(Effect.STORES)
         several = script.several and (script.writes or session.dialect.queries_can_write)
         atomic = several or (script.writes and self.keep != 0)
         if atomic and (Trait.ALONE in script.traits or self.run.databases.in_own_transaction(session)):
             if script.several:
+                session.restricted |= Trait.LAST_RESULT in script.traits
                 return self._stepwise(use)
             atomic = False
         return self._once(script.statements, self.ctx, lambda marked: self._whole(use, atomic=atomic and not marked))
@@ -132,11 +145,9 @@ class Execution:
             ctx.unmarked, before = False, replace(self.result, outputs=dict(self.result.outputs))
             try:
                 return run.ledger.atomically(session, whole, lambda: work(True))
-            except StepError as error:
-                if session.dialect.error_code(error.__cause__ or error) not in session.dialect.own_commits_codes:
-                    raise
-                session.commit_alone.update(statements)
-                self.result = before
+            except MarkerError as error:  # it has been rolled back
+                log.warning("Step %s runs with no marker, as %s", ctx.path, error)
+                session.restricted, self.result = True, before
         ctx.unmarked = True
         run.expose(ctx)
         return work(False)
@@ -146,11 +157,30 @@ class Execution:
         return not reads or calls_writer(self.session, statement)
 
     def _joins(self, statement: Statement) -> bool:
-        """Whether it can share a transaction with a marker. A procedure may turn out to have commits of its own."""
+        """Whether it can share a transaction with a marker."""
         if Trait.ALONE not in statement.traits:
             return Trait.RESTRICTS not in statement.traits
-        tried = statement.verb in ("CALL", "DO") and self.session.dialect.own_commits_codes
-        return bool(tried) and statement not in self.session.commit_alone
+        is_call = statement.verb in ("CALL", "DO") and self.session.dialect.atomic_calls
+        return is_call and not has_own_commits(self.session, statement)
+
+    def _check_follows(self, statement: Statement) -> None:
+        """On another connection, as after a resume, these functions would quietly give 0."""
+        session, traits = self.session, statement.traits
+        if Trait.LAST_ID in traits:
+            follows = not session.verbs.isdisjoint(("INSERT", "REPLACE", "CALL", "LOAD", "WITH"))
+        else:
+            first = statement is self.script.statements[0]
+            marked = first and self.run.ledger and self.run.ledger.row(session) and not session.depth
+            follows = Trait.LAST_RESULT not in traits or bool(session.verbs and not marked)
+        if not follows:
+            raise StepError(
+                "the SQL asks about an earlier statement, which is not the last on this connection; "
+                "put both in one step, or use row_count= or a result",
+                detail=statement.plain,
+                permanent=True,
+                fatal=True,
+            )
+        session.verbs.add("INSERT" if "LAST_INSERT_ID" in statement.plain.upper() else statement.verb)  # it can set one
 
     def _whole(self, use: Callable[[SqlResult], Any], *, atomic: bool) -> Any:
         if not atomic:
@@ -226,6 +256,7 @@ class Execution:
     def _send(self, unit: Unit) -> None:
         result, values, session = self.result, self.values, self.session
         for statement, outputs in unit:
+            self._check_follows(statement)
             bound = [values[slot] for slot in statement.slots]
             wanted = self.keep != 0 and result.rows is None
             if outputs:
