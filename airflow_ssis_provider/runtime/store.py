@@ -29,11 +29,14 @@ class Store(Codec):
     """A recordset's rows are stored apart, once, so that records stay small and a reader fetches only its own."""
 
     def __init__(self, context: Context) -> None:
-        self._ti = context["ti"]
-        self._state = state_of(context)
+        self._context, self._ti = context, context["ti"]
         self._run_id = self._ti.run_id
         self._in_state: set[str] = set()  # the digests of the chunks that the task's state is known to hold
         self._used: set[str] = set()  # and of those that have been referred to
+
+    @property
+    def _state(self) -> Any:
+        return state_of(self._context)
 
     def get(self, key: str) -> Any:
         text = self._unwrap(self.read(key))

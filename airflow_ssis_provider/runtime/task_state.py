@@ -26,8 +26,8 @@ def position_variable(ti: Any, *more: str) -> str:
 
 
 def state_of(context: Any, *, outlives_clear: bool = False) -> Any:
-    """The first call decides which kind the task has."""
-    if "ssis_state" not in context:
+    """Once ``outlives_clear`` has been asked for, later calls give that kind too."""
+    if not isinstance(context.get("ssis_state"), VariableState):
         state = compat.task_state(context)
         context["ssis_state"] = VariableState(context["ti"], state) if outlives_clear or state is None else state
     return context["ssis_state"]
