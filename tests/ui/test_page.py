@@ -22,7 +22,7 @@ def gates(tmp_path_factory):
 @pytest.fixture(scope="module")
 def runs(site, gates):
     conf = {"gates": str(gates), "count": 30_000}
-    names = ("names", "orders", "modes", "huge", "plain", "marked")
+    names = ("names", "orders", "modes", "huge", "plain", "marked", "killed")
     return {name: site.api.trigger(name, conf, dag_run_id=RUN_ID) for name in names}
 
 
@@ -143,6 +143,15 @@ def test_a_mark_says_how_many_iterations_never_ran(tab, runs):
     expect(page.locator("summary", has_text="inner")).to_contain_text("failed")
 
 
+def test_an_item_that_kills_its_task_is_named_and_can_be_skipped(tab, runs, site, gates):
+    run = runs["killed"].wait("failed")
+    site.api.request("POST", "/variables", key="ssis.skip.killed.loop.3", value=RUN_ID)
+    run.clear(only_failed=True)
+    run.wait()
+    assert (gates / "sent").read_text().split() == ["0", "1", "3"]
+    expect(tab("killed").locator(".facts")).to_contain_text(re.compile(r"After a kill.*iteration 3 \(i=2\)"))
+
+
 def test_after_a_dagrun_timeout_only_resume_makes_the_run_green(tab, site, gates):
     run = site.api.trigger("timed", {"gates": str(gates)}, dag_run_id=RUN_ID)
     files = [gates / "group rows", gates / "single rows"]
@@ -151,7 +160,7 @@ def test_after_a_dagrun_timeout_only_resume_makes_the_run_green(tab, site, gates
     site.metadata.query("update dag_run set start_date = start_date - interval '2 hours' where dag_id = 'timed'")
     run.wait("failed")
     for place in (("group.iterations", 1), ("single", -1)):
-        wait_until(lambda place=place: "its position is saved" in run.log(*place), "the loop to stop", 120, 1)
+        wait_until(lambda place=place: "the next try goes on" in run.log(*place), "the loop to stop", 120, 1)
     (gates / "timed").touch()
 
     run.clear(only_failed=True)

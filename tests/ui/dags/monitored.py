@@ -1,5 +1,7 @@
 """Loops to look at. Files in the folder that the param ``gates`` names let them go on."""
 
+import os
+import signal
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -130,3 +132,15 @@ with DAG("huge", params=PARAMS):
 
 with DAG("plain"):
     EmptyOperator(task_id="nothing")
+
+
+with DAG("killed", params=PARAMS):
+
+    def send(ssis):
+        time.sleep(0.05)
+        if ssis.i == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        with Path(get_current_context()["params"]["gates"], "sent").open("a") as rows:
+            print(ssis.i, file=rows)
+
+    ForLoopOperator(task_id="loop", **counting(4), body=send)
