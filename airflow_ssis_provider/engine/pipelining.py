@@ -136,8 +136,10 @@ class WriteAhead:
         writes: list[Write] = []
         with suppress(SsisError):  # the real run will meet it
             for write in self._dry_run(run, frame):
+                if not (writes or (write.session.driver.pipelines and ledger.row(write.session))):
+                    break
                 writes.append(write)
-        if writes and writes[0].session.driver.pipelines and ledger.row(writes[0].session):
+        if writes:
             self._commit(run, ledger, writes)
             run.seconds_ahead = (time.perf_counter() - began) / len(writes)
 

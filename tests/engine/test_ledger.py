@@ -17,6 +17,7 @@ from airflow_ssis_provider.dataflow import (
 )
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import SaveFailed
+from airflow_ssis_provider.engine.pipelining import Write
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
@@ -501,3 +502,13 @@ def test_a_flow_that_fails_gives_back_what_its_source_has_taken(database):
     parts = [DatabaseSource(conn_id="target", sql="select take() i"), DatabaseDestination(conn_id="target", table="t")]
     assert Tries(package(loop(step("flow", DataFlow(components=parts))))).next().status is Status.FAILURE
     assert database.query("select * from queue") == [(1,)]
+
+
+@on("sqlite")
+def test_no_writes_are_worked_out_ahead_for_a_driver_that_cannot_send_them(database, monkeypatch):
+    database.query("create table t (i int)")
+    made = []
+    monkeypatch.setattr("airflow_ssis_provider.steps.sql.command.Write", lambda *parts: made.append(1) or Write(*parts))
+    Tries(package(loop(insert(), count=100))).next()
+    assert stored(database) == list(range(100))
+    assert 0 < len(made) <= 200
