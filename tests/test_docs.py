@@ -110,7 +110,7 @@ def three_loops(reader, code):
     assert reader.output("archive.finish")["collected"] == [100] * 10 + [0]
 
 
-@check("guide:2", "failures:2")
+@check("guide:2", "bad-items:1")
 def tolerated_suppliers_and_their_rerun(reader, code, command):
     reader.query("""
         create table supplier as select generate_series(1, 3) id;
@@ -149,13 +149,16 @@ def loop_operators(reader, code):
     assert [reader.output("sizes")[number]["pick"]["size"] for number in "123"] == ["S", "M", "L"]
 
 
-@check("failures:3")
-def payments(reader, code):
+@check("markers:1", "markers:2", "markers:3")
+def payments(reader, code, setting, table):
+    reader.monkeypatch.setenv(*setting.split()[1].split("="))
+    reader.query(f"create schema etl; set search_path = etl; {table}; reset search_path")
     reader.query("""
         create table due (account int, amount int); create table balance (like due);
         insert into due values (1, 30), (2, 5); insert into balance values (1, 100), (2, 100)""")
     reader.run(code)
     assert reader.query("select * from balance order by 1") == [(1, 70), (2, 95)]
+    assert reader.query("select schemaname from pg_tables where tablename = 'ssis_positions'") == [("etl",)]
 
 
 @check("sql:1")
