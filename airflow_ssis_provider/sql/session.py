@@ -111,7 +111,7 @@ class Session:
         shielded: Callable[[], bool],
         mask: Callable[[str], str],
     ) -> None:
-        self.target, self.name = target, "/".join(filter(None, target))
+        self.target, self.name = target, name_of(target)
         self.restricted = False  # no marker may be written on it, as after its SQL has taken another role
         self.verbs: set[str] = set()  # of the statements that steps have sent
         self.depth = 0  # the transaction and its savepoints
@@ -464,3 +464,7 @@ def _message(error: Exception) -> str:
 
 def _cut(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:length]}… ({len(text):,} characters)"
+
+
+def name_of(target: tuple[str, str | None]) -> str:
+    return "/".join(filter(None, target))

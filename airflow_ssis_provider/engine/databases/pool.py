@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import SequenceNode, Status, Step, Transaction
 from airflow_ssis_provider.sql.dialects import open_driver
-from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.session import Session, name_of
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
@@ -74,7 +74,7 @@ class Databases:
             transaction = None
         if transaction and transaction.session:
             if transaction.target != target:
-                message = f"{_name(target)!r} cannot join the transaction on {transaction.session.name!r}; {_OPT_OUT}"
+                message = f"{name_of(target)!r} cannot join the transaction on {transaction.session.name!r}; {_OPT_OUT}"
                 raise StepError(message, permanent=True, fatal=True)
             return transaction.session
         session = self._sessions.pop(key, None)
@@ -217,11 +217,11 @@ class Databases:
         return self._run.atomic == 1 and (owner.recorded or (owner.marks and bool(owner.effects & Effect.CHANGES)))
 
     def _reopen(self, target: Target, depth: int) -> Session:
-        label = f"{_name(target)}#{depth}"
+        label = f"{name_of(target)}#{depth}"
         if self._retention and (held := self._notes().get(label)):
             what, step = next(iter(held.items()))
             raise StepError(
-                f"step {step!r} left {what} on {_name(target)!r}, which was lost with that connection; "
+                f"step {step!r} left {what} on {name_of(target)!r}, which was lost with that connection; "
                 f"{self._retention.ctx.title} cannot go on without it, so clear all its tasks to start it again",
                 permanent=True,
                 fatal=True,
@@ -279,10 +279,6 @@ def has_lost_sessions(notes: dict[str, Any]) -> bool:
     return any(any(held.values()) for held in _SESSIONS.of_all(notes).values())
 
 
-def _name(target: Target) -> str:
-    return "/".join(filter(None, target))
-
-
 def check_transaction(owner: CompileContext) -> None:
     """Refuse a transaction whose work could not be rolled back as one."""
     used = [database for database, transaction in owner.databases if transaction is owner]
@@ -293,7 +289,7 @@ def check_transaction(owner: CompileContext) -> None:
         )
     ids = {d.conn_id for d in used if isinstance(d.conn_id, str) and not d.servers}
     fixed = {(d.conn_id, d.database) for d in used if not (d.changes or d.server or d.connection_string)}
-    names = sorted(ids if len(ids) > 1 else map(_name, fixed))
+    names = sorted(ids if len(ids) > 1 else map(name_of, fixed))
     if len(names) > 1:
         raise owner.refuse(f"one transaction cannot span the databases {names[0]!r} and {names[1]!r}; {_OPT_OUT}")
 

@@ -61,11 +61,12 @@ class SqlCommand:
         self._same_text = given.sql_variable is None and not any(map(is_computed, (given.sql, given.sql_file)))
         self._same_text &= not (given.render_file or _names_file(given))
         ctx.sends_sql(fixed=self._same_text)
+        gives_no_rows = given.result_set == "none" and not isinstance(ctx.node, Loop)
         if given.sql is not None and not _names_file(given) and given.stored_procedure is False:
             ctx.may(effects_of(given.sql))
-        elif given.result_set == "none" and not isinstance(ctx.node, Loop):
+        elif gives_no_rows:
             ctx.may(Effect.STORES | Effect.REMOVES)  # its text is not known
-        ctx.may(Effect.WRITES if given.result_set == "none" and not isinstance(ctx.node, Loop) else Effect.NONE)
+        ctx.may(Effect.WRITES if gives_no_rows else Effect.NONE)
         self.is_steady = self._fixed and not database.changes
         self.signature = Signature(names, ordered, outputs, returns, types)
         if written and isinstance(given.sql, str) and isinstance(given.stored_procedure, bool):
