@@ -112,6 +112,8 @@ def _as_step(task: TaskHost, work: Callable[[], Any]) -> Any:
 
 def _offer_variables(context: Any) -> None:
     context["ssis"] = LazyVariables(lambda: context)
+    if rerun.is_asked_for(context["dag_run"]):
+        rerun.is_left_out(host_of(context))  # a mapped task, too, must not start before the doubts are settled
     if context["dag_run"].clear_number:
         host_of(context)  # which looks for loops that a timeout or a mark has left unfinished
 

@@ -17,6 +17,7 @@ from airflow_ssis_provider.dataflow.spool import Spool
 from airflow_ssis_provider.dataflow.stage import RefusedError, Stage
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
+from airflow_ssis_provider.engine.effects import Effect, effects_of
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.settings import AnyComputed
@@ -62,6 +63,7 @@ class Sql(Component):
         """:param texts: its SQL or its table's name"""
         database = Database.of(self.conn_id, self.database)
         ctx.sends_sql(fixed=not any(map(is_computed, texts)))
+        ctx.may(effects_of(getattr(self, "sql", None)) & Effect.REMOVES)
         return PreparedDatabase(database, database.prepare(ctx, join=writes))
 
     def evaluated(self, ctx: CompileContext) -> Callable[[Run], Self]:

@@ -32,6 +32,8 @@ def compile_node(node: Node, parent: CompileContext | None = None, event: Event 
         container.complete()
     else:
         executable = CallExecutable(ctx) if isinstance(node, Call) else StepExecutable(ctx)
+    if ctx.reach in (Reach.PYTHON, Reach.OUTSIDE) and not ctx.effects:
+        ctx.may(Effect.UNKNOWN)
     ctx.handlers = {kind: compile_node(handler, ctx, kind) for kind, handler in node.handlers.items()}
     if ctx.transaction is ctx or ctx.reach in (Reach.PYTHON, Reach.OUTSIDE):
         ctx.acts_outside()
@@ -47,7 +49,8 @@ class CallExecutable(Executable):
     def __init__(self, ctx: CompileContext) -> None:
         super().__init__(ctx)
         self._loaded: dict[str, Executable] = {}
-        ctx.may(Effect.WRITES)
+        ctx.may(Effect.WRITES | Effect.UNKNOWN)
+        ctx.commits_in_parts = True
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         frame = frames.setdefault(self.name, Frame(state={"target": self.settings(run).target}))

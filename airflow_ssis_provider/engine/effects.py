@@ -21,15 +21,18 @@ class Effect(Flag):
     """What it may do to stored data."""
 
     NONE = 0
+    READS = auto()  # with no other flag, it is known to do no more
     WRITES = auto()  # in some other way, or in a way that is not known
     STORES = auto()
     REMOVES = auto()
     CHANGES = WRITES | STORES | REMOVES
+    UNKNOWN = auto()  # anything, and no rollback takes it back
     READS_LAST_RESULT = auto()  # no statement of ours may come between it and the one before
 
 
 _WORDS = {
-    Effect.STORES: r"\b(?:insert|update|merge|copy|load|call|exec|execute)\b|\breplace\s+into\b",
+    Effect.STORES: r"\b(?:insert|update|merge|copy|load)\b|\breplace\s+into\b",
+    Effect.STORES | Effect.REMOVES: r"\b(?:call|exec|execute)\b|\A\s*\{[{%]",
     Effect.REMOVES: r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b",
     Effect.READS_LAST_RESULT: LAST_RESULT,
 }
@@ -38,4 +41,4 @@ _WORDS = {
 def effects_of(sql: object) -> Effect:
     """Judge SQL, or a template or an expression for it, by its words."""
     text = re.sub(r"\\[nrt]", " ", str(sql))
-    return reduce(or_, (effect for effect, words in _WORDS.items() if re.search(words, text, re.I)), Effect.NONE)
+    return reduce(or_, (effect for effect, words in _WORDS.items() if re.search(words, text, re.I)), Effect.READS)

@@ -6,6 +6,7 @@ import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -170,8 +171,10 @@ class Executable(ABC):
         finally:
             run.atomic -= 1
             if not committed:
-                undone = run.databases.rollback(self.ctx)
+                undone, stored = run.databases.rollback(self.ctx), self.outlasting(frames)
                 before()
+        if not committed:
+            outcome.failures = [replace(failure, stored=stored) for failure in outcome.failures]
         if not (committed or undone):
             outcome = self.fail(run, StepError(f"{outcome.cause}{KEPT_CHANGES}", permanent=True, fatal=True))
         if committed or (tolerated() and not values.persisted):
@@ -182,6 +185,10 @@ class Executable(ABC):
         # But a watermark must not pass rows that are gone.
         values.restore({key: outcome.undo[key] for key in values.persisted.intersection(outcome.undo)})
         return outcome
+
+    def outlasting(self, frames: Frames) -> str:
+        """Name a step that has run in the node's transaction, and whose work a rollback leaves as it is."""
+        return ""
 
     def bookmark(self, frames: Frames) -> Callable[[], None]:
         """Return a function that puts the node's frame back as it is now."""

@@ -227,7 +227,7 @@ class LoopExecutable(SequenceExecutable):
         return outcome
 
     def _transact_body(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
-        tolerated = None
+        tolerated: Outcome | None = None
 
         def attempt() -> Outcome:
             nonlocal tolerated
@@ -238,7 +238,7 @@ class LoopExecutable(SequenceExecutable):
             return outcome
 
         outcome = self.transact(run, frames, attempt, lambda: tolerated)
-        return outcome if outcome.fatal else tolerated or outcome
+        return replace(tolerated, failures=outcome.failures) if tolerated and not outcome.fatal else outcome
 
     def _leave(self, run: Run, frame: Frame, outcome: Outcome) -> None:
         collects = self._collect and not outcome.errors and outcome.jump is not Jump.CONTINUE
@@ -255,8 +255,7 @@ class LoopExecutable(SequenceExecutable):
         if collects:
             frame.collected.append(result)
         if outcome.failures:
-            stored = next(self.stored_rows(frame), "")
-            frame.failures.extend(replace(failure, stored=stored) for failure in outcome.failures)
+            frame.failures.extend(self.with_stored(frame, outcome.failures))
         if replays:
             frame.failed_items.columns = frame.columns
             frame.failed_items.append(item)

@@ -70,7 +70,7 @@ class Failure:
 
     :param iterations: from the outermost loop inward
     :param variables: what ``Values.window`` gave as the outermost iteration began
-    :param stored: a step that had stored rows in that iteration, and would store them again in a rerun
+    :param stored: a step that had stored rows or done other work in that iteration, which a rerun would repeat
     """
 
     step: str

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.events import Fired
 from airflow_ssis_provider.engine.executable import Executable, Frames
-from airflow_ssis_provider.engine.outcome import Jump, Outcome
+from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TEARDOWN, ancestors, find_setups
 from airflow_ssis_provider.engine.run import Run
@@ -105,16 +105,27 @@ class SequenceExecutable(Executable):
                 elif (kept := frame.outcomes.get(child.name)) and not kept.failures:
                     kept.errors, kept.cause = 0, None  # they came from its handlers; its work must not be repeated
 
-    def stored_rows(self, frame: Frame) -> Iterator[str]:
-        """Name the steps that may have stored rows in this pass, apart from those that report its failure."""
+    def with_stored(self, frame: Frame, failures: Iterable[Failure]) -> list[Failure]:
+        """Say in each of this pass's failures what a rerun of the pass would repeat."""
+        stored = next((ctx.path for ctx in self._lasting(frame)), "")
+        return [replace(failure, stored=stored or failure.stored) for failure in failures]
+
+    def outlasting(self, frames: Frames) -> str:
+        frame = frames[self.name]
+        whole_passes = self._transacted and frame.index
+        done = (each.ctx for each in walk(self) if _stores(each)) if whole_passes else self._lasting(frame)
+        return next((ctx.path for ctx in done if Effect.UNKNOWN in ctx.effects or ctx.transaction is not self.ctx), "")
+
+    def _lasting(self, frame: Frame) -> Iterator[CompileContext]:
+        """Find the steps that may have had an effect in this pass, apart from those that report its failure."""
         for child in self.children:
             outcome, inner = frame.outcomes.get(child.name), frame.children.get(child.name)
             if not outcome or outcome.status in _NOT_RUN or _reports_failure(child.node):
                 continue
             if isinstance(child, SequenceExecutable) and inner and not inner.index:
-                yield from child.stored_rows(inner)
+                yield from child._lasting(inner)
             elif isinstance(child, SequenceExecutable) or child.ctx.commits_in_parts or not outcome.failures:
-                yield from (each.ctx.path for each in walk(child) if _stores(each))
+                yield from (each.ctx for each in walk(child) if _stores(each))
 
     def _stale(self, outcomes: Mapping[str, Outcome]) -> set[str]:
         """Name the children that failed, and those that ran or did not run only because of that."""
@@ -177,7 +188,8 @@ def _tolerates_nothing(container: CompileContext, root: CompileContext) -> bool:
 
 
 def _stores(executable: Executable) -> bool:
-    return Effect.STORES in executable.ctx.effects and not isinstance(executable, SequenceExecutable)
+    effects = executable.ctx.effects & (Effect.STORES | Effect.UNKNOWN)
+    return bool(effects) and not isinstance(executable, SequenceExecutable)
 
 
 def _reports_failure(node: Node) -> bool:

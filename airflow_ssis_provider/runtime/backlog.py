@@ -69,7 +69,7 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
     items = frame.failed_items.copy()
     if frame.inside and isinstance(node, LoopExecutable) and node.driver.replays:  # an optional loop ended here
         items.append(node.driver.item(run, frame))
-        failures[-1:] = [replace(each, stored=next(node.stored_rows(frame), "")) for each in failures[-1:]]
+        failures[-1:] = node.with_stored(frame, failures[-1:])
     last = _at_the_end(run, frame, failures)
     for number, failure in enumerate(failures):
         entry = _entry(run, failure)

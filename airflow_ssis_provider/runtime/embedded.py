@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context
 from airflow.sdk import exceptions as airflow
 
 from airflow_ssis_provider.engine.context import CompileContext
@@ -51,7 +51,7 @@ class EmbeddedOperator:
         if unknown := [name for name in self.expressions if not hasattr(operator, name)]:
             raise ctx.refuse(f"{operator.task_type} has no attribute {unknown[0]!r} to put an expression on")
         texts = [getattr(operator, name, "") for name in ("sql", "conn_id", "database")]
-        ctx.may(Effect.STORES if str(texts[0]).endswith(".sql") else effects_of(texts[0]))
+        ctx.may(_effects(operator, computed=bool(self.expressions)))
         if hasattr(operator, "get_db_hook"):
             plain = all(isinstance(text, str | None) and not _VARIES.search(text or "") for text in texts)
             ctx.sends_sql(fixed=plain and not self.expressions)
@@ -169,6 +169,15 @@ class _Pass:
         lifted = self._task.package.lifted
         nested = {group.group_id: group for task in lifted.values() for group in groups_around(task) if group.group_id}
         return compat.including(self._task.dag, lifted, nested)
+
+
+def _effects(operator: Any, *, computed: bool) -> Effect:
+    if (sql := getattr(operator, "sql", None)) and hasattr(operator, "get_db_hook"):
+        hidden = computed or str(sql).endswith(".sql") or not isinstance(sql, str | list)
+        return Effect.STORES | Effect.REMOVES if hidden else effects_of(sql)
+    runs_code = hasattr(operator, "python_callable") or hasattr(operator, "bash_command")
+    only_waits = operator.task_type == "EmptyOperator" or (isinstance(operator, BaseSensorOperator) and not runs_code)
+    return Effect.READS if only_waits else Effect.UNKNOWN
 
 
 def _call(run: Run, work: Callable[[], Any], operator: BaseOperator) -> Any:

@@ -56,13 +56,19 @@ def is_left_out(task: TaskHost) -> bool:
     if not task.is_rerun or not (doubtful := _in_doubt(task.package)):
         return False
     choice = task.dag_run.conf.get(OTHERS)
-    if choice not in ("run", "skip"):
+    left_out = list(doubtful) if choice == "skip" else [] if choice == "run" else choice
+    if not isinstance(left_out, list) or not doubtful.keys() >= set(map(str, left_out)):
         path, why = next(iter(doubtful.items()))
         raise AirflowFailException(
             f"{KEY} runs only the failed items, but {path!r} {why}. Trigger the DAG again, with "
-            f'"{OTHERS}": "skip" to leave out {", ".join(map(repr, doubtful))}, or "run" if it should run as usual'
+            f'"{OTHERS}": "skip" to leave out {", ".join(map(repr, doubtful))}, a list of some of those, '
+            'or "run" if all should run as usual'
         )
-    return choice == "skip" and task.executable.ctx.path in doubtful
+    if mapped := [path for path in left_out if task.package.dag.task_dict[task.package.ends[path].last].is_mapped]:
+        raise AirflowFailException(
+            f'{mapped[0]!r} is mapped, so {OTHERS} cannot leave it out; list others, or say "run"'
+        )
+    return task.executable.ctx.path in left_out
 
 
 def _failed_in(task: TaskHost, run_id: str, listed: list[backlog.Entry]) -> Recordset:
@@ -88,9 +94,9 @@ def _check_repeat(task: TaskHost, step: str) -> None:
     """Going on from the failed step is no way out: a later item may have replaced what the steps before it staged."""
     if step and task.dag_run.conf.get(REPEAT) is not True:
         raise AirflowFailException(
-            f"{KEY} runs an item's whole iteration, but step {step!r} had already stored rows for a failed item, and "
-            f'would store them again. Remove those rows unless it is safe to repeat, and add "{REPEAT}": true to the '
-            'conf. A loop with transaction="iteration" leaves no such rows'
+            f"{KEY} runs an item's whole iteration, but step {step!r} had already stored rows or done other work "
+            f'for a failed item, and would do so again. Undo that unless it is safe to repeat, and add "{REPEAT}": '
+            'true to the conf. A loop with transaction="iteration" leaves no such rows'
         )
 
 
@@ -112,4 +118,11 @@ def _in_doubt(package: DagPackage) -> dict[str, str]:
             found[path] = "would run all its iterations again"
         elif path in before and Effect.REMOVES in node.ctx.effects:
             found[path] = "may remove what the other items have loaded"
+        elif path in before and Effect.UNKNOWN in node.ctx.effects and not _branches(package, path):
+            found[path] = "may undo or repeat what the earlier run did"
     return found
+
+
+def _branches(package: DagPackage, path: str) -> bool:
+    """If it were left out, every branch would run."""
+    return bool(package.dag.task_dict[package.ends[path].last].inherits_from_skipmixin)

@@ -71,12 +71,12 @@ class FileSystem:
     def prepare(self, ctx: CompileContext) -> Callable[[Run], str]:
         ctx.reach, ctx.unmarked = Reach.GUARDED, True  # it records the position itself
         ctx.acts_outside()
+        ctx.may(Effect.UNKNOWN)
         check_paths(ctx, self.paths)
         check_now(ctx, _operation, self.operation)
         check_now(ctx, _attributes, self.attributes)
         if not is_computed(self.operation):
             operation = _operation(self.operation)
-            ctx.may(Effect.REMOVES if operation.startswith("delete") else Effect.NONE)
             if operation in _TRANSFERS and self.destination is None:
                 raise ctx.refuse(f"{operation} needs a destination")
             if operation not in _TRANSFERS and self.destination:

@@ -23,12 +23,14 @@ from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status,
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
+from airflow_ssis_provider.steps.expression import Assign
+from airflow_ssis_provider.steps.file_system import FileSystem
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.process import ExecuteProcess
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.resuming import Killed, Tries, hide_driver
-from tests.support import package, step, variables
+from tests.support import counting, package, run_alone, step, variables
 
 
 def on(*kinds):
@@ -458,6 +460,29 @@ def test_a_failure_names_the_step_that_a_rerun_would_repeat(database, monkeypatc
     body = [make(database, monkeypatch), *[step("fail", lambda: 1 / 0, ["insert"])] * then_fails]
     (failure,) = Tries(package(loop(*body, count=1, max_error_count=0), max_error_count=0)).next().failures
     assert (failure.stored, stored(database)) == ("loop.insert", [0])
+
+
+@pytest.mark.parametrize("around", [None, "iteration", "sequence", "inner loop"])
+@pytest.mark.parametrize("kind", ["function", "process", "file", "sql apart", "sql", "expression"])
+def test_a_failure_names_the_work_that_no_rollback_takes_back(database, tmp_path, around, kind):
+    database.query("create table t (i int)")
+    work = {
+        "function": step("work", lambda: None),
+        "process": step("work", ExecuteProcess(executable="true")),
+        "file": step("work", FileSystem(operation="create_directory", source=str(tmp_path / "made"))),
+        "sql apart": insert("work", transaction=Transaction.NONE),
+        "sql": insert("work"),
+        "expression": step("work", Assign(expression="@i = @i")),
+    }[kind]
+    body = (work, step("fail", lambda: 1 / 0, ["work"]), step("never", lambda: None, ["fail"]))
+    if around == "sequence":
+        body = (SequenceNode(name="inner", children=body, transaction=Transaction.WHOLE),)
+    elif around == "inner loop":
+        body = (counting(1, *body, name="inner", counter="j", transaction=Transaction.WHOLE),)
+    settings = {"transaction": Transaction.ITERATION} if around == "iteration" else {}
+    (failure,) = run_alone(loop(*body, count=1, max_error_count=0, **settings)).outcome.failures
+    lasts = kind != "expression" and not (kind == "sql" and around)
+    assert failure.stored.rpartition(".")[2] == "work" * lasts
 
 
 def read(name, sql, after, variable="n"):

@@ -293,7 +293,7 @@ def another_run_can_try_only_the_tolerated_failures(case):
     earlier = case.start("fail 1", "fail 4").wait()
     case.take_trail()
     case.items = [9]
-    case.start(ssis_rerun=earlier.run_id).wait()
+    case.start(ssis_rerun=earlier.run_id, ssis_rerun_others="run").wait()
     assert case.take_trail() == ["1 1", "4 2", "1 3"]
 
 

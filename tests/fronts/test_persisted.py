@@ -4,6 +4,7 @@ import json
 
 import pytest
 from airflow.models import Variable
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 
 from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ExpressionOperator, PackageVariable, configure
@@ -215,3 +216,16 @@ def test_a_rerun_asks_before_it_stores_rows_again(bench, database, persist, tran
         conf["ssis_rerun_repeat"] = True
     bench.run(run_conf=conf)
     assert database.query("select id from seen") == [(1,), (2,), (0,)]
+
+
+@fronts
+def test_a_rerun_asks_before_it_runs_a_python_task_that_comes_before_the_loop(bench, database):
+    orders = Orders(bench, database, max_error_count=0)
+    wipe = bench.step("wipe", lambda ssis: database.query("delete from seen"))
+    [wipe, bench.note("greet"), EmptyOperator(task_id="begin")] >> orders.loop
+    orders.bad = {1}
+    orders.run(1, 2)
+    orders.bad = set()
+    assert "leave out 'wipe', 'greet', a list" in orders.run(expect="failed", ssis_rerun="listed").error
+    orders.run(ssis_rerun="listed", ssis_rerun_others=["wipe"])
+    assert (orders.seen, bench.seen) == ([2, 1], ["greet", "greet"])

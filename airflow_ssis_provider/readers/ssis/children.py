@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
@@ -46,6 +47,7 @@ class Copy:
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], Any]:
         moves = [(ctx.writer(target), ctx.reader(source)) for target, source in self.pairs]
+        ctx.reach = Reach.VARIABLES
 
         def copy(run: Run) -> None:
             for write, read in moves:

@@ -63,7 +63,9 @@ class SqlCommand:
         ctx.sends_sql(fixed=self._same_text)
         gives_no_rows = given.result_set == "none" and not isinstance(ctx.node, Loop)
         if given.sql is not None and not _names_file(given) and given.stored_procedure is False:
-            ctx.may(effects_of(given.sql))
+            effects = effects_of(given.sql.value if isinstance(given.sql, Template) else given.sql)
+            hidden = gives_no_rows and is_computed(given.sql) and not effects & Effect.CHANGES
+            ctx.may(effects | Effect.STORES | Effect.REMOVES if hidden else effects)
         elif gives_no_rows:
             ctx.may(Effect.STORES | Effect.REMOVES)  # its text is not known
         ctx.may(Effect.WRITES if gives_no_rows else Effect.NONE)
