@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Mapping, Set, ValuesView
 from typing import Any
 
 from jinja2 import Environment, nodes
@@ -12,8 +14,12 @@ from jinja2.visitor import NodeTransformer
 
 from airflow_ssis_provider.exceptions import NullTemplateError
 
-_GUARD = "ssis_not_null"
+_GUARD, _TEXT_GUARD = "ssis_not_null", "ssis_no_nulls"
 _SPELLING = FILTERS.keys() - {"default", "d", "tojson"}  # as `upper` gives NONE, and `int` 0
+_OF_TEXT = {  # those that would also make text of a whole list or dict
+    *("capitalize", "center", "e", "escape", "forceescape", "format", "lower", "pprint", "replace", "safe", "string"),
+    *("striptags", "title", "trim", "upper", "urlencode", "urlize"),
+}
 
 
 class RefuseNull(Extension):
@@ -27,13 +33,20 @@ class RefuseNull(Extension):
                 super().visit_Template(_guarded(node, self.environment), frame)
 
         environment.extend(refuses_any_null=False)
-        environment.filters[_GUARD] = _not_null
+        environment.filters |= {_GUARD: _not_null, _TEXT_GUARD: _no_nulls}
         environment.code_generator_class = Generator
 
 
 def _not_null(value: Any, alone: bool = False) -> Any:
     if value is None:
         raise NullTemplateError(alone)
+    return value
+
+
+def _no_nulls(value: Any, alone: bool = False) -> Any:
+    if isinstance(_not_null(value, alone), list | tuple | deque | Set | Mapping | ValuesView):
+        for member in value.items() if isinstance(value, Mapping) else value:
+            _no_nulls(member)
     return value
 
 
@@ -45,8 +58,9 @@ def _guarded(template: nodes.Template, environment: Any) -> nodes.Template:
     match template.body:
         case [nodes.Output(nodes=[nodes.Filter() as guard]) as output]:
             guard.args = [nodes.Const(True)]
-            if not environment.refuses_any_null and isinstance(environment, NativeEnvironment):
-                output.nodes = [guard.node]  # type: ignore[list-item]  # it is given as None, and not as text
+            if issubclass(type(environment), NativeEnvironment):  # the value is given as it is, and not as text
+                guard.name = _GUARD
+                output.nodes = [guard if environment.refuses_any_null else guard.node]  # type: ignore[list-item]
     template.set_environment(environment)
     return template
 
@@ -68,18 +82,23 @@ class _Guards(NodeTransformer):
                 for keyword in node.kwargs:
                     keyword.value = _guard(keyword.value)
         if isinstance(node, nodes.Filter) and node.node and node.name in _SPELLING:
-            if isinstance(node.node, nodes.Dict) and node.name == "urlencode":
-                for pair in node.node.items:
-                    pair.value = _guard(pair.value)
-            mapped = node.name == "map" and any(getattr(each, "value", None) in _SPELLING for each in node.args[:1])
-            node.node = (
-                _filter(_guard(node.node), "map", _GUARD) if mapped or node.name == "join" else _guard(node.node)
-            )
+            node.node = _filter(node.node, _guard_for(node.name))
+            if node.name == "map" and (name := getattr(next(iter(node.args), None), "value", None)) in _SPELLING:
+                node.node = _filter(node.node, "map", _guard_for(name))
+            elif node.name == "join":
+                for picked in [*node.args[1:], *(each.value for each in node.kwargs if each.key == "attribute")]:
+                    node.node = nodes.Filter(node.node, "map", [], [nodes.Keyword("attribute", picked)], None, None)
+                node.args, node.kwargs = node.args[:1], [each for each in node.kwargs if each.key != "attribute"]
+                node.node = _filter(node.node, "map", _TEXT_GUARD)
         return node
 
 
+def _guard_for(name: object) -> str:
+    return _TEXT_GUARD if name in _OF_TEXT else _GUARD
+
+
 def _guard(value: nodes.Expr) -> nodes.Expr:
-    return _filter(value, _GUARD)
+    return _filter(value, _TEXT_GUARD)
 
 
 def _filter(value: nodes.Expr, name: str, *args: str) -> nodes.Expr:
