@@ -218,6 +218,21 @@ def test_lookup_with_its_own_matching(people, tmp_path):
     assert rows_of(source(tmp_path, "id\n5\n50\n", {"id": int}), lookup) == [(5, "low"), (50, "high")]
 
 
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_without_the_cache_text_matches_a_number_only_if_it_is_one(database, tmp_path):
+    (
+        database.query("create table codes (n int, t text)"),
+        database.query("insert into codes values (0, 'abc'), (7, '7')"),
+    )
+
+    def found(read, key):
+        lookup = Lookup(conn_id="target", table="codes", keys={"k": key}, columns=["n"], cache=False, on_error="ignore")
+        return [n for _, n in rows_of(read, lookup)]
+
+    assert found(source(tmp_path, "k\nabc\n7up\n7\n0.0\n", {"k": str}), "n") == [None, None, 7, 0]
+    assert found(source(tmp_path, "k\n0\n7\n", {"k": int}), "t") == [None, 7]
+
+
 def test_lookup_keys_meet_in_one_type(database, tmp_path):
     database.query("create table rates (day date, size numeric, rate numeric)")
     database.query("insert into rates values ('2024-02-29', 1.5, 1), ('2024-02-29', 2, 0.25), ('never', 2, 3)")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from itertools import islice
 from typing import Any, Literal
@@ -69,6 +71,7 @@ from airflow_ssis_provider.sql.session import Rows
 
 MAX_CACHED_ROWS = 20_000_000
 _NO_CACHE = "select fewer rows or columns, or turn its cache off"
+_NUMERAL = re.compile(r"\s*[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)\s*", re.ASCII | re.IGNORECASE)
 _AMBIGUOUS = -1  # in place of a reference row's number, for a key whose rows differ
 
 # The columns of some reference rows, each with its type.
@@ -145,13 +148,14 @@ class LookupStage(SqlStage[Lookup]):
     def begin(self) -> None:
         # The driver's code for the type of each of the reference's keys, where that is known.
         self._codes: list[object] = [None] * len(self.shape.keys[0])
+        self._compared: list[str] = []  # the reference's keys, if the test on them is ours
         if self.settings.cache:
             self._fill_cache()
         elif not self.settings.parameters:
             *before, last = self._statements
             inner = f"({last.plain}\n) reference"
             names = describe(self.session, inner)
-            keys = [match(name, names) or name for name in pairs(self.settings.keys).values()]
+            keys = self._compared = [match(name, names) or name for name in pairs(self.settings.keys).values()]
             self._codes = [names[key].code if key in names else None for key in keys]
             tests = " AND ".join(f"reference.{self.session.quote(key)} = ?" for key in keys)
             self._statements = [*before, self.session.statement(f"SELECT * FROM {inner} WHERE {tests}")]
@@ -277,7 +281,9 @@ class LookupStage(SqlStage[Lookup]):
         def read(rows: Rows) -> None:
             if key in index:  # from an earlier result of the same SQL
                 return
-            for row in islice(rows, None if unique or (unique is None and wanted) else 1):
+            places = [rows.columns.index(find(name, rows.columns, "the reference")) for name in self._compared]
+            equal = (row for row in rows if not any(map(_is_coerced, key, (row[place] for place in places))))
+            for row in islice(equal, None if unique or (unique is None and wanted) else 1):
                 taken = [row[rows.columns.index(find(name, rows.columns, "the reference"))] for name in wanted]
                 if key not in index:
                     index[key] = len(found)
@@ -292,6 +298,12 @@ class LookupStage(SqlStage[Lookup]):
             self.send(self._statements, key, read)
         reference = {name: typed([row[place] for row in found]) for place, name in enumerate(wanted)}
         return reference, pa.array(list(map(index.get, keys)), pa.int64())
+
+
+def _is_coerced(ours: Any, theirs: Any) -> bool:
+    """Beside a number, MySQL reads the text ``7up`` as 7 and ``abc`` as 0."""
+    text, other = (ours, theirs) if isinstance(ours, str) else (theirs, ours)
+    return isinstance(text, str) and type(other) in (int, float, Decimal) and not _NUMERAL.fullmatch(text)
 
 
 def _key_type(ours: DataType, theirs: DataType, ssis_rules: bool) -> DataType:
