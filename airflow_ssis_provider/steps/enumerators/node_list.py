@@ -25,6 +25,7 @@ MAX_BYTES = 256 << 20
 
 _item_type = choice("item_type", "navigator", "node", "text", "elements", numbered=True)
 _inner_item_type = choice("inner_item_type", "navigator", "node", "text", numbered=True)
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 _ONE_NAME = re.compile(r"\s*@?[\w.-]+(?::[\w.-]+)?\s*")
 _LITERAL = re.compile(r"""'[^']*'|"[^"]*\"""")
 _UNPREFIXED = re.compile(r"(?:(?<=::)|(?<![\w:@$.-]))[^\W\d][\w.-]*+(?!\s*[(:])")  # the name of an element
@@ -118,15 +119,15 @@ class NodeListEnumerator:
             log.warning("XPath %s selects nothing in the document", xpath)
         form = ("elements" if inner_xpath else "text") if self.item_type is None else _item_type(self.item_type)
         if form != "elements":
-            return [_value(node, form) for node in nodes]
+            return [_value(node, form, ssis_rules) for node in nodes]
         if any(isinstance(node, str | tuple) for node in nodes):
             raise invalid(f"XPath {xpath!r} must select elements, for the inner XPath to start from")
         form = _inner_item_type(self.inner_item_type)
         if isinstance(inner_xpath, list | tuple):
             paths = [_compile(each, namespaces) for each in inner_xpath]
-            return [[_column(path, node, form) for path in paths] for node in nodes]
+            return [[_column(path, node, form, ssis_rules) for path in paths] for node in nodes]
         inner = _compile(inner_xpath or "*", namespaces)
-        items = [[_value(each, form) for each in _within(inner, node)] for node in nodes]
+        items = [[_value(each, form, ssis_rules) for each in _within(inner, node)] for node in nodes]
         return items if ssis_rules or _ONE_NAME.fullmatch(inner.path) else Unaligned(items, 0, _MAY_SHIFT)
 
     def _parse(self, document: Any) -> Any:
@@ -141,11 +142,11 @@ def _xpaths(outer: Any, inner: Any) -> list[Any]:
     return [each for each in (outer, *(inner if isinstance(inner, list | tuple) else [inner])) if each is not None]
 
 
-def _column(path: Any, node: Any, form: str) -> Any:
+def _column(path: Any, node: Any, form: str, ssis_rules: bool) -> Any:
     found = _within(path, node)
     if len(found) > 1:
         raise invalid(f"the column {path.path!r} selects {len(found)} nodes at line {node.sourceline}; add [1] to it")
-    return _value(found[0], form) if found else None
+    return _value(found[0], form, ssis_rules) if found else None
 
 
 def _missing_prefix(root: Any, xpath: str) -> str | None:
@@ -191,11 +192,13 @@ def _nodes(result: Any) -> list[Any]:
     return result if isinstance(result, list) else [result]
 
 
-def _value(node: Any, form: str) -> Any:
+def _value(node: Any, form: str, ssis_rules: bool) -> Any:
     if isinstance(node, tuple):  # a namespace node
         return node[1]
     if not etree.iselement(node):
         return str(node) if isinstance(node, str) else node
     if form != "text":
         return etree.tostring(node, encoding="unicode", with_tail=False)
+    if not ssis_rules and (node.get(_NIL) or "").strip() in ("true", "1"):
+        return None
     return etree.tostring(node, method="text", encoding="unicode", with_tail=False) if len(node) else node.text or ""

@@ -94,3 +94,10 @@ def test_failures():
 def test_mistakes_show_at_once(options, message):
     with pytest.raises(DefinitionError, match=message):
         items(NodeListEnumerator(document=SHOP, **options))
+
+
+def test_an_element_that_is_nil_is_null():
+    start = '<a xmlns:i="http://www.w3.org/2001/XMLSchema-instance">'
+    document = f'{start}<b i:nil="true"/><b i:nil="1"/><b i:nil="false"/><b nil="true"/></a>'
+    assert items(NodeListEnumerator("//b", document=document)) == [None, None, "", ""]
+    assert items(NodeListEnumerator("a", document=document, inner_xpath=["b[1]", "b[3]"])) == [[None, ""]]
