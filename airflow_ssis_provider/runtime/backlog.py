@@ -23,8 +23,7 @@ from airflow_ssis_provider.engine.position import Frame, item_digest
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
-from airflow_ssis_provider.runtime.compat import put_variable
-from airflow_ssis_provider.runtime.variables import LARGEST_VARIABLE, read_variable, variable_key
+from airflow_ssis_provider.runtime.variables import LARGEST_VARIABLE, put_variable, read_variable, variable_key
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost

@@ -14,8 +14,7 @@ from airflow_ssis_provider.exceptions import ExpressionError, StepError
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.variables import Scope, Variable, shorten
-from airflow_ssis_provider.runtime.compat import put_variable
-from airflow_ssis_provider.runtime.variables import read_variable
+from airflow_ssis_provider.runtime.variables import put_variable, read_variable
 
 log = logging.getLogger(__name__)
 

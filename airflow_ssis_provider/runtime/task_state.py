@@ -13,7 +13,7 @@ from typing import Any
 from airflow.sdk import Variable
 
 from airflow_ssis_provider.runtime import compat
-from airflow_ssis_provider.runtime.variables import variable_key
+from airflow_ssis_provider.runtime.variables import put_variable, variable_key
 
 POSITION = "ssis_position"
 DESCRIPTION = "Where a loop or a step resumes. It is deleted when its task succeeds."
@@ -56,7 +56,7 @@ class VariableState:
             return
         if key not in self._main[_PARTS]:
             self._save({_PARTS: [*self._main[_PARTS], key]})
-        compat.put_variable(position_variable(self._ti, key), json.dumps(value), DESCRIPTION)
+        put_variable(position_variable(self._ti, key), json.dumps(value), DESCRIPTION)
 
     def delete(self, key: str) -> None:
         if key in self._main[_PARTS]:
@@ -75,5 +75,5 @@ class VariableState:
         return {_PARTS: [], **json.loads(compat.fetch_variable(position_variable(self._ti)) or "{}")}
 
     def _save(self, changes: dict[str, Any]) -> None:
-        compat.put_variable(position_variable(self._ti), json.dumps(self._main | changes), DESCRIPTION)
+        put_variable(position_variable(self._ti), json.dumps(self._main | changes), DESCRIPTION)
         self._main |= changes

@@ -1,12 +1,14 @@
 """Which run may move a persisted variable."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import pytest
 
 from airflow_ssis_provider import PackageVariable
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.runtime import persistence
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.runtime import compat, persistence, variables
 from tests.support import package
 
 SCOPE = compile_node(package(variables={"mark": PackageVariable(0, persist=True)})).ctx.scope
@@ -65,3 +67,15 @@ def test_a_run_can_tell_that_another_has_moved_it():
     assert stopped.moved_since() is None
     later.save(3)
     assert (stopped.moved_since(), later.moved_since()) == ("run 'day 3' has moved ssis.dag.mark", None)
+
+
+@pytest.mark.parametrize("column", [20, 1000])
+def test_a_value_that_the_metadata_database_would_cut_does_not_replace_the_last(monkeypatch, column):
+    stored = {"key": "old"}
+    monkeypatch.setattr(variables, "LARGEST_VARIABLE", 10)
+    monkeypatch.setattr(compat, "put_variable", lambda key, text, description: stored.update({key: text[:column]}))
+    monkeypatch.setattr(compat, "fetch_variable", stored.get)
+    monkeypatch.setattr(variables.Variable, "delete", stored.pop)
+    with pytest.raises(StepError, match="not taken whole") if column < 30 else nullcontext():
+        variables.put_variable("key", "x" * 30, "")
+    assert stored == {"key": "old" if column < 30 else "x" * 30}
