@@ -12,6 +12,7 @@ from airflow.sdk import exceptions as airflow
 
 from airflow_ssis_provider.building.hosts import LazyVariables, host_of
 from airflow_ssis_provider.engine.outcome import Outcome
+from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import rerun
@@ -78,8 +79,12 @@ def _as_task(context: Any, operator: BaseOperator, work: Callable[[], Any]) -> A
     try:
         with _guarding_xcom(context):
             output = work()
-    except _NO_FAILURES:
-        _publish(context)
+    except _NO_FAILURES as request:
+        if isinstance(request, airflow.AirflowSkipException) and context["dag"].dagrun_timeout:
+            host = host_of(context)  # only this tells the skip from one that the run's timeout has made
+            host.publish(host.touched or host.new_run(Position()), Outcome(Status.SKIPPED))
+        else:
+            _publish(context)
         raise
     _publish(context)
     if operator.do_xcom_push:

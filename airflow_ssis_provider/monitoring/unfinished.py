@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 
@@ -58,12 +58,12 @@ def cut_off(task: TaskHost) -> Iterator[str]:
             if missing and (compat.CLEAR_DROPS_XCOM or states.get(ends.first) == "success"):
                 is_cut_off = True
             else:  # the record is that of an earlier try, or went with it
-                is_cut_off = missing != "" and bool(missing or task.dag.dagrun_timeout) and _was_due(task, ends)
+                is_cut_off = missing != "" and bool(missing or task.dag.dagrun_timeout) and _was_due(task, ends.first)
             if is_cut_off:
                 yield (
                     f"The end of the run cut off {_name(loop, index)}: {missing or 'it has not finished'}. Clear its "
-                    "skipped tasks with their downstream, as Resume in the Loops tab does. To do without those "
-                    f"iterations, mark {ends.last!r} as a success."
+                    "skipped tasks with their downstream, as Resume in the Loops tab does, and any skipped task "
+                    f"before it. To do without those iterations, mark {ends.last!r} as a success."
                 )
 
 
@@ -94,17 +94,30 @@ def _instances(task: TaskHost, task_id: str, state: str) -> list[int]:
     return [int(index) for index in indexes if index.isdigit()]
 
 
-def _was_due(task: TaskHost, ends: Ends) -> bool:
-    """Whether nothing in the DAG can account for the skip of a loop. Ours publish a result if they skip themselves."""
-    first = task.dag.task_dict[ends.first]
-    if not isinstance(first, BaseOperator) or first.trigger_rule != "all_success" or compat.execute_hooks(first)[0]:
-        return False
-    if any(each.inherits_from_skipmixin for each in first.upstream_list):
-        return False
+def _was_due(task: TaskHost, task_id: str) -> bool:
+    """Whether nothing in the DAG can account for the skip of a task, or of the skipped tasks before it."""
+    waiting, seen = [task_id], {task_id}
+    while waiting:
+        operator = task.dag.task_dict[waiting.pop()]
+        if _may_have_skipped(task, operator):
+            return False
+        states = task.overall_states(operator.upstream_task_ids - seen)
+        waiting += [each for each in operator.upstream_task_ids if states.get(each) == "skipped"]
+        seen |= operator.upstream_task_ids
+    return True
+
+
+def _may_have_skipped(task: TaskHost, operator: Any) -> bool:
+    """A task that skips itself publishes a result, unless that happens outside its ``execute``."""
+    if operator.task_id in task.package.repeated or operator.trigger_rule != "all_success":
+        return True
+    if any(compat.execute_hooks(operator)) or type(operator).pre_execute is not BaseOperator.pre_execute:
+        return True
+    if any(each.inherits_from_skipmixin for each in operator.upstream_list):
+        return True
+    ends = task.package.ends[task.package.paths[operator.task_id]]
     results = (task.result_of(task_id) for task_id in (ends.first, ends.last))
-    if any(result and result.outcome and result.outcome.status is not Status.FAILURE for result in results):
-        return False
-    return "skipped" not in task.states(first.upstream_task_ids).values()
+    return any(result and result.outcome and result.outcome.status is not Status.FAILURE for result in results)
 
 
 def _missing(task: TaskHost, loop: Executable, ends: Ends, index: int) -> str | None:

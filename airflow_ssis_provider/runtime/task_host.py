@@ -257,7 +257,7 @@ class TaskHost(AirflowHost):
     def outcomes(self, container: CompileContext, names: Iterable[str]) -> dict[str, Outcome]:
         """Find how these children of a container have ended."""
         ends = {name: self.package.ends[child_path(container.path, name)] for name in names}
-        states = self._overall_states({task_id for end in ends.values() for task_id in (end.first, end.last)})
+        states = self.overall_states({task_id for end in ends.values() for task_id in (end.first, end.last)})
         return {
             name: outcome_of(
                 name,
@@ -400,7 +400,7 @@ class TaskHost(AirflowHost):
     def _ancestors_of(self, task_id: str) -> set[str]:
         return self.dag.task_dict[task_id].get_flat_relative_ids(upstream=True)
 
-    def _overall_states(self, task_ids: set[str]) -> dict[str, str | None]:
+    def overall_states(self, task_ids: set[str]) -> dict[str, str | None]:
         """A task with many instances is asked for alone, since their keys look like the ids of other tasks."""
         found = self.states(task_ids - self.package.repeated)
         for task_id in task_ids & self.package.repeated:

@@ -141,6 +141,14 @@ with DAG("timed_out_operator", dagrun_timeout=timedelta(hours=1)):
     idle = {"body": lambda ssis: None, **counting("id", 1)}
     ForLoopOperator(task_id="by_hook", pre_execute=skip, **idle) >> ForLoopOperator(task_id="by_rule", **idle)
 
+with DAG("timed_out_early", dagrun_timeout=timedelta(hours=1)):
+    declare_variables({"total": 0})
+    idle = {"body": lambda ssis: None, **counting("id", 1)}
+    task(task_id="declines")(lambda: skip(None))() >> ForLoopOperator(task_id="by_task", **idle)
+    first = task(task_id="first", retries=1, retry_delay=timedelta(hours=1))(lambda ssis=None: visit("first", ssis))()
+    first >> task(task_id="second")(lambda: None)() >> ForLoopOperator(task_id="loop", **idle)
+    after()
+
 with DAG("dies_after_success"):
     ExpressionOperator(
         task_id="now", expression="(DT_WSTR, 30) GETDATE()", on_success_callback=lambda context: os._exit(1)
