@@ -97,11 +97,11 @@ def mariadb():
 @pytest.fixture
 def make_database(request, tmp_path_factory, monkeypatch):
     """A function that creates an empty database and makes it an Airflow connection for the length of the test."""
-    from dev.servers import sqlite_database
+    from dev.servers import duckdb_database, sqlite_database
 
     def make(kind="sqlite", conn_id="target"):
-        if kind == "sqlite":
-            database = sqlite_database(tmp_path_factory.mktemp("sqlite") / f"{conn_id}.db")
+        if in_file := {"sqlite": sqlite_database, "duckdb": duckdb_database}.get(kind):
+            database = in_file(tmp_path_factory.mktemp(kind) / f"{conn_id}.db")
         else:
             database = request.getfixturevalue(kind).create_database()
         monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", database.uri)

@@ -10,6 +10,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.nodes import Transaction
 from airflow_ssis_provider.sql.session import Session
 
 # The iteration, ``run.clears``, and the database that has committed while another has not.
@@ -62,7 +63,7 @@ class FlowRun:
             if not self._marked:
                 run.expose(ctx)
         self._sessions.append(session)
-        self._transactions.enter_context(session.atomic())
+        self._transactions.enter_context(session.atomic(optional=ctx.node.transaction is Transaction.NONE))
 
     @contextmanager
     def _noting_commit(self, session: Session) -> Iterator[None]:

@@ -31,6 +31,10 @@ from airflow_ssis_provider.steps.options import is_computed
 
 _PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
 _NAME = re.compile(rf"\s*({_PART})\s*(\.|\Z)")
+_CANNOT_SKIP = (
+    "; this database has no savepoints, so on_error cannot go on past a row that it refuses. Keep such rows from it: "
+    "declare the columns' types, and check keys with a Lookup"
+)
 Q = TypeVar("Q", bound="Sql")
 
 
@@ -114,7 +118,7 @@ class SqlStage(Stage[Q]):
         elif script.writes or any(calls_writer(session, each) for each in script.statements):
             session = self.session = self.run.databases.session(self.target.database, self.ctx)
             self.flow.transact(session)
-        statements = [send.statement for unit in script for send in unit]
+        statements = [_flat(send.statement) for unit in script for send in unit]
         for statement in statements:
             session.report(statement)
         return statements
@@ -124,7 +128,7 @@ class SqlStage(Stage[Q]):
             return self.statements(query.sql, parameters)
         statement = self.session.statement(f"SELECT * FROM {find_table(self.session, query.table).sql}")
         self.session.report(statement)
-        return [statement]
+        return [_flat(statement)]
 
     def send(
         self,
@@ -134,7 +138,8 @@ class SqlStage(Stage[Q]):
         **how: bool,
     ) -> None:
         for statement in statements:
-            self.session.execute(statement, [values[slot] for slot in statement.slots], read, **how)
+            reader = None if Trait.REPORTS in statement.traits else read
+            self.session.execute(statement, [values[slot] for slot in statement.slots], reader, **how)
 
     def as_instants(self, values: list[Any], code: object) -> list[Any]:
         """A clock time may be sent as it shows, which in a column with this type code would be another instant."""
@@ -165,26 +170,27 @@ class WritingStage(SqlStage[Q]):
         """Send the rows together. If the database refuses, find the rows at fault by halving."""
         faults: Faults = {}
         session, stop_at_first = self.session, self.settings.rules(Column()).on_error == "fail"
-        halves = bool(session.driver.savepoint)
-        pending = [(0, len(batch))] if halves or stop_at_first else [(row, 1) for row in reversed(range(len(batch)))]
+        pending = [(0, len(batch))]
         while pending and len(batch) and not (faults and stop_at_first):
             start, count = pending.pop()
             try:
                 with session.atomic():
                     send(batch.slice(start, count))
             except StepError as error:
-                if (
-                    session.failure
-                    or not session.dialect.refuses_row(error.__cause__ or error)
-                    or not (halves or count == 1)
-                ):
-                    raise self.failure(f"{batch.place(start)} or a later one: {error}", error.detail) from error
+                refused = session.dialect.refuses_row(error.__cause__ or error)
+                if session.failure or not refused:
+                    hint = _CANNOT_SKIP if refused and not (stop_at_first or session.driver.savepoint) else ""
+                    raise self.failure(f"{batch.place(start)} or a later one: {error}{hint}", error.detail) from error
                 if count == 1:
                     faults[start] = RefusedError(session.dialect.explain_row(str(error)))
                 else:
                     pending += [(start + count // 2, count - count // 2), (start, count // 2)]
         self.mark_faults(batch, faults)
         return faults
+
+
+def _flat(statement: Statement) -> Statement:
+    return dataclasses.replace(statement, traits=statement.traits | {Trait.FLAT})
 
 
 def find_table(session: Session, written: object) -> Table:

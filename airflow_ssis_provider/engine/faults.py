@@ -36,7 +36,11 @@ _FATAL_TEXTS = (
     ("ValueError", "Unsupported filesystem"),
 )
 _FATAL_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ESTALE)
-_MISSING_NAME = re.compile(r"""(?:no such \w+: |(?:relation|table|column|schema|name) ["'])([^"'\n]+)""", re.I)
+_MISSING_NAME = re.compile(
+    r"""(?:no such \w+: |with name |(?:relation|table|column|schema|name) ["'](?![^"]*" does not have))"""
+    r"""((?:(?! does not exist)[^"'\n])+)""",
+    re.I,
+)
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _DISTINCT = 4  # a shorter word could be found by chance inside a longer one
 

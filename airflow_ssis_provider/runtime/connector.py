@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import os
 import re
 from functools import cached_property
 from importlib.util import find_spec
@@ -23,7 +24,7 @@ class HookConnector:
     """
     A common-sql hook, as the engine's ``Connector``.
 
-    :param database: used in place of the connection's own; for SQLite, a file beside the connection's
+    :param database: used in place of the connection's own; for SQLite and DuckDB, a file beside the connection's
     :param reported: the statements that lineage already has, shared by the connectors of a task
     """
 
@@ -68,7 +69,7 @@ class HookConnector:
 
         connection, options = self._connection, {}
         elsewhere = self._database and not self._open_file
-        if elsewhere and self._expected.conn_types:
+        if elsewhere and self._expected.conn_types and not self._expected.is_file:
             connection = options["connection"] = copy.copy(connection)
             connection.schema = self._database
             extras = connection.extra_dejson.items()
@@ -81,8 +82,15 @@ class HookConnector:
         if not isinstance(hook, DbApiHook):
             raise StepError(f"{name} is not a SQL database", permanent=True, fatal=True)
         if elsewhere and not options:
-            if not hasattr(hook, "database"):
-                message = f"{name} cannot change its database; use one connection for each"
-                raise StepError(message, permanent=True, fatal=True)
-            hook.database = self._database
+            self._aim(hook, str(self._database), name)
         return hook
+
+    def _aim(self, hook: Any, database: str, name: str) -> None:
+        """Going through the hook keeps the connection's other settings, such as DuckDB's ``read_only``."""
+        if hasattr(hook, "database") and not self._expected.is_file:
+            hook.database = database
+        elif hasattr(hook, "get_database") and os.path.isfile(own := hook.get_database()):
+            hook.database = str(self._expected.file_beside(own, database))
+        else:
+            message = f"{name} cannot change its database; use one connection for each"
+            raise StepError(message, permanent=True, fatal=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
@@ -13,7 +14,7 @@ from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import PATTERNS, Trait
-from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, tokenize
+from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, statements, tokenize
 
 POSITIONS = "ssis_positions"
 _WRONG_STATE = re.compile(r"(?!42(?:000|501|710|723|P0[4-7]|S[012]1))42...|3F000")  # but not "it exists already"
@@ -60,7 +61,10 @@ class TranslationTarget(NamedTuple):
 class Dialect:
     name: str
     drivers: ClassVar[Mapping[str, type[DatabaseDriver]]] = {}  # by the package that their connections come from
+    other_driver = DatabaseDriver  # for a connection from any other package
     conn_types: tuple[str, ...] = ()  # Airflow's; the ``schema`` of such a connection is its database
+    is_file = False  # unless that is a file, which the hook names
+    as_written = False  # its language is not known, so no call is rewritten
 
     quotes = '""'
     token_rules: tuple[Rule, ...] = (DASHES, STRING, NAME)
@@ -98,6 +102,14 @@ class Dialect:
         """If a database is a file, give a function that connects to the one of this name beside ``host``."""
         return None
 
+    def file_beside(self, host: str, database: str) -> Path:
+        """It must exist, as opening a misspelt name would make an empty database."""
+        file = Path(host).parent / database
+        file = file if file.is_file() else file.with_name(file.name + Path(host).suffix)
+        if not file.is_file():
+            raise StepError(f"there is no {self.name} database {database!r}: {file} does not exist")
+        return file
+
     def quote(self, *names: str) -> str:
         """Quote the parts of a name, and join them with dots."""
         opening, closing = self.quotes[0], self.quotes[1]
@@ -105,6 +117,10 @@ class Dialect:
 
     def tokenize(self, text: str) -> Iterator[SqlToken]:
         return tokenize(text, self.token_rules, self.nested_comments)
+
+    def split(self, batch: list[SqlToken]) -> Iterator[list[SqlToken]]:
+        """Give the statements of a batch, each as it is to be sent."""
+        return statements(batch, self.statement_end)
 
     def statement_end(self, words: list[str], first: int) -> int:
         """Given a batch's words and the place of a statement's first, give the place after its last."""
@@ -135,6 +151,10 @@ class Dialect:
         code = self.error_code(error)
         return bool(_OUTAGE_STATE.fullmatch(code)) if isinstance(code, str) else code in self.outage_codes
 
+    def is_locked(self, error: BaseException) -> bool:
+        """Say whether connecting has failed only because another process has the database open."""
+        return False
+
     def is_wrong_sql(self, error: BaseException) -> bool:
         code = self.error_code(error)
         return bool(_WRONG_STATE.fullmatch(code)) if isinstance(code, str) else code in self.wrong_sql_codes
@@ -156,6 +176,11 @@ class Dialect:
         names = [name for name, _ in parts]
         names = names[1:] if len(names) == 2 and names[0].lower() == "dbo" else names
         return Table(self.quote(*names), names)
+
+    @staticmethod
+    def in_upper_case(parts: TableName) -> TableName:
+        """For a database in which a name without quotes means its upper case."""
+        return [(name if was_quoted else name.upper(), was_quoted) for name, was_quoted in parts]
 
     def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
         return set()

@@ -129,6 +129,10 @@ class DatabaseDriver:
             cursor.execute(text)
             return cursor.fetchall()[0][0] if cursor.description else None
 
+    def why_no_rollback(self) -> str:
+        """Say why a transaction would not be undone, if so. Call it outside one."""
+        return ""
+
     def begin(self) -> None:
         self.connector.set_autocommit(self.connection, False)
 

@@ -1,13 +1,32 @@
-"""Lists and durations as text, for the dialects that bind them so and for data flows, which hold them so."""
+"""Lists, times and durations as text, for the dialects that bind them so and for data flows, which hold them so."""
 
 import datetime as dt
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
+from airflow_ssis_provider.sql.driver import plain_datetime
 
 _NEEDS_QUOTES = re.compile(r'^$|^null$|[{}",\\\s]', re.IGNORECASE)
+
+
+def bound_moment(value: dt.datetime, session_zone: Callable[[], str]) -> dt.datetime | str:
+    """
+    Bind a clock time as text, unless its offset is the session's own.
+
+    From text, a column with no zone gets the wall time as written. From a datetime it would get the session's.
+    """
+    if value.tzinfo and is_clock(value):
+        with suppress(LookupError, ValueError):
+            if value.astimezone(ZoneInfo(session_zone())).utcoffset() == value.utcoffset():
+                return value
+        return value.isoformat(" ")
+    return plain_datetime(value)
 
 
 def time_text(span: dt.timedelta) -> str:

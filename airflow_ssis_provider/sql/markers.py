@@ -59,7 +59,8 @@ def mark(tokens: list[SqlToken], signature: Signature, operator: bool) -> tuple[
         slots, seeds = _by_position(questions, signature, returned)
     else:
         variables = [places[number] for number in _variables(words) if places[number] not in returned]
-        slots, seeds = _by_name({place: key(tokens[place].text) for place in variables}, signature)
+        names = {place: key(tokens[place].text) for place in variables if tokens[place].kind is TokenKind.VARIABLE}
+        slots, seeds = _by_name(names, signature)
     if signature.returns and not returned:
         raise StepError("return_value needs EXEC ? = name, {? = call name} or stored_procedure=True", permanent=True)
     slots |= returned

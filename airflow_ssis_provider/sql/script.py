@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
@@ -15,7 +15,7 @@ from airflow_ssis_provider.sql.dialects import DIALECTS, TSQL, load
 from airflow_ssis_provider.sql.markers import Signature, mark
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Style, Trait
-from airflow_ssis_provider.sql.tokens import SqlToken, batches, statements
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, batches
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'?|"[^"]*"?|\[[^]]*]?|--.*|/\*(?s:.*?)(?:\*/|\Z)""")
 _STARTS_WITH_VERB = re.compile(r"\s*+(?!GO\b)\w", re.IGNORECASE)
@@ -49,6 +49,11 @@ class SqlScript:
         return [send.statement for units, _ in self.batches for unit in units for send in unit]
 
     @cached_property
+    def has_rows(self) -> bool:
+        """Say whether any statement may give more than a report."""
+        return any(Trait.REPORTS not in each.traits for each in self.statements)
+
+    @cached_property
     def plain_write(self) -> Statement | None:
         """Give its statement, if it is just one write that returns nothing and needs no special care."""
         statement, outputs = next(iter(self))[0]
@@ -79,20 +84,26 @@ def compile_script(
     order: tuple[str, ...] = (),
 ) -> SqlScript:
     """:param translate_for: the text is T-SQL, whose meaning may depend on the types of this database's columns"""
-    split: Callable[[list[SqlToken]], Iterable[list[SqlToken]]] = partial(statements, end_of=dialect.statement_end)
+    split: Callable[[list[SqlToken]], Iterable[list[SqlToken]]] = dialect.split
     if translate_for and not dialect.speaks_tsql:
         from airflow_ssis_provider.sql.translate import Translator
 
         split = Translator(translate_for, signature.types).statements
     written_in = load(TSQL) if translate_for or procedure else dialect
     text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
-    tokens, seeds = mark(list(written_in.tokenize(text)), signature, written_in.question_operator)
+    tokens = list(written_in.tokenize(text))
+    as_written = written_in.as_written and not (signature.outputs or signature.returns)
+    if as_written and not signature.inputs:
+        tokens = [t._replace(kind=TokenKind.SIGN) if t.kind is TokenKind.MARKER else t for t in tokens]
+    tokens, seeds = mark(tokens, signature, written_in.question_operator)
     compiled = []
     for batch, times in batches(tokens):
         units = tuple(
             tuple(
                 Send(Statement.of(part, dialect, style), outputs)
-                for part, outputs in call_parts(statement, signature, seeds, dialect)
+                for part, outputs in (
+                    [(statement, ())] if as_written else call_parts(statement, signature, seeds, dialect)
+                )
             )
             for statement in split(batch)
         )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.sql.dialect import Dialect
 
 KEPT_CHANGES = "; a table without transactions, such as MyISAM's, has kept its changes, so undo those first"
+NO_SAVEPOINTS = " (this database has no savepoints: to go on after a failure, make the transaction no wider than that)"
 FETCH_ROWS = 5_000
 _FIRST_FETCH = 16  # until it is known how wide the rows are
 _LARGEST_FETCH = 500  # the next rows may be far wider than those so far
@@ -163,9 +164,10 @@ class Session:
                     if read:
                         read(rows)
                     rows.skip()
-                    returned.append(rows.count)
+                    returned += [] if Trait.REPORTS in statement.traits else [rows.count]
                     results.append(rows)
-                elif (count := self.driver.affected(cursor, statement)) >= 0:
+                gave_rows = (named or cursor.description) and Trait.REPORTS not in statement.traits
+                if not gave_rows and (count := self.driver.affected(cursor, statement)) >= 0:
                     changed.append(count)
                 if not (self.driver.several_results and cursor.nextset()):  # a later result may hold an error
                     break
@@ -244,12 +246,20 @@ class Session:
                 self.driver.finish(cursor, bool(self.depth))
 
     @contextmanager
-    def atomic(self) -> Iterator[None]:
-        """Do some work all or nothing: in a transaction, or under a savepoint if one is open."""
+    def atomic(self, *, optional: bool = False) -> Iterator[None]:
+        """
+        Do some work all or nothing: in a transaction, or under a savepoint if one is open.
+
+        :param optional: do it even if the database cannot roll back
+        """
         if self.depth and not self.driver.savepoint:
-            yield
+            try:
+                yield
+            except BaseException as error:  # part of the work may be done, so none of the transaction can commit
+                self._give_up(str(error))
+                raise
             return
-        self.begin()
+        self.begin(optional=optional)
         try:
             yield
             self.commit()
@@ -281,11 +291,18 @@ class Session:
         if self._stops.pending and not self._shielded():
             raise self._stops.pending
 
-    def begin(self) -> None:
+    def begin(self, *, optional: bool = False) -> None:
         """Open the transaction, or a savepoint in it. ``commit`` or ``rollback`` ends the innermost."""
         with self.guard():
             if self.depth:
                 self._savepoint(self.driver.savepoint, self.depth)
+            elif (reason := self.driver.why_no_rollback()) and not optional:
+                raise StepError(
+                    f"{self.name!r} could not undo a failure, as {reason}; to write there all the same, give the "
+                    "step or the data flow transaction=False",
+                    permanent=True,
+                    fatal=True,
+                )
             else:
                 self.driver.begin()
         self.depth += 1
@@ -409,8 +426,12 @@ class Session:
             self.close()
             message = f"the connection to {self.name!r} was lost: {message}"
         if self.depth:
-            self.failure = f"the transaction on {self.name!r} cannot go on after an earlier error: {message}"
+            self._give_up(message)
         return StepError(message, detail=detail, fatal=self.closed)
+
+    def _give_up(self, reason: str) -> None:
+        failure = f"the transaction on {self.name!r} cannot go on after an earlier error: {reason}"
+        self.failure = self.failure or failure + ("" if self.driver.savepoint else NO_SAVEPOINTS)
 
     def _call(self, function: Callable[..., Any], *args: Any, cancel: Callable[[], None]) -> Any:
         """Call code that the server cannot cancel. A request to stop breaks into its Python, and ``cancel`` its C."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import lru_cache
-from itertools import count
+from itertools import accumulate, count
 from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
@@ -31,6 +31,7 @@ class Trait(IntEnum):
     HARMLESS = auto()  # is no query, but changes nothing that outlasts the session
     ALONE = auto()  # cannot, or may not be able to, run in a transaction
     COMMITS = auto()  # would end a transaction
+    DEFINES = auto()  # is DDL, which may or may not do so
     CONTROLS = auto()  # may begin or end one
     STATEFUL = auto()  # leaves something in the session
     SETTING = auto()  # leaves only a setting, which running it again restores
@@ -47,6 +48,8 @@ class Trait(IntEnum):
     RETURNS = auto()  # gives back a row for each that it changes
     HIDES = auto()  # has a write nested in it, whose count the database does not report
     FILLS = auto()  # creates a table with rows in it, and gives no count of them
+    REPORTS = auto()  # any result that it gives is the database's report on it, such as a count
+    FLAT = auto()  # its rows go to a data flow, which holds a list or a struct as text
 
 
 WRITES = frozenset({Trait.CHANGES, Trait.CALLS, Trait.HIDES})  # a statement with any of these may change rows
@@ -117,6 +120,12 @@ def parse(sql: str, dialect: Dialect, style: Style) -> Statement:
     slots = count()
     tokens = [t._replace(slot=next(slots)) if t.kind is TokenKind.MARKER else t for t in dialect.tokenize(sql)]
     return Statement.of(tokens, dialect, style)
+
+
+def outermost(words: str) -> str:
+    """Leave out the words that are within parentheses."""
+    depths = accumulate((word == "(") - (word == ")") for word in words.split())
+    return "".join(f" {word}" for word, depth in zip(words.split(), depths, strict=True) if not depth) + " "
 
 
 def _word(token: SqlToken) -> str:

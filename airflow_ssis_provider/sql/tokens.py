@@ -41,7 +41,13 @@ def quoted(opening: str, closing: str, escapes: bool = False) -> str:
 
 STRING, NAME = (quoted("N?'", "'"), TokenKind.TEXT), (quoted('"', '"'), TokenKind.QUOTED)
 BRACKETS, BACKTICKS = (quoted(r"\[", r"\]"), TokenKind.QUOTED), (quoted("`", "`"), TokenKind.QUOTED)
-DASHES = (r"--[^\r\n]*", TokenKind.BLANK)
+DASHES, SLASHES = (r"--[^\r\n]*", TokenKind.BLANK), (r"//[^\r\n]*", TokenKind.BLANK)
+ESCAPED, BACKSLASHED = ((quoted(opening, "'", escapes=True), TokenKind.TEXT) for opening in ("E'", "'"))
+Q_QUOTES = (
+    r"N?Q'(?:\[[\s\S]*?(?:\]'|\Z)|\{[\s\S]*?(?:\}'|\Z)|\([\s\S]*?(?:\)'|\Z)|<[\s\S]*?(?:>'|\Z)"
+    r"|(?P<edge>\S)[\s\S]*?(?:(?-i:(?P=edge))'|\Z))",
+    TokenKind.TEXT,
+)
 DOLLARS = (r'(?<![\w"$])(?P<tag>\$(?:[^\W\d]\w*)?\$)[\s\S]*?(?:(?-i:(?P=tag))|\Z)', TokenKind.TEXT)
 _COMMON_RULES = [
     (r"/\*(?!M?!)[\s\S]*?\*/", TokenKind.BLANK),
@@ -57,6 +63,8 @@ _COMMON_RULES = [
 ]
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _ROUTINES = frozenset({"PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"})
+BEGIN_TRANSACTION = "BEGIN(?= $| (?:;|TRAN|TRANSACTION|WORK|NAME|ISOLATION|READ|DEFERRED|IMMEDIATE|EXCLUSIVE) )"
+_DYNAMIC = re.compile(r"((?:N?Q'.|N?'|\$\$)\s*+)(?!ALTER\s+S(?:ESSION|YSTEM))(\w++)(.+)", re.IGNORECASE | re.DOTALL)
 _SELF_CLOSING = frozenset({"IF", "LOOP", "WHILE", "REPEAT", "FOR"})
 
 
@@ -118,6 +126,22 @@ def statements(batch: list[SqlToken], end_of: Callable[[list[str], int], int]) -
 
 def defines_routine(head: list[str]) -> bool:
     return head[0] in ("CREATE", "ALTER") and head[1:2] != ["TABLE"] and not _ROUTINES.isdisjoint(head[:12])
+
+
+def begins_block(words: list[str], place: int) -> bool:
+    """Tell a BEGIN that has an END from one that opens a transaction."""
+    return not re.match(BEGIN_TRANSACTION, f"{' '.join(words[place : place + 2])} ")
+
+
+def showing_dynamic_verbs(tokens: Iterable[SqlToken]) -> Iterator[SqlToken]:
+    """Make a word of the verb in ``EXECUTE IMMEDIATE '...'``, so that a dialect's patterns can see it."""
+    before = ""
+    for token in tokens:
+        if token.kind is TokenKind.TEXT and before == "IMMEDIATE" and (parts := _DYNAMIC.fullmatch(token.text)):
+            yield from map(SqlToken, (TokenKind.TEXT, TokenKind.WORD, TokenKind.TEXT), parts.groups())
+        else:
+            yield token
+        before = before if token.kind is TokenKind.BLANK else token.text.upper()
 
 
 def semicolon(words: list[str], first: int) -> int:

@@ -2,7 +2,7 @@
 
 from dev.servers.airflow import Airflow
 from dev.servers.client import Client, Run, RunError
-from dev.servers.database import Database, sqlite_database
+from dev.servers.database import Database, duckdb_database, sqlite_database
 from dev.servers.mariadb import MariaDB
 from dev.servers.postgres import Postgres
 from dev.servers.process import Process, free_port, wait_until
@@ -20,6 +20,7 @@ __all__ = [
     "Redis",
     "Run",
     "RunError",
+    "duckdb_database",
     "free_port",
     "sqlite_database",
     "wait_until",

@@ -15,7 +15,7 @@ class Database:
     """
     A database, as Airflow and as its own driver see it.
 
-    :param kind: ``sqlite``, ``postgres`` or ``mariadb``
+    :param kind: ``sqlite``, ``duckdb``, ``postgres`` or ``mariadb``
     :param uri: the value of an ``AIRFLOW_CONN_`` variable; psycopg takes PostgreSQL's as it is
     :param sqlalchemy_uri: for use as Airflow's metadata database
     :param connect: opens a DB-API connection that commits each statement
@@ -28,7 +28,7 @@ class Database:
 
     def query(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run one statement on a new connection and return its rows. Markers are ``?`` for every kind."""
-        if parameters and self.kind != "sqlite":
+        if parameters and self.kind not in ("sqlite", "duckdb"):
             sql = sql.replace("%", "%%").replace("?", "%s")
         with closing(self.connect()) as connection, closing(connection.cursor()) as cursor:
             if parameters:
@@ -36,6 +36,18 @@ class Database:
             else:
                 cursor.execute(sql)
             return list(cursor.fetchall()) if cursor.description else []
+
+
+def duckdb_database(path: Path) -> Database:
+    import duckdb
+
+    # One process can open a file only with one configuration, and this is that of Airflow's hook.
+    config = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": True,
+        "allow_community_extensions": False,
+    }
+    return Database("duckdb", f"duckdb://{quote(str(path), safe='')}", "", partial(duckdb.connect, path, config=config))
 
 
 def sqlite_database(path: Path) -> Database:

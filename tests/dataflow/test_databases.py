@@ -40,9 +40,12 @@ def people(each_database):
 
 
 def test_every_type_goes_in_and_comes_out(each_database, tmp_path):
-    moment, data = {"postgres": ("timestamp", "bytea")}.get(each_database.kind, ("datetime(6)", "blob"))
+    moment, data = dict.fromkeys(["postgres", "duckdb"], ("timestamp", "bytea")).get(
+        each_database.kind, ("datetime(6)", "blob")
+    )
+    at = '"at"' if each_database.kind == "duckdb" else "at"
     each_database.query(
-        f"create table t (t text, n bigint, d numeric(12, 2), f double precision, b boolean, day date, at {moment}, "
+        f"create table t (t text, n bigint, d numeric(12, 2), f double precision, b boolean, day date, {at} {moment}, "
         f"clock time, data {data}, g varchar(40))"
     )
     columns = {"t": str, "n": int, "d": "DT_NUMERIC,12,2", "f": float, "b": bool, "day": dt.date, "at": dt.datetime}

@@ -111,6 +111,9 @@ def test_no_kill_repeats_or_loses_anything(each_database, monkeypatch, plain):
     def play(model, kills=()):
         database.query("drop table if exists effect")
         serial = "integer primary key" if database.kind == "sqlite" else "serial"
+        if database.kind == "duckdb":
+            database.query("create or replace sequence ids")
+            serial = "integer default nextval('ids')"
         database.query(f"create table effect (id {serial}, mix int check (mix % 23 <> 22))")
         killer.moments, killer.due, tries = count(1), kills, Tries(model)
         while (outcome := tries.next()) is None:

@@ -12,22 +12,29 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from decimal import Decimal
 from functools import partial
-from itertools import accumulate, count
+from itertools import count
 from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
-from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
 from airflow_ssis_provider.sql.calls import CallPart, Outputs
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName, TranslationTarget
 from airflow_ssis_provider.sql.dialects.libpq import Pipeline
-from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver, plain_datetime
-from airflow_ssis_provider.sql.literals import array_text, is_subarray
+from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
+from airflow_ssis_provider.sql.literals import array_text, bound_moment, is_subarray
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import CHANGE, CONTROL, PATTERNS, SETTING, TEMPORARY, Statement, Trait
-from airflow_ssis_provider.sql.tokens import DOLLARS, TokenKind, quoted
+from airflow_ssis_provider.sql.statement import (
+    CHANGE,
+    CONTROL,
+    PATTERNS,
+    SETTING,
+    TEMPORARY,
+    Statement,
+    Trait,
+    outermost,
+)
+from airflow_ssis_provider.sql.tokens import DOLLARS, ESCAPED, TokenKind
 
 _IDLE, _IN_ERROR = 0, 3  # libpq's codes for the state of a transaction
 _MAY_BE_IN_VALUE = ("42601", "42602", "42704", "42883", "42P01", "3F000")  # as in a tsquery, or a cast to regclass
@@ -36,7 +43,6 @@ _RULE = (
     "CASE c.conf{}type WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' "
     "WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END"
 )
-_ESCAPED = (quoted("E'", "'", escapes=True), TokenKind.TEXT)
 _OPERATORS = (r"\?\?|\?\|(?!\|)|\?&|@\?|<@|\?(?=\s*')", TokenKind.SIGN)
 
 Parse = Callable[[], Any]  # the driver's own reading of a text
@@ -130,20 +136,6 @@ def _register_with_psycopg2(connection: Any) -> None:
         register(array, extensions.new_array_type((array,), f"SSIS_{array}", element), _array)
 
 
-def _bound_moment(value: dt.datetime, session_zone: Callable[[], str]) -> dt.datetime | str:
-    """
-    Bind a clock time as text, unless its offset is the session's own.
-
-    From text, a column with no zone gets the wall time as written. From a datetime it would get the session's.
-    """
-    if value.tzinfo and is_clock(value):
-        with suppress(LookupError, ValueError):
-            if value.astimezone(ZoneInfo(session_zone())).utcoffset() == value.utcoffset():
-                return value
-        return value.isoformat(" ")
-    return plain_datetime(value)
-
-
 def _bound_list(items: list[Any]) -> list[Any] | str:
     """Leave to the driver only what it can tell the type of."""
     kinds = set(map(type, _elements(items))) - {type(None)}
@@ -173,7 +165,7 @@ class PostgresDriver(AutocommitDriver):
         super().set_up()
         _keep_alive(self.connection)
         status = self.connection.info.parameter_status
-        self._by_base[dt.datetime] = lambda value: _bound_moment(value, lambda: status("TimeZone"))
+        self._by_base[dt.datetime] = lambda value: bound_moment(value, lambda: status("TimeZone"))
 
     def in_transaction(self) -> bool:
         return bool(self.connection.info.transaction_status != _IDLE)
@@ -277,7 +269,7 @@ class Postgres(Dialect):
     name = "PostgreSQL"
     drivers: ClassVar = {"psycopg": Psycopg, "psycopg2": Psycopg2}
     conn_types = ("postgres",)
-    token_rules = (_ESCAPED, *Dialect.token_rules, DOLLARS, _OPERATORS)
+    token_rules = (ESCAPED, *Dialect.token_rules, DOLLARS, _OPERATORS)
     nested_comments = question_operator = True
     text_types = (18, 19, 25, 705, 1042, 1043)
     patterns = PATTERNS | {
@@ -344,9 +336,7 @@ class Postgres(Dialect):
         if Trait.HIDES not in (traits := super().traits(words)):
             return traits
         # WITH moved AS (DELETE ...) INSERT ... does have a count: that of its INSERT.
-        depths = accumulate((word == "(") - (word == ")") for word in words.split())
-        outer = "".join(f" {word}" for word, depth in zip(words.split(), depths, strict=True) if not depth)
-        return traits - {Trait.HIDES} if re.search(PATTERNS[Trait.CHANGES], f"{outer} ") else traits
+        return traits - {Trait.HIDES} if re.search(PATTERNS[Trait.CHANGES], outermost(words)) else traits
 
     def read_outputs(self, outputs: Outputs) -> list[CallPart]:
         return outputs.as_result()

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
@@ -15,13 +14,12 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TranslationTarget
+from airflow_ssis_provider.sql.dialects import LOCK_WAIT
 from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CONTROL, PATTERNS, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import BACKTICKS, BRACKETS, SqlToken
-
-LOCK_WAIT = 30
 
 _MAIN = "'main' AS TABLE_CATALOG, 'main' AS TABLE_SCHEMA, m.name AS TABLE_NAME"
 _USERS = "m.type IN ('table', 'view') AND substr(m.name, 1, 7) <> 'sqlite_'"
@@ -134,6 +132,7 @@ class Sqlite(Dialect):
     name = "SQLite"
     drivers: ClassVar = {"sqlite3": Sqlite3}
     conn_types = ("sqlite",)
+    is_file = True
     token_rules = (*Dialect.token_rules, BRACKETS, BACKTICKS)
     patterns = PATTERNS | {
         Trait.ALONE: rf"{CONTROL}|^ (?:VACUUM|PRAGMA|ATTACH|DETACH) ",
@@ -176,11 +175,7 @@ class Sqlite(Dialect):
     def file_opener(self, host: str, database: str) -> Callable[[], Any]:
         import sqlite3
 
-        file = Path(host).parent / database
-        file = file if file.is_file() else file.with_name(file.name + Path(host).suffix)
-        if not file.is_file():
-            raise StepError(f"there is no SQLite database {database!r}: {file} does not exist")
-        return partial(sqlite3.connect, file)
+        return partial(sqlite3.connect, self.file_beside(host, database))
 
     def write_call(self, call: ProcedureCall, first_output: int) -> list[SqlToken]:
         raise StepError("SQLite has no stored procedures", permanent=True)

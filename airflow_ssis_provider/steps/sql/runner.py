@@ -109,7 +109,9 @@ class Execution:
         if session.depth:
             if script.writes:
                 self.ctx.may(Effect.WRITES)
-            return self._whole(use, atomic=survives_failure(self.ctx))
+            # With no savepoint, a failed part ends the transaction, which a query that finds no row need not do.
+            guarded = script.writes or bool(session.driver.savepoint)
+            return self._whole(use, atomic=guarded and survives_failure(self.ctx))
         if Trait.ALONE in script.traits and script.writes:
             self.ctx.commits_in_parts = True
         if not script.writes and any(calls_writer(session, each) for each in script.statements):
@@ -258,7 +260,8 @@ class Execution:
         for statement, outputs in unit:
             self._check_follows(statement)
             bound = [values[slot] for slot in statement.slots]
-            wanted = self.keep != 0 and result.rows is None
+            only_reports = Trait.REPORTS in statement.traits and self.script.has_rows
+            wanted = self.keep != 0 and result.rows is None and not only_reports
             if outputs:
                 count = self._with_outputs(statement, bound, outputs, wanted)
             else:

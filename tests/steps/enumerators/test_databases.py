@@ -52,7 +52,8 @@ def test_an_unfilled_variable_is_not_zero_rows():
 
 def test_the_catalogue(each_database):
     each_database.query("create table shelf (b int, a int, note varchar(9) default 'x', primary key (a, b))")
-    each_database.query("create table box (x int, y int, foreign key (x, y) references shelf (a, b) on delete cascade)")
+    rule = "NO ACTION" if each_database.kind == "duckdb" else "CASCADE"
+    each_database.query(f"create table box (x int, y int, foreign key (x, y) references shelf (a, b) on delete {rule})")
     each_database.query("create view few as select a from shelf")
 
     def rowset(schema, restrictions, *places):
@@ -67,14 +68,14 @@ def test_the_catalogue(each_database):
     columns = [("b", 1, False, False), ("a", 2, False, False), ("note", 3, True, True)]
     assert rowset("columns", {"table_name": "shelf"}, 3, 6, 7, 10) == columns
     assert rowset("primary_keys", {}, 2, 3, 6) == [("shelf", "a", 1), ("shelf", "b", 2)]
-    keys = [("shelf", "a", "box", "x", "CASCADE"), ("shelf", "b", "box", "y", "CASCADE")]
+    keys = [("shelf", "a", "box", "x", rule), ("shelf", "b", "box", "y", rule)]
     assert rowset("foreign_keys", {}, 2, 3, 8, 9, 14) == keys
     assert (smo("tables"), smo("views"), smo("columns", table="box")) == (["box", "shelf"], ["few"], ["x", "y"])
     shelf = smo("tables", form="objects")[1]
     assert shelf["urn"].endswith(f"/Table[@Name='shelf' and @Schema='{shelf['schema']}']")
     assert shelf["schema"] in smo("schemas")
     assert shelf["table_catalog"] in smo("databases")
-    if each_database.kind != "sqlite":
+    if each_database.kind not in ("sqlite", "duckdb"):
         each_database.query(
             f"create procedure p() {'begin atomic' * (each_database.kind == 'postgres') or 'begin'} end"
         )
