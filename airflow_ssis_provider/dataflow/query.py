@@ -113,7 +113,8 @@ class SqlStage(Stage[Q]):
         script = compile_script(str(sql or ""), signature, session.dialect, session.style, False, target)
         if Trait.STATEFUL in script.traits:
             self.resources.callback(self.run.databases.keep_state, session, self.ctx)
-        if script.writes and Trait.ALONE in script.traits:
+        plain = session.dialect.as_written and all(Trait.CHANGES in each.traits for each in script.statements)
+        if script.writes and Trait.ALONE in script.traits and not plain:
             self.run.expose(self.ctx)
         elif script.writes or any(calls_writer(session, each) for each in script.statements):
             session = self.session = self.run.databases.session(self.target.database, self.ctx)

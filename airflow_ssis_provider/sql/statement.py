@@ -80,6 +80,7 @@ PATTERNS = {
     Trait.CHANGES: rf"^ (?:INSERT|UPDATE|DELETE|MERGE|REPLACE) |^ WITH .* \) {CHANGE}",
     Trait.RETURNS: " RETURNING ",
 }
+HARMLESS_UNLESS_BLOCK = f"^(?!.* BEGIN )(?:{PATTERNS[Trait.HARMLESS]})"  # a block calls a procedure by its bare name
 
 
 @dataclass(frozen=True, slots=True)

@@ -151,8 +151,16 @@ def test_row_counts(database):
     assert stored(database) == [3, 4]
 
 
+def test_what_duckdb_cannot_do_in_one_transaction(database):
+    execute("create table t (a int primary key, b int); create table u (a int references t)")
+    execute("insert into t values (1, 1); insert into u values (1); create table v as select 1 a")
+    execute("update v set a = 2; create index i on v (a)")
+    assert "two steps" in attempt("delete from u; delete from t").outcome.cause.message
+
+
 def test_a_count_is_not_taken_for_the_result(database):
-    text = "create table t (a int); insert into t values (7), (8); set threads = 1; select max(a) as Count from t"
+    text = "create table t (a int); insert into t values (7), (8); set threads = 1; call checkpoint(); "
+    text += "select max(a) as Count from t"
     assert execute(text, {"rows": object}, **FULL)["rows"] == [(8,)]
 
 

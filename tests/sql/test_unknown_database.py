@@ -10,7 +10,7 @@ from airflow_ssis_provider.dataflow import DataFlow, flat_text
 from airflow_ssis_provider.model.nodes import SequenceNode, Status, Transaction
 from airflow_ssis_provider.runtime.connector import HookConnector
 from tests.dataflow.helpers import failure, source, succeed
-from tests.dataflow.test_databases import load
+from tests.dataflow.test_databases import load, query
 from tests.engine.databases.test_pool import INSERT, each, sql, stored, table
 from tests.sql.test_script import sent
 from tests.steps.sql.test_execute import attempt, execute
@@ -127,6 +127,7 @@ def test_a_driver_that_rolls_back_has_transactions(database, through, kind, tmp_
     run_package(each([3], INSERT, transaction=Transaction.WHOLE))
     failure(source(tmp_path, "a\n4\n3\n"), load("t"))
     succeed(source(tmp_path, "a\n5\n"), load("t"))
+    failure(query("delete from t returning a"), load("nowhere"))
     assert stored(database) == [3, 5]
     assert database.query("select name from sqlite_master where type = 'table'") == [("t",)]
 

@@ -130,7 +130,11 @@ class _Cursor:
             report = self._connection.execute(sql, values).fetchall()
             self._rows, self.description = iter(report), self._connection.description if report else ()
             self.rowcount = report[0][0] if [each[0] for each in self.description] == ["Count"] else -1
-        elif (relation := self._connection.sql(sql, params=values or None)) is not None:
+        elif (relation := self._connection.sql(sql, params=values or None)) is None:
+            return
+        elif relation.columns == ["Success"] and Trait.QUERY not in self._traits:  # as for CHECKPOINT
+            relation.fetchall()
+        else:
             self._select(relation, sql, values)
 
     def _select(self, relation: Any, sql: str, values: Sequence[Any]) -> None:
@@ -255,7 +259,10 @@ class DuckDb(Dialect):
     token_rules = (ESCAPED, *Dialect.token_rules, DOLLARS)
     patterns = PATTERNS | {
         Trait.QUERY: rf"^(?!.* {WRITE} ) (?:\( )*(?:SELECT|WITH|VALUES|TABLE|FROM|(?:UN)?PIVOT|SUMMARIZE) ",
-        Trait.ALONE: rf"{CONTROL}|^ (?:VACUUM|FORCE|CHECKPOINT|ATTACH|DETACH|INSTALL|LOAD|PRAGMA|CALL|(?:EX|IM)PORT) ",
+        Trait.ALONE: (
+            rf"{CONTROL}|^ (?:VACUUM|FORCE|CHECKPOINT|ATTACH|DETACH|INSTALL|LOAD|PRAGMA|CALL|(?:EX|IM)PORT"
+            "|CREATE (?:UNIQUE )?INDEX) "
+        ),
         Trait.SETTING: _SETTING,
         Trait.STATEFUL: rf"{_SETTING}|{TEMPORARY}|^ PREPARE ",
         Trait.RESTRICTS: "^ ATTACH ",  # a transaction can write to only one database, so a marker could not join
@@ -314,6 +321,10 @@ class DuckDb(Dialect):
     def is_wrong_sql(self, error: BaseException) -> bool:
         wrong = type(error).__name__ in ("ParserException", "BinderException", "CatalogException")
         return wrong and "already exists" not in str(error)
+
+    def explain(self, message: str) -> str:
+        hint = " (DuckDB does not see that the referring rows are gone until that has committed; use two steps)"
+        return message + hint if "is still referenced by a foreign key" in message else message
 
     def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
         return {row[0] for row in session.query(f"DESCRIBE {table.sql}") if row[4] is not None}

@@ -10,7 +10,7 @@ from airflow_ssis_provider.sql.catalog import information_schema
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
 from airflow_ssis_provider.sql.dialects.unknown_driver import UnknownDriver
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import PATTERNS, Trait
+from airflow_ssis_provider.sql.statement import HARMLESS_UNLESS_BLOCK, PATTERNS, Trait
 from airflow_ssis_provider.sql.tokens import (
     BACKSLASHED,
     BACKTICKS,
@@ -81,6 +81,7 @@ class Generic(Dialect):
     as_written = True
     patterns = PATTERNS | {
         Trait.ALONE: "",  # any statement might not run in a transaction
+        Trait.HARMLESS: HARMLESS_UNLESS_BLOCK,
         Trait.COMMITS: rf"(?:^| ;) {_CONTROL}|^ END ",
         Trait.CONTROLS: rf"^(?!.* ; .) (?:{_CONTROL}|END )",
         Trait.DEFINES: rf"(?:^| ;| BEGIN) (?:{_DEFINES}) ",

@@ -16,7 +16,7 @@ from airflow_ssis_provider.expressions.verbatim import write_json
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, DatabaseDriver, plain_datetime
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import PATTERNS, Statement, Style, Trait
+from airflow_ssis_provider.sql.statement import HARMLESS_UNLESS_BLOCK, PATTERNS, Statement, Style, Trait
 from airflow_ssis_provider.sql.tokens import Q_QUOTES, SqlToken, TokenKind, semicolon, showing_dynamic_verbs
 
 _DDL = (
@@ -139,6 +139,7 @@ class Oracle(Dialect):
         (r"(?<![^\r\n])[ \t]*+/[ \t]*+(?![^\r\n])", TokenKind.GO),
     )
     patterns = PATTERNS | {
+        Trait.HARMLESS: HARMLESS_UNLESS_BLOCK,
         Trait.COMMITS: rf"^ (?:{_DDL}|{_ENDS}) |{_BLOCK}(?:.* )?(?:{_ENDS}|EXECUTE IMMEDIATE ' (?:{_DDL}|{_ENDS})) ",
         Trait.CONTROLS: rf"{_BLOCK}|^ CALL ",
         Trait.ALONE: rf"{_BLOCK}|^ (?:{_DDL}|{_ENDS}|CALL|ALTER|SET TRANSACTION) ",

@@ -14,7 +14,15 @@ from airflow_ssis_provider.sql.catalog import information_schema
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import PATTERNS, SETTING, TEMPORARY, Statement, Style, Trait
+from airflow_ssis_provider.sql.statement import (
+    HARMLESS_UNLESS_BLOCK,
+    PATTERNS,
+    SETTING,
+    TEMPORARY,
+    Statement,
+    Style,
+    Trait,
+)
 from airflow_ssis_provider.sql.tokens import (
     BACKSLASHED,
     BEGIN_TRANSACTION,
@@ -91,6 +99,7 @@ class Snowflake(Dialect):
         (r"(?:file|s3\w*|gcs|azure)://[^\s;]*(?:\s+@[^\s;]+)?", TokenKind.WORD),  # and the stage that PUT sends it to
     )
     patterns = PATTERNS | {
+        Trait.HARMLESS: HARMLESS_UNLESS_BLOCK,
         Trait.COMMITS: rf"^ {_ENDS} |(?={_RUNS}).* (?:;|BEGIN|THEN|ELSE|DO|IMMEDIATE ') {_ENDS} ",
         Trait.CONTROLS: rf"{_RUNS}|^ {_CONTROL} |^ ALTER SESSION .* AUTOCOMMIT ",
         Trait.ALONE: rf"{_RUNS}|^ (?:{_ENDS}|ALTER|PUT|GET|REMOVE|RM) ",

@@ -138,9 +138,10 @@ class UnknownDriver(DatabaseDriver):
 
         :param define: create another table before the rollback
         """
-        table, undone = f"ssis_{uuid4().hex[:12]}", None
+        table, undone, made = f"ssis_{uuid4().hex[:12]}", None, []
         with suppress(Exception):
             self.command(f"CREATE TEMPORARY TABLE {table} (n INTEGER)")
+            made = [table, f"{table}_2"] if define else [table]
             self.connection.commit()
             super().begin()
             self.command(f"INSERT INTO {table} VALUES (1)")
@@ -150,7 +151,7 @@ class UnknownDriver(DatabaseDriver):
             self.connection.rollback()
             undone = {(1, 0): True, (1, 1): False}.get((before, self.command(f"SELECT COUNT(*) FROM {table}")))
         super().end(commit=False)
-        for name in [table, f"{table}_2"][: (undone is not None) + define]:
+        for name in made:
             with suppress(Exception):
                 self.command(f"DROP TABLE {name}")
                 self.connection.commit()
