@@ -16,11 +16,11 @@ from airflow_ssis_provider.engine.run import LONG_WAIT, Run
 from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.model.nodes import Mode, Transaction
 from airflow_ssis_provider.monitoring.link import LoopsLink
-from airflow_ssis_provider.runtime import compat, outlets, rerun
+from airflow_ssis_provider.runtime import compat, outlets
 from airflow_ssis_provider.runtime.batches import Batches, Plan, layout
 from airflow_ssis_provider.runtime.progress import fingerprint, succeeded
 from airflow_ssis_provider.runtime.step_tasks import StepTaskHost
-from airflow_ssis_provider.runtime.whole_node import output_of
+from airflow_ssis_provider.runtime.whole_node import output_of, start_loop
 
 _LONGEST_DRY_RUN = 2_000_000
 _LABEL_COLUMN = 250
@@ -43,12 +43,8 @@ class PlanOperator(BaseOperator):
         batches = _batches(context)
         task, loop = batches.task, batches.loop
         self._check_alone(batches)
-        run = task.new_run(task.inherited())
-        task.admit(run)
-        task.check_watermarks()
-        rerun.choose_items(task, run)
-        with task.running(run, lambda wake_at: None):
-            outcome = run.execute(pause_at=0)
+        run = start_loop(task)
+        outcome = run.outcome
         if outcome and not succeeded(run.position()):
             task.publish(run, outcome)
             task.report(outcome)

@@ -22,7 +22,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.dialect import Table, TableName
-from airflow_ssis_provider.sql.functions import calls_writer
+from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import check_script, compile_script
 from airflow_ssis_provider.sql.session import Rows, Session
@@ -167,9 +167,19 @@ class SqlStage(Stage[Q]):
 
 
 class WritingStage(SqlStage[Q]):
+    @cached_property
+    def _escapes_rollback(self) -> bool:
+        table, session = getattr(self.settings, "table", None), self.session
+        if not (self.run.ledger and session.dialect.tables_without_transactions):
+            return False
+        sql = f"DELETE FROM {table}" if table else str(getattr(self.settings, "sql", ""))  # only to be judged
+        return escapes_rollback(session, session.statement(sql))
+
     def store(self, batch: Batch, send: Callable[[Batch], None]) -> Faults:
         """Send the rows together. If the database refuses, find the rows at fault by halving."""
         faults: Faults = {}
+        if self._escapes_rollback:
+            self.run.expose(self.ctx, in_transaction=True)
         session, stop_at_first = self.session, self.settings.rules(Column()).on_error == "fail"
         pending = [(0, len(batch))]
         while pending and len(batch) and not (faults and stop_at_first):

@@ -7,7 +7,7 @@ from enum import Enum, Flag, auto
 from functools import reduce
 from operator import or_
 
-from airflow_ssis_provider.sql.statement import LAST_RESULT
+from airflow_ssis_provider.sql.statement import LAST_RESULT, REMOVE, STORE
 
 
 class Reach(Enum):
@@ -31,14 +31,14 @@ class Effect(Flag):
 
 
 _WORDS = {
-    Effect.STORES: r"\b(?:insert|update|merge|copy|load)\b|\breplace\s+into\b",
+    Effect.STORES: rf"\b(?:{STORE}|copy|load)\b",
     Effect.STORES | Effect.REMOVES: r"\b(?:call|exec|execute)\b|\A\s*\{[{%]",
-    Effect.REMOVES: r"\b(?:truncate|delete|drop)\b|\b(?:create|insert)\s+(?:or\s+replace\s+table|overwrite)\b",
+    Effect.REMOVES: rf"\b(?:{REMOVE}|(?:create|insert) (?:or replace table|overwrite))\b",
     Effect.READS_LAST_RESULT: LAST_RESULT,
 }
 
 
 def effects_of(sql: object) -> Effect:
     """Judge SQL, or a template or an expression for it, by its words."""
-    text = re.sub(r"\\[nrt]", " ", str(sql))
+    text = re.sub(r"(?:\s|\\[nrt])+", " ", str(sql))
     return reduce(or_, (effect for effect, words in _WORDS.items() if re.search(words, text, re.I)), Effect.READS)

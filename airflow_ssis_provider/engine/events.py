@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.interrupts import SaveFailed
+from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Failure, Outcome
 from airflow_ssis_provider.engine.system import guid
 from airflow_ssis_provider.model.nodes import Event, Status
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
 
 _ERROR_CODE = -1073548784  # 0xC002F210, which SSIS gives when a task's statement fails
 _EXECUTION_STATUS = {Status.FAILURE: 1, Status.COMPLETION: 2}
+
+# How far one pass of a node has come with its events. Under an event is the outcome that set it off, and under an event
+# and a handler are that handler's frames, or at last its outcome and whether it let the event go on.
+Handled = dict[str, Any]
+_HANDLED = Note[tuple[list[int], Handled]]("events")  # with the iteration that it belongs to
 
 
 class Fired(NamedTuple):
@@ -30,19 +37,55 @@ class Fired(NamedTuple):
                 outcome.failures = [*outcome.failures, *handler.failures]
 
 
+def handled(run: Run, source: CompileContext) -> Handled:
+    """Give what is on record of this pass."""
+    note = _HANDLED.get(run, source)
+    return note[1] if note and note[0] == [frame.index for _, frame in run.loops] else {}
+
+
+def recording(run: Run, source: CompileContext, outcome: Outcome | None = None) -> Handled | None:
+    """Give the same to add to, or None if the position cannot be recorded, or the node is to be tried again anyway."""
+    if run.atomic or not (run.ledger and source.marks) or (outcome and outcome.fatal):
+        return None
+    try:
+        if outcome and outcome.status is Status.FAILURE:
+            run.ledger.flush()
+    except SaveFailed:
+        return None  # a handler must be able to report the outage
+    _HANDLED.set(run, source, ([frame.index for _, frame in run.loops], record := handled(run, source)))
+    return record
+
+
+def forget(run: Run, source: CompileContext) -> None:
+    _HANDLED.pop(run, source)
+
+
 def fire(
-    run: Run, source: CompileContext, event: Event, failure: Failure | None = None, status: Status | None = None
+    run: Run,
+    source: CompileContext,
+    event: Event,
+    failure: Failure | None = None,
+    status: Status | None = None,
+    record: Handled | None = None,
 ) -> Fired:
-    failed = []
+    """:param record: with one, handlers resume as any other steps do, and those that have ended do not run again"""
+    progress = {} if record is None else record
+    failed: list[Outcome] = []
     for ctx in source.outward():
         if handler := ctx.handlers.get(event):
-            scope = handler.ctx.scope
-            for name, value in _facts(run, source, failure, status).items():
-                run.values[scope.key(f"System::{name}")] = value
-            with run.shield():
-                if (outcome := handler.execute(run, {})).errors:
-                    failed.append(outcome)
-            if not handler.ctx.reader("System::Propagate")(run.values):
+            key = f"{event} {handler.ctx.path}"
+            if isinstance(frames := progress.setdefault(key, {}), dict):
+                for name, value in _facts(run, source, failure, status).items():
+                    run.values[handler.ctx.scope.key(f"System::{name}")] = value
+                with run.shield(atomic=record is None and not run.atomic):
+                    outcome = handler.execute(run, frames)
+                progress[key] = [
+                    outcome if outcome.errors else None,
+                    handler.ctx.reader("System::Propagate")(run.values),
+                ]
+            faulty, propagates = progress[key]
+            failed += [faulty] if faulty else []
+            if not propagates:
                 return Fired(failed, propagated=False)
         if ctx.event:
             break  # what happens in a handler must not set off that handler again

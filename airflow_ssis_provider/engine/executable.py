@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.engine import events, faults
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
 
 Frames = dict[str, Frame]
-
-_BEGUN = Note[bool]("begun")  # its OnPreExecute handlers have had an effect, which a later try must not repeat
 
 
 class Executable(ABC):
@@ -69,13 +66,17 @@ class Executable(ABC):
         """Run the node, or go on with it if it has a frame."""
         began = time.perf_counter()
         try:
-            if self.name not in frames and self.is_disabled(run):
+            handled = events.handled(run, self.ctx) if self.observed else None
+            if not handled and self.name not in frames and self.is_disabled(run):
                 return Outcome(Status.SUCCESS)
             for observer in run.observers:
                 observer.node_started(run, self, frames)
             began = time.perf_counter()  # an observer may have written its records
-            early = None if self.name in frames else self.begin(run)
-            if self._retains:
+            ended = handled.get(Event.POST_EXECUTE.value) if handled else None
+            early = None if ended or self.name in frames else self.begin(run)
+            if ended:
+                outcome: Outcome = ended
+            elif self._retains:
                 outcome = run.databases.retain(self.ctx, self.name in frames, lambda: self.work(run, frames))
             else:
                 outcome = self.work(run, frames)
@@ -95,15 +96,15 @@ class Executable(ABC):
         """Enter the node, and return what came of its OnPreExecute handlers."""
         if self.start_key in run.values.declared or self.ctx.handlers:
             run.values[self.start_key] = datetime.now(UTC)
-        if not self.observed or _BEGUN.get(run, self.ctx):
+        if not self.observed:
             return None
-        fired = events.fire(run, self.ctx, Event.PRE_EXECUTE)
-        if run.owed and not fired.failed:
-            _BEGUN.set(run, self.ctx, True)
-        return fired
+        return events.fire(run, self.ctx, Event.PRE_EXECUTE, record=events.recording(run, self.ctx))
 
     def fail(self, run: Run, error: BaseException) -> Outcome:
         """Turn an exception into an outcome, and tell those who listen."""
+        return self.report(run, self.describe(run, error))
+
+    def describe(self, run: Run, error: BaseException) -> Outcome:
         if run.interrupts.pending and not run.shielded:
             raise run.interrupts.pending from error
         known = error if isinstance(error, StepError) else StepError("")
@@ -115,9 +116,11 @@ class Executable(ABC):
         failure.variables.update((run.loops[0][1].state.get("window") if run.loops else None) or run.values.window())
         for observer in run.observers:
             observer.failed(run, self, failure, error)
-        outcome = Outcome.failed(failure)
+        return Outcome.failed(failure)
+
+    def report(self, run: Run, outcome: Outcome, record: events.Handled | None = None) -> Outcome:
         if self.observed:
-            fired = events.fire(run, self.ctx, Event.ERROR, failure)
+            fired = events.fire(run, self.ctx, Event.ERROR, outcome.cause, record=record)
             outcome.errors = int(fired.propagated)
             fired.charge(outcome)
         return outcome
@@ -134,8 +137,10 @@ class Executable(ABC):
             if node.fail_package:
                 outcome.jump = Jump.HALT
         if self.observed:
-            _BEGUN.pop(run, self.ctx)
-            events.fire(run, self.ctx, Event.POST_EXECUTE, status=outcome.status).charge(outcome)
+            if (record := events.recording(run, self.ctx, outcome)) is not None:
+                record[Event.POST_EXECUTE.value] = outcome
+            events.fire(run, self.ctx, Event.POST_EXECUTE, status=outcome.status, record=record).charge(outcome)
+            events.forget(run, self.ctx)
         return outcome
 
     def reopen(self, run: Run, frames: Frames, outcome: Outcome) -> None:
@@ -150,9 +155,7 @@ class Executable(ABC):
 
         :param tolerated: says whether work that has failed will be left at that, and not tried again
         """
-        if self.ctx.unmarked:
-            run.expose(self.ctx)
-        elif run.owed:
+        if run.owed:
             run.secure()
         run.flush()
         values, before = run.values, self.bookmark(frames)

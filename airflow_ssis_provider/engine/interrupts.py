@@ -31,6 +31,14 @@ class SaveFailed(Interrupted):
     """Work that cannot be recorded must not go on."""
 
 
+@contextmanager
+def saving() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise SaveFailed(f"the position could not be saved: {error}") from error
+
+
 class Interrupts:
     """
     A request only sets a flag and cancels the running step, so the engine's own state is never left half changed.

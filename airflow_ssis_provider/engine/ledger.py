@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_ssis_provider.engine.changes import Baseline, apply
 from airflow_ssis_provider.engine.databases import Database, Target
-from airflow_ssis_provider.engine.interrupts import SaveFailed, TimedOut
+from airflow_ssis_provider.engine.interrupts import SaveFailed, TimedOut, saving
 from airflow_ssis_provider.engine.notes import DONE
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.exceptions import StepError
@@ -86,6 +86,8 @@ class Ledger:
             apply(position, changes)
             for number in range(ahead):
                 position.notes.setdefault(DONE.key(paths[number % len(paths)]), []).append(None)
+        if run.exposures:
+            run.exposures.recover(position)
         run.restore(position)
 
     def saved(self, position: Position) -> None:
@@ -153,11 +155,9 @@ class Ledger:
         if ctx:
             run.values.secrets.refuse(output, "its output, which is stored, would hold")
             position.notes = {**position.notes, DONE.key(ctx.path): [output]}
-        try:
+        with saving():
             changes = self._baseline.changes(position, run.values.edited)
             text = to_json([run.commits, self._codec.tagged(run.under_way), paths, changes])
-        except Exception as error:
-            raise SaveFailed(f"the position could not be saved: {error}") from error
         if len(text) > _SMALL_RECORD:
             self._spent += time.perf_counter() - began
         return f"{FORMAT}{run.stamp} {text}"
@@ -247,6 +247,8 @@ class Ledger:
 
     def _claim(self, session: Session, ctx: CompileContext) -> None:
         run, target = self._run, session.target
+        if not run.stamp:
+            run.save()  # a marker needs a saved position to build on
         if len(self._tables) >= 2 * _MOST_ROWS and not run.atomic:
             run.save()
             self.release(keep=_MOST_ROWS)
@@ -265,10 +267,8 @@ class Ledger:
             return
         if self._tables.get(target) != row.table:
             self._tables[target] = row.table
-            try:
+            with saving():
                 self._keep_tables(list(self._tables.items()))
-            except Exception as error:
-                raise SaveFailed(f"the position could not be saved: {error}") from error
         self._rows[target] = row
 
 

@@ -16,7 +16,7 @@ from airflow_ssis_provider.engine.driver import Driver
 from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
-from airflow_ssis_provider.engine.notes import WORKED, Note
+from airflow_ssis_provider.engine.notes import DONE, WORKED, Note
 from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
 from airflow_ssis_provider.engine.pipelining import WriteAhead
 from airflow_ssis_provider.engine.position import Frame, place
@@ -68,6 +68,7 @@ class LoopExecutable(SequenceExecutable):
             else:
                 self.driver.start(run, frame)
             frames[self.name] = frame
+            DONE.pop(run, self.ctx)
             if self.ctx.loop:
                 WORKED.set(run, self.ctx, True)
         frame = frames[self.name]

@@ -6,14 +6,14 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from airflow_ssis_provider.engine.databases import Databases
 from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
 from airflow_ssis_provider.engine.host import Host
-from airflow_ssis_provider.engine.interrupts import Interrupts, SaveFailed
+from airflow_ssis_provider.engine.interrupts import Interrupts, SaveFailed, saving
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.outcome import Failure, Iteration, Outcome
@@ -26,6 +26,7 @@ from airflow_ssis_provider.model.nodes import Status, Step
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.executable import Executable
+    from airflow_ssis_provider.engine.exposures import Exposures
     from airflow_ssis_provider.engine.ledger import Ledger
     from airflow_ssis_provider.engine.loop import LoopExecutable
     from airflow_ssis_provider.model.recordset import Recordset
@@ -73,6 +74,7 @@ class Run:
         self.values.tracks = not isinstance(root.node, Step)
         self.restore(position or Position())
         self.ledger: Ledger | None = None
+        self.exposures: Exposures | None = None
         self.replay: Recordset | None = None  # the ``failed_items`` of another run, for a root loop to run instead
         self.earlier: EarlierFailures | None = None  # likewise for a root loop
         self.observers = list(observers)
@@ -80,7 +82,7 @@ class Run:
         self.databases = Databases(self)
         self.loops: list[tuple[LoopExecutable, Frame]] = []
         self.pause_at: int | None = None
-        self.atomic = 0  # above 0 within a transaction or an event handler, where no position is valid
+        self.atomic = 0  # above 0 where no position is valid, as within a transaction
         self.shielded = False
         self.at_risk = False  # a kill would repeat a step that may have had an effect
         self.owed = False  # and it is no quick one, so the position must be secured before the next starts
@@ -160,10 +162,8 @@ class Run:
         began = time.monotonic()
         self.prepare_save()
         self.stamp = uuid4().hex
-        try:
+        with saving():
             self._save(position := self.position())
-        except Exception as error:
-            raise SaveFailed(f"the position could not be saved: {error}") from error
         self.values.edited.clear()
         if self.ledger:
             self.ledger.saved(position)
@@ -172,6 +172,10 @@ class Run:
         self._save_seconds = time.monotonic() - began
         self._routine_save_at = time.monotonic() + max(_SAVE_INTERVAL, self._save_seconds / _SAVE_SHARE)
         self.secured()
+
+    def postpone_saves(self) -> None:
+        """Save nothing until some work needs it."""
+        self._save_at = self._routine_save_at = math.inf
 
     def prepare_save(self) -> None:
         """Raise SaveFailed if the position may not be saved."""
@@ -197,11 +201,25 @@ class Run:
     def secured(self, spent: float = 0) -> None:
         """:param spent: the seconds that large markers have taken, which a save would make small again"""
         self.at_risk = self.owed = False
+        if self.exposures:
+            self.exposures.reset()
         self._save_at = 0 if spent > self._save_seconds else self._routine_save_at
 
-    def expose(self, ctx: CompileContext) -> None:
-        """Announce work that no marker covers, so that a kill repeats only that, and the next try can name it."""
+    def expose(self, ctx: CompileContext, *, part: int = 0, in_transaction: bool = False) -> None:
+        """
+        Announce work that no marker covers, so that a kill repeats only that, and the next try can name it.
+
+        :param part: tells the statements of one step apart
+        :param in_transaction: the step has a transaction of its own open
+        """
         if not (self.ledger and ctx.marks):
+            return
+        if self.atomic or in_transaction:
+            self.flush()
+            with suppress(SaveFailed) if self.shielded else nullcontext():
+                if self.exposures:
+                    self.exposures.note(self, ctx, part)
+            self.owed = True
             return
         self.under_way = Failure(ctx.path, "the task was killed there, so it may have run twice", self.iterations())
         try:
@@ -219,7 +237,11 @@ class Run:
         """Wait, off the worker if it is for long. The note lets a later process wait only for what remains."""
         wake_at = note.setdefault(self, ctx, time.time() + seconds)
         remaining = wake_at - time.time()
-        if remaining > LONG_WAIT and self._save and not self.atomic and not self.root.ctx.needs_one_process:
+        if (
+            remaining > LONG_WAIT
+            and self._save
+            and not (self.atomic or self.shielded or self.root.ctx.needs_one_process)
+        ):
             raise Suspended(wake_at)
         if remaining > AT_RISK:
             self.save()
@@ -227,14 +249,14 @@ class Run:
         note.pop(self, ctx)
 
     @contextmanager
-    def shield(self) -> Iterator[None]:
+    def shield(self, *, atomic: bool) -> Iterator[None]:
         """Run an event handler, which a request to stop does not cut short between its steps."""
         shielded, self.shielded = self.shielded, True
-        self.atomic += 1
+        self.atomic += atomic
         try:
             yield
         finally:
-            self.atomic -= 1
+            self.atomic -= atomic
             self.shielded = shielded
 
     def hide(self, text: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.effects import Effect
-from airflow_ssis_provider.engine.events import Fired
+from airflow_ssis_provider.engine.events import Fired, handled
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
@@ -33,7 +33,7 @@ class SequenceExecutable(Executable):
             child.setups = setups.get(child.name, ())
 
     def begin(self, run: Run) -> Fired | None:
-        if self.ctx.parent and not self.node.keeps_variables:
+        if self.ctx.parent and not self.node.keeps_variables and not (self.observed and handled(run, self.ctx)):
             run.values.forget((*self.ctx.own_keys, *self.ctx.kept_keys))
         return super().begin(run)
 

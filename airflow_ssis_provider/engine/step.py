@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from airflow_ssis_provider.engine import events
@@ -40,6 +41,10 @@ class StepExecutable(Executable):
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self._done_key in run.notes:
             return self._done(run)
+        if self.observed and (failed := events.handled(run, self.ctx).get(Event.ERROR.value)):
+            TRIES.pop(run, self.ctx)
+            _STARTED.pop(run, self.ctx)
+            return self._task_failed(run, self._report(run, failed))
         if self.ctx.reach is not Reach.VARIABLES:
             self._protect(run)
         began = time.monotonic()
@@ -48,8 +53,19 @@ class StepExecutable(Executable):
         self._seconds = time.monotonic() - began
         if self.ctx.reach is not Reach.GUARDED and self._is_exposed():
             run.owed |= self.ctx.marks and bool(run.ledger)
-        if outcome.status is Status.FAILURE and self.observed:
-            events.fire(run, self.ctx, Event.TASK_FAILED, outcome.cause).charge(outcome)
+        return self._task_failed(run, outcome) if outcome.status is Status.FAILURE and self.observed else outcome
+
+    def _report(self, run: Run, failed: Outcome) -> Outcome:
+        """Keep the failure while its handlers run, so that after a kill they go on, and the step does not."""
+        record = events.recording(run, self.ctx, failed) if self.observed else None
+        if record is not None:
+            record[Event.ERROR.value] = failed
+        return self.report(run, replace(failed), record)
+
+    def _task_failed(self, run: Run, outcome: Outcome) -> Outcome:
+        kept = Event.ERROR.value in events.handled(run, self.ctx)
+        record = events.recording(run, self.ctx, outcome) if kept else None
+        events.fire(run, self.ctx, Event.TASK_FAILED, outcome.cause, record=record).charge(outcome)
         return outcome
 
     def begin(self, run: Run) -> events.Fired | None:
@@ -134,8 +150,7 @@ class StepExecutable(Executable):
             if self.ctx.ssis_rules:
                 values.let_stand()
             undo = values.abandon()
-            outcome = self.fail(run, error)
-            outcome.undo = undo
+            outcome = self._report(run, replace(self.describe(run, error), undo=undo))
         except BaseException:
             values.take_back()
             raise

@@ -9,15 +9,19 @@ from contextlib import contextmanager
 from functools import partial
 
 from airflow.sdk import conf
+from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_ssis_provider.engine.executable import Executable
+from airflow_ssis_provider.engine.exposures import Exposures
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.position import Position
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import walk
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Call, Loop, Step
 from airflow_ssis_provider.runtime import skips
+from airflow_ssis_provider.runtime.held_lines import defuse
 from airflow_ssis_provider.runtime.progress import Progress, succeeded
 from airflow_ssis_provider.runtime.store import Store
 from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -46,6 +50,7 @@ class Checkpointer:
             instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
             keep_tables = partial(store.put, f"{key}_markers")
             self.run.ledger = Ledger(self.run, instance, stamp, store, tables, keep_tables)
+            self.run.exposures = Exposures(store, f"{key}_exposed")
 
     @contextmanager
     def running(self) -> Iterator[Run]:
@@ -62,8 +67,13 @@ class Checkpointer:
         if earlier and not earlier.exact:
             self._behind = True
             self.outlast_last_try()
-            if run.ledger:
-                run.ledger.recover(self._base)
+            try:
+                if run.ledger:
+                    run.ledger.recover(self._base)
+            except StepError as error:
+                if not error.permanent:
+                    raise
+                raise AirflowFailException(defuse(str(error))) from None
             self._behind = False
         if earlier and not earlier.done:
             earlier.announce(run)

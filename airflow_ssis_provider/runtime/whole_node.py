@@ -12,6 +12,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_ssis_provider.engine.databases.pool import has_lost_sessions
 from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.notes import DONE
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.expressions.dates import is_clock
@@ -22,7 +23,7 @@ from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import backlog, outlets, rerun, skips
 from airflow_ssis_provider.runtime.checkpoints import Checkpointer
 from airflow_ssis_provider.runtime.compat import durations
-from airflow_ssis_provider.runtime.progress import Progress, fingerprint
+from airflow_ssis_provider.runtime.progress import Progress, fingerprint, succeeded
 from airflow_ssis_provider.runtime.store import StateStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
 from airflow_ssis_provider.runtime.task_state import POSITION, position_variable, state_of
@@ -36,6 +37,57 @@ def run_whole(task: TaskHost) -> Any:
     """Run the task's node, publish the result, and return the node's output."""
     node = task.executable
     outlives_clear = _holds_loop(task) and not node.ctx.loop
+    store, checkpointer, earlier = _open(task, outlives_clear=outlives_clear)
+    with checkpointer.running() as run:
+        if isinstance(node, SequenceExecutable) or run.ledger:
+            if not earlier and not task.is_first_start and not outlives_clear:
+                checkpointer.outlast_last_try()  # a clear may have discarded all trace of it
+            checkpointer.take_over(earlier)
+        outcome = run.execute()
+        assert outcome
+        if task.own_work is None:
+            checkpointer.keep(handover=task.clears)
+            task.after_success(lambda: store.discard(POSITION))
+        task.publish(run, outcome)
+    unstarted = outcome.status is Status.FAILURE and isinstance(node, LoopExecutable) and _holds_nothing(run)
+    if (outcome.status in (Status.SKIPPED, Status.BLOCKED) and task.own_work is None) or (
+        unstarted and checkpointer.kept
+    ):
+        store.discard(POSITION)  # there is nothing to resume, and no success will follow
+    task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
+    outlets.emit(task, run, outcome)
+    return output_of(task, run)
+
+
+def start_loop(task: TaskHost) -> Run:
+    """For ``plan``: run a loop up to its first iteration. It keeps a position only if its query or a handler writes."""
+    store, checkpointer, earlier = _open(task, outlives_clear=True)
+    run = checkpointer.run
+    run.postpone_saves()
+
+    def discard() -> None:
+        store.discard(POSITION)
+        if run.ledger:
+            run.ledger.release()
+
+    with task.running(run, lambda wake_at: None):
+        if earlier:
+            checkpointer.take_over(earlier)
+        run.execute(pause_at=0)
+        if not run.stamp:
+            return run
+        if succeeded(run.position()):
+            run.save() if run.owed else run.flush()
+            task.after_success(discard)
+        else:
+            checkpointer.keep(handover=task.clears)
+            if checkpointer.kept and _holds_nothing(run):
+                discard()
+    return run
+
+
+def _open(task: TaskHost, *, outlives_clear: bool) -> tuple[StateStore, Checkpointer, Progress | None]:
+    node = task.executable
     state_of(task.context, outlives_clear=outlives_clear)
     store = StateStore(task.context)
     base = f"{store.digest(_ancestry(task))}/{fingerprint(node)}"
@@ -49,25 +101,12 @@ def run_whole(task: TaskHost) -> Any:
         task.admit(checkpointer.run)
     if node.name not in checkpointer.run.frames:
         rerun.choose_items(task, checkpointer.run)
-    with checkpointer.running() as run:
-        if isinstance(node, SequenceExecutable) or run.ledger:
-            if not earlier and not task.is_first_start and not outlives_clear:
-                checkpointer.outlast_last_try()  # a clear may have discarded all trace of it
-            checkpointer.take_over(earlier)
-        outcome = run.execute()
-        assert outcome
-        if task.own_work is None:
-            checkpointer.keep(handover=task.clears)
-            task.after_success(lambda: store.discard(POSITION))
-        task.publish(run, outcome)
-    unstarted = outcome.status is Status.FAILURE and isinstance(node, LoopExecutable) and not run.frames
-    if (outcome.status in (Status.SKIPPED, Status.BLOCKED) and task.own_work is None) or (
-        unstarted and checkpointer.kept
-    ):
-        store.discard(POSITION)  # there is nothing to resume, and no success will follow
-    task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
-    outlets.emit(task, run, outcome)
-    return output_of(task, run)
+    return store, checkpointer, earlier
+
+
+def _holds_nothing(run: Run) -> bool:
+    """Whether a loop has neither started, nor has items that its query has claimed."""
+    return not run.frames and not DONE.get(run, run.root.ctx)
 
 
 def output_of(task: TaskHost, run: Run) -> Any:

@@ -81,6 +81,9 @@ class Dialect:
     catalog: ClassVar[Mapping[str, str]] = {}  # a query for each schema rowset
     positions: PositionsSql | None = None
     functions = ""  # selects the name and the source of each function that a query could call to write
+    views = ""  # likewise for each view; its source need only name the functions and views that it uses
+    # Given a schema or NULL, selects such tables with NULL, and the views and tables with triggers with their source.
+    tables_without_transactions = ""
     atomic_calls = False  # a procedure is one transaction, unless it has commits of its own
     speaks_tsql = False
     translation: TranslationTarget | None = None

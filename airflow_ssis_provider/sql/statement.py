@@ -55,7 +55,8 @@ class Trait(IntEnum):
 WRITES = frozenset({Trait.CHANGES, Trait.CALLS, Trait.HIDES})  # a statement with any of these may change rows
 
 # These match a statement's words: in upper case, each between single spaces, with ' for any string.
-WRITE = r"(?:INSERT|(?<!FOR )(?<!KEY )UPDATE|DELETE|MERGE|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE)"
+STORE, REMOVE = "INSERT|(?<!FOR )(?<!KEY )UPDATE|MERGE|REPLACE INTO", "DELETE|TRUNCATE|DROP"
+WRITE = rf"(?:{STORE}|{REMOVE}|CREATE|ALTER|EXEC|EXECUTE)"
 CHANGE = r"(?:INSERT|UPDATE|DELETE|MERGE|REPLACE) (?!\(|AS |JOIN )"  # not a function, a name or a hint
 CONTROL = r"^ (?:BEGIN(?! NOT )|START TRANSACTION|COMMIT|END|ABORT|XA|ROLLBACK(?! (?:\w+ )?TO )) "
 SETTING = r"^ (?:SET(?! (?:LOCAL|TRANSACTION|CONSTRAINTS|STATEMENT) )|USE|ATTACH|PRAGMA .*[=(]|ALTER SESSION) "

@@ -149,6 +149,19 @@ with DAG("timed_out_early", dagrun_timeout=timedelta(hours=1)):
     first >> task(task_id="second")(lambda: None)() >> ForLoopOperator(task_id="loop", **idle)
     after()
 
+with DAG("claimed_items"):
+    declare_variables({"total": 0})
+
+    def die_once(context):
+        if not file("died").exists():
+            file("died").touch()
+            os._exit(9)
+
+    claim = "update claimed set taken = 1 where taken = 0 returning id"
+    with ForeachADO("loop", conn_id="target", sql=claim, batch_size=2, **OVER_ITEMS) as loop:
+        outer()
+    loop.children["loop.plan"]._post_execute_hook = lambda context, result: die_once(context)
+
 with DAG("dies_after_success"):
     ExpressionOperator(
         task_id="now", expression="(DT_WSTR, 30) GETDATE()", on_success_callback=lambda context: os._exit(1)

@@ -6,6 +6,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from airflow_ssis_provider.engine.compiler import compile_node
+from airflow_ssis_provider.engine.exposures import Exposures
 from airflow_ssis_provider.engine.interrupts import Interrupted, SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.run import Run
@@ -50,6 +51,7 @@ class Tries:
         run = self.run = Run(compile_node(self.model), AirflowHost(), store.get("position"), save=self._save)
         keep_tables = partial(store.put, "markers")
         run.ledger = Ledger(run, "task", f"try {self.number}", store, store.get("markers") or [], keep_tables)
+        run.exposures = Exposures(store, "exposed")
         exact, self.exact = self.exact, False
         if not exact:
             run.ledger.recover("base")

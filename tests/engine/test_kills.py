@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from airflow_ssis_provider.engine import run as engine
-from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
+from airflow_ssis_provider.model.nodes import Constraint, Event, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.expression import Assign
@@ -75,6 +75,21 @@ def container(random, names, depth, limit, plain):
     return Loop(control=control, keeps_output=True, **settings)
 
 
+def with_handlers(random, node):
+    """Give some of the nodes handlers of several steps."""
+    body = [
+        step("a", action(random, "mix", True)),
+        step("b", ExecuteSQL(conn_id="target", sql=INSERT, parameters=["mix"]), ["a"]),
+    ]
+    events = [Event.PRE_EXECUTE, Event.POST_EXECUTE, Event.ERROR, Event.TASK_FAILED]
+    handlers = {each: SequenceNode(name=each.value, children=tuple(body)) for each in events if random.random() < 0.15}
+    if isinstance(node, SequenceNode):
+        node = replace(node, children=tuple(with_handlers(random, child) for child in node.children))
+    # The events of a transaction that is rolled back happen again, and a handler around it has no part in it.
+    around = any(each.transaction is not Transaction.JOIN for each in node.walk() if each is not node)
+    return node if around else replace(node, handlers=handlers)
+
+
 def lasting(output):
     """Leave out messages, which may quote an id that a rollback has used up, and variables, which go on changing."""
     if not isinstance(output, dict):
@@ -104,9 +119,9 @@ class Killer:
             raise Killed
 
 
-@pytest.mark.parametrize("plain", [False, True], ids=["mixed", "plain"])
-def test_no_kill_repeats_or_loses_anything(each_database, monkeypatch, plain):
-    database, killer = each_database, Killer(monkeypatch)
+@pytest.mark.parametrize("kind", ["mixed", "plain", "handlers"])
+def test_no_kill_repeats_or_loses_anything(each_database, monkeypatch, kind):
+    database, killer, plain = each_database, Killer(monkeypatch), kind == "plain"
 
     def play(model, kills=()):
         database.query("drop table if exists effect")
@@ -125,12 +140,13 @@ def test_no_kill_repeats_or_loses_anything(each_database, monkeypatch, plain):
 
     if database.kind == "sqlite":
         database.query("pragma journal_mode = wal")
-    for seed in range(SEEDS):
+    for seed in range(SEEDS // 3 if kind == "handlers" else SEEDS):
         random, names = Random(seed), count()
         monkeypatch.setattr(engine, "_SAVE_INTERVAL", random.choice([0.002, 10]))
         monkeypatch.setattr(engine, "_SAVE_SHARE", 1)
         large = {"trail": list(range(200)), "known": {str(n): [] for n in range(200)}, "seen": set(range(200))}
         loops = [container(random, names, 0, 0, plain) for _ in range(2)]
+        loops = [with_handlers(random, each) for each in loops] if kind == "handlers" else loops
         model = package(*loops, variables={"mix": 1, **large}, max_error_count=0)
         clean = play(model)
         last = next(killer.moments)

@@ -13,45 +13,23 @@ from airflow_ssis_provider.dataflow import (
     DatabaseSource,
     DataFlow,
     FlatFileDestination,
-    FlatFileSource,
 )
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.pipelining import Write
+from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr
+from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
-from airflow_ssis_provider.steps.expression import Assign
-from airflow_ssis_provider.steps.file_system import FileSystem
-from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.process import ExecuteProcess
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
+from tests.engine.marked import flow, insert, loop, on, once, stored
 from tests.engine.resuming import Killed, Tries, hide_driver
-from tests.support import counting, package, run_alone, step, variables
-
-
-def on(*kinds):
-    return pytest.mark.parametrize("database", kinds, indirect=True)
-
-
-def insert(name="insert", conn_id="target", sql="insert into t values (?)", after=(), **settings):
-    return step(name, ExecuteSQL(conn_id=conn_id, sql=sql, parameters=["i"] * sql.count("?")), after, **settings)
-
-
-def loop(*children, count=4, **settings):
-    control = ForLoopControl(init="@i = 0", condition=f"@i < {count}", assign="@i = @i + 1")
-    return Loop(name="loop", control=control, variables={"i": 0}, children=children, **settings)
-
-
-def once(*children, **settings):
-    return loop(*children, exactly_once=True, **settings)
-
-
-def stored(database):
-    return [i for (i,) in database.query("select i from t order by i")]
+from tests.support import package, step, variables
 
 
 @pytest.fixture
@@ -251,6 +229,16 @@ def function(database, monkeypatch):
     return insert(sql="select f(?)")
 
 
+def view(database, monkeypatch):
+    function(database, monkeypatch)
+    if database.kind == "postgres":
+        database.query("create function g() returns int language sql as 'select f(count(*)::int) from t'")
+    else:
+        database.query("create function g() returns int begin set @n = (select count(*) from t); return f(@n); end")
+    database.query("create view v as select g() n"), database.query("create view w as select n from v")
+    return insert(sql="select n from w")
+
+
 def role_by_function(database, monkeypatch):
     database.query("grant insert on t to pg_monitor")
     return insert(sql="select set_config('role', 'pg_monitor', false); insert into t values (?)")
@@ -272,6 +260,8 @@ def other_role(database, monkeypatch):
         ("postgres", procedure("insert into t values (n)"), False),
         ("postgres", function, False),
         ("mariadb", function, False),
+        ("postgres", view, False),
+        ("mariadb", view, False),
     ],
     indirect=["database"],
 )
@@ -282,6 +272,22 @@ def test_without_a_marker_only_one_statement_repeats_and_is_named(database, monk
     assert (tries.next(), tries.next().status) == (None, Status.SUCCESS)
     assert stored(database) == [0, 1, 2, 3, *[3] * repeats, 4, 5]
     assert str(tries.repeated).startswith("loop 'loop', iteration 4 (i=3), step 'loop.insert'") == repeats
+
+
+@on("postgres")
+def test_a_marker_that_can_no_longer_be_written_does_not_fail_a_repeated_write(database, monkeypatch):
+    database.query("create table t (i int)")
+    database.query(
+        "create function refuse() returns trigger language plpgsql as $$ begin "
+        "if exists (select from t where i > 1 and xmin = pg_current_xact_id()::xid) then raise 'no'; end if; "
+        "return new; end $$"
+    )
+    database.query("create table ssis_positions (id char(64) primary key, holder varchar(64), record text)")
+    database.query("create trigger refuse before update on ssis_positions for each row execute function refuse()")
+    assert (Tries(package(loop(insert(), count=20))).next().status, stored(database)) == (
+        Status.SUCCESS,
+        list(range(20)),
+    )
 
 
 def test_a_script_goes_on_after_its_last_commit(each_database, strike):
@@ -303,6 +309,19 @@ def test_items_that_a_query_has_claimed_are_not_lost(database, strike):
     assert (tries.next(), tries.next().status, stored(database)) == (None, Status.SUCCESS, [-2, -1, 1, 2])
 
 
+def test_nor_are_they_lost_if_the_loop_fails_to_start(database):
+    database.query("create table t (i int)"), database.query("create table queue as select 1 i")
+    claim = ADOEnumerator(conn_id="target", sql="delete from queue returning i")
+    position = None
+    for column in ("misspelt", "i"):
+        control = ForeachControl(enumerator=claim, mappings={column: "i"})
+        each = Loop(name="each", control=control, variables={"i": 0}, children=(insert(),))
+        run = Run(compile_node(package(each)).children[0], AirflowHost(), position)
+        run.execute()
+        position = run.position()
+    assert stored(database) == [1]
+
+
 @pytest.mark.parametrize("slow", ["process", "function"])
 def test_other_work_that_has_ended_is_not_repeated(tmp_path, slow):
     log, kills = tmp_path / "log", [2]
@@ -320,12 +339,6 @@ def test_other_work_that_has_ended_is_not_repeated(tmp_path, slow):
     work = note if slow == "function" else ExecuteProcess(executable="sh", arguments=["-c", f"printf x >> {log}"])
     tries = Tries(package(loop(step("work", work), step("die", die, ["work"]))))
     assert (tries.next(), tries.next().status, log.read_text()) == (None, Status.SUCCESS, "xxxx")
-
-
-def flow(tmp_path, *destinations):
-    (tmp_path / "in.csv").write_text("i\n7\n")
-    source = FlatFileSource(name="read", path=str(tmp_path / "in.csv"), columns={"i": int})
-    return step("flow", DataFlow(components=[source, *destinations]))
 
 
 def test_a_flows_load_is_not_repeated_and_its_file_is_not_lost(each_database, strike, tmp_path):
@@ -460,29 +473,6 @@ def test_a_failure_names_the_step_that_a_rerun_would_repeat(database, monkeypatc
     body = [make(database, monkeypatch), *[step("fail", lambda: 1 / 0, ["insert"])] * then_fails]
     (failure,) = Tries(package(loop(*body, count=1, max_error_count=0), max_error_count=0)).next().failures
     assert (failure.stored, stored(database)) == ("loop.insert", [0])
-
-
-@pytest.mark.parametrize("around", [None, "iteration", "sequence", "inner loop"])
-@pytest.mark.parametrize("kind", ["function", "process", "file", "sql apart", "sql", "expression"])
-def test_a_failure_names_the_work_that_no_rollback_takes_back(database, tmp_path, around, kind):
-    database.query("create table t (i int)")
-    work = {
-        "function": step("work", lambda: None),
-        "process": step("work", ExecuteProcess(executable="true")),
-        "file": step("work", FileSystem(operation="create_directory", source=str(tmp_path / "made"))),
-        "sql apart": insert("work", transaction=Transaction.NONE),
-        "sql": insert("work"),
-        "expression": step("work", Assign(expression="@i = @i")),
-    }[kind]
-    body = (work, step("fail", lambda: 1 / 0, ["work"]), step("never", lambda: None, ["fail"]))
-    if around == "sequence":
-        body = (SequenceNode(name="inner", children=body, transaction=Transaction.WHOLE),)
-    elif around == "inner loop":
-        body = (counting(1, *body, name="inner", counter="j", transaction=Transaction.WHOLE),)
-    settings = {"transaction": Transaction.ITERATION} if around == "iteration" else {}
-    (failure,) = run_alone(loop(*body, count=1, max_error_count=0, **settings)).outcome.failures
-    lasts = kind != "expression" and not (kind == "sql" and around)
-    assert failure.stored.rpartition(".")[2] == "work" * lasts
 
 
 def read(name, sql, after, variable="n"):

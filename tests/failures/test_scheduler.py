@@ -262,6 +262,18 @@ def nor_is_a_loop_that_had_not_started_by_then(case):
     assert run.wait().states("loop") == ["success"]
 
 
+@scenario("claimed_items")
+def items_that_a_killed_plan_had_claimed_are_not_lost(case):
+    target = case.airflow.connections["target"]
+    target.query("create table claimed (id int, taken int)"), target.query("insert into claimed values (1, 0), (2, 0)")
+    run = case.start().wait("failed")
+    assert target.query("select sum(taken) from claimed") == [(2,)]
+    run.clear(only_failed=True)
+    run.wait()
+    assert case.take_trail() == ["1 1", "2 2"]
+    assert not case.airflow.api.get("/variables", variable_key_pattern=run.run_id)["variables"]
+
+
 @scenario("resume_cleaned")
 def after_db_clean_the_error_says_what_is_gone_and_the_way_out(case):
     run = case.start("fail 1").wait("failed")

@@ -64,4 +64,4 @@ def each_driver(database):
 
 def test_no_kill_repeats_or_loses_anything(database, monkeypatch):
     monkeypatch.setattr(test_kills, "SEEDS", test_kills.SEEDS // 6)
-    test_kills.test_no_kill_repeats_or_loses_anything(database, monkeypatch, plain=False)
+    test_kills.test_no_kill_repeats_or_loses_anything(database, monkeypatch, "mixed")

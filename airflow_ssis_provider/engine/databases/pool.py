@@ -130,9 +130,9 @@ class Databases:
             session.commit()
             committed()
         elif session:
+            if owner.effects & Effect.CHANGES:
+                run.expose(owner)
             session.commit()
-            owner.unmarked = bool(run.ledger and owner.marks and owner.effects & Effect.CHANGES)
-            run.owed |= owner.unmarked
         self._end(owner, committed=True)
 
     def rollback(self, owner: CompileContext) -> bool:
@@ -213,7 +213,7 @@ class Databases:
         self._labels.clear()
 
     def _is_marked(self, owner: CompileContext) -> bool:
-        """Within another transaction or a handler there is no position to record."""
+        """Within another transaction there is no position to record."""
         return self._run.atomic == 1 and (owner.recorded or (owner.marks and bool(owner.effects & Effect.CHANGES)))
 
     def _reopen(self, target: Target, depth: int) -> Session:

@@ -321,6 +321,14 @@ class Postgres(Dialect):
         "SELECT proname, prosrc FROM pg_proc p JOIN pg_language l ON l.oid = prolang WHERE provolatile = 'v' "
         "AND lanname NOT IN ('c', 'internal') AND pronamespace <> 'pg_catalog'::regnamespace"
     )
+    views = (  # pg_get_viewdef would wait for a lock on each table
+        "SELECT v.relname, coalesce(quote_ident(proname) || '(', quote_ident(used.relname)) FROM pg_rewrite r "
+        "JOIN pg_class v ON v.oid = ev_class AND v.relkind = 'v' "
+        "JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid "
+        "LEFT JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND p.oid = refobjid "
+        "LEFT JOIN pg_class used ON refclassid = 'pg_class'::regclass AND used.oid = refobjid "
+        "WHERE p.oid IS NOT NULL OR used.relkind = 'v'"
+    )
     atomic_calls = True
     translation = TranslationTarget(
         "postgres",

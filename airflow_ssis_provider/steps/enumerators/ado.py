@@ -81,8 +81,13 @@ class ADOEnumerator:
 
         def query(run: Run) -> Any:
             if done := DONE.pop(run, ctx):  # it writes as well, and has committed
-                return done[0]
-            return command.start(run, None).execute(SqlResult.result_set)
+                rows, wrote = done[0], True
+            else:
+                execution = command.start(run, None)
+                rows, wrote = execution.execute(SqlResult.result_set), execution.changes_data()
+            if wrote and ctx is run.root.ctx:
+                DONE.set(run, ctx, [rows])  # in case the loop fails to start
+            return rows
 
         return query
 

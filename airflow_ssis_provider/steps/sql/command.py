@@ -15,7 +15,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import NullTemplateError, StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
-from airflow_ssis_provider.sql.functions import calls_writer
+from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature, key
 from airflow_ssis_provider.sql.script import check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
@@ -138,7 +138,8 @@ class SqlCommand:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
         if self._fixed and script.plain_write and session.driver.quick_writes:
             needs_savepoint = self._ctx.transaction and survives_failure(self._ctx)
-            self._last = None if needs_savepoint else (session, script.plain_write)
+            needs_care = needs_savepoint or (run.ledger and escapes_rollback(session, script.plain_write))
+            self._last = None if needs_care else (session, script.plain_write)
         if self._fixed and session.driver.pipelines and (query := script.plain_query):
             self._last_query = None if session.depth or calls_writer(session, query) else (session, query)
         return Execution(run, self._ctx, session, script, values, keep)

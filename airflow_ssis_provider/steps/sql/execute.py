@@ -9,6 +9,7 @@ from typing import Any
 from airflow_ssis_provider.engine.context import CompileContext, Writer
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.effects import Reach
+from airflow_ssis_provider.engine.ledger import MarkerError
 from airflow_ssis_provider.engine.notes import UNCOUNTED
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
@@ -60,8 +61,11 @@ class ExecuteSQL:
         ctx.dry_run = command.next_write if command.is_steady and keep == 0 and not count else None
 
         def execute(run: Run) -> Any:
-            if keep == 0 and (changed := command.repeat_write(run, count)) is not None:
-                return changed
+            try:
+                if keep == 0 and (changed := command.repeat_write(run, count)) is not None:
+                    return changed
+            except MarkerError:
+                pass  # it has been rolled back, and the general path can do without a marker
             if keep == 1 and binder.columns and (found := command.repeat_read(run)):
                 return binder.bind_row(run, *found)
             return command.start(run, keep).execute(lambda result: binder.bind(run, result))

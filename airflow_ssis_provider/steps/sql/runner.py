@@ -19,7 +19,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.sql.functions import calls_writer, has_own_commits
+from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback, has_own_commits
 from airflow_ssis_provider.sql.script import SqlScript, Unit
 from airflow_ssis_provider.sql.session import Rows, Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
@@ -76,6 +76,7 @@ class Execution:
     values: Sequence[Any]
     keep: int | None
     result: SqlResult = field(default_factory=SqlResult)
+    _sent: int = 0  # statements
 
     def execute(self, use: Callable[[SqlResult], Any]) -> Any:
         """Return ``use(result)``. If that raises, the script is undone where it can be."""
@@ -106,6 +107,8 @@ class Execution:
             and not session.depth
         ):
             session.restricted = True
+        if not script.writes and any(calls_writer(session, each) for each in script.statements):
+            self.ctx.may(Effect.STORES)
         if session.depth:
             if script.writes:
                 self.ctx.may(Effect.WRITES)
@@ -114,8 +117,6 @@ class Execution:
             return self._whole(use, atomic=guarded and survives_failure(self.ctx))
         if Trait.ALONE in script.traits and script.writes:
             self.ctx.commits_in_parts = True
-        if not script.writes and any(calls_writer(session, each) for each in script.statements):
-            self.ctx.may(Effect.STORES)
         several = script.several and (script.writes or session.dialect.queries_can_write)
         atomic = several or (script.writes and self.keep != 0)
         if atomic and (Trait.ALONE in script.traits or self.run.databases.in_own_transaction(session)):
@@ -139,20 +140,25 @@ class Execution:
             if run.owed:
                 run.secure()
             return work(False)
-        # In a handler there is no position to record, and a marker would not know what is left in a retained session.
+        # A marker would not know what is left in a retained session.
         stateful = run.databases.is_retaining and any(Trait.STATEFUL in each.traits for each in statements)
         joins = not stateful and all(map(self._joins, statements))
         # Even where it cannot join, a marker is quicker than a save. But a procedure that gives rows may only read.
         if not run.atomic and (joins or self.keep == 0) and run.ledger.covers(session, ctx) and joins:
             ctx.unmarked, before = False, replace(self.result, outputs=dict(self.result.outputs))
+            if not self.script.several and any(escapes_rollback(session, each) for each in statements):
+                run.expose(ctx)
             try:
                 return run.ledger.atomically(session, whole, lambda: work(True))
             except MarkerError as error:  # it has been rolled back
                 log.warning("Step %s runs with no marker, as %s", ctx.path, error)
                 session.restricted, self.result = True, before
         ctx.unmarked = True
-        run.expose(ctx)
+        run.expose(ctx, part=self._sent)
         return work(False)
+
+    def changes_data(self) -> bool:
+        return any(map(self._changes_data, self.script.statements))
 
     def _changes_data(self, statement: Statement) -> bool:
         reads = Trait.QUERY in statement.traits or Trait.HARMLESS in statement.traits
@@ -257,8 +263,12 @@ class Execution:
 
     def _send(self, unit: Unit) -> None:
         result, values, session = self.result, self.values, self.session
+        shares_transaction = self.run.ledger and session.depth and (self.run.atomic or self.script.several)
         for statement, outputs in unit:
             self._check_follows(statement)
+            if shares_transaction and escapes_rollback(session, statement):
+                self.run.expose(self.ctx, part=self._sent, in_transaction=True)
+            self._sent += 1
             bound = [values[slot] for slot in statement.slots]
             only_reports = Trait.REPORTS in statement.traits and self.script.has_rows
             wanted = self.keep != 0 and result.rows is None and not only_reports
