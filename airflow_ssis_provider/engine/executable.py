@@ -170,6 +170,8 @@ class Executable(ABC):
             committed = outcome.status is not Status.FAILURE
         except BaseException:
             values.take_back()
+            if run.exposures:
+                run.exposures.rolled_back()
             raise
         finally:
             run.atomic -= 1

@@ -12,7 +12,7 @@ from airflow.sdk import conf
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_ssis_provider.engine.executable import Executable
-from airflow_ssis_provider.engine.exposures import Exposures
+from airflow_ssis_provider.engine.exposures import Exposures, check_repeat
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.position import Position
@@ -67,14 +67,13 @@ class Checkpointer:
         if earlier and not earlier.exact:
             self._behind = True
             self.outlast_last_try()
-            try:
-                if run.ledger:
-                    run.ledger.recover(self._base)
-            except StepError as error:
-                if not error.permanent:
-                    raise
-                raise AirflowFailException(defuse(str(error))) from None
+            if run.ledger:
+                run.ledger.recover(self._base)
             self._behind = False
+        try:
+            check_repeat(run)
+        except StepError as error:
+            raise AirflowFailException(defuse(str(error))) from None
         if earlier and not earlier.done:
             earlier.announce(run)
         with skips.taking_skips(task, run):
@@ -115,6 +114,8 @@ class Checkpointer:
             self.run.prepare_save()
         except SaveFailed:
             return  # the position may be ahead of the database, or behind it
+        if self.run.exposures:
+            self.run.under_way = self.run.under_way or self.run.exposures.cut_short
         self._store.distrust()
         self._store.save(self._key, self._progress(self.run.position(), exact=True, wake_at=wake_at))
 

@@ -45,10 +45,10 @@ class Progress:
     def announce(self, run: Run) -> None:
         """Log where a run takes the work up, and what it may repeat."""
         log.info("Resuming %s", whereabouts(run))
-        if self.exact:
-            return
         if run.under_way:
             log.warning("%s", run.under_way)
+        elif self.exact:
+            return
         elif not run.ledger or not all(each.ctx.marks for each in walk(run.root)):
             log.warning("The last try was killed, so the steps that it had run from there on run twice")
         elif not run.root.ctx.only_sends_sql:

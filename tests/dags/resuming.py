@@ -162,6 +162,12 @@ with DAG("claimed_items"):
         outer()
     loop.children["loop.plan"]._post_execute_hook = lambda context, result: die_once(context)
 
+with DAG("stopped_transaction"):
+    declare_variables({"total": 0})
+    with ForLoop("loop", transaction="loop", **counting("id", 3)):
+        sql = {"conn_id": "target", "sql": "insert into apart values (?)", "parameters": ["id"]}
+        ExecuteSQLOperator(task_id="apart", transaction=False, **sql) >> outer()
+
 with DAG("dies_after_success"):
     ExpressionOperator(
         task_id="now", expression="(DT_WSTR, 30) GETDATE()", on_success_callback=lambda context: os._exit(1)

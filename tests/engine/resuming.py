@@ -6,7 +6,7 @@ from functools import partial
 from types import SimpleNamespace
 
 from airflow_ssis_provider.engine.compiler import compile_node
-from airflow_ssis_provider.engine.exposures import Exposures
+from airflow_ssis_provider.engine.exposures import Exposures, check_repeat
 from airflow_ssis_provider.engine.interrupts import Interrupted, SaveFailed
 from airflow_ssis_provider.engine.ledger import Ledger
 from airflow_ssis_provider.engine.run import Run
@@ -55,6 +55,7 @@ class Tries:
         exact, self.exact = self.exact, False
         if not exact:
             run.ledger.recover("base")
+        check_repeat(run)
         self.repeated = run.under_way
         run.save()
         run.under_way = None

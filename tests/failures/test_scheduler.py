@@ -274,6 +274,21 @@ def items_that_a_killed_plan_had_claimed_are_not_lost(case):
     assert not case.airflow.api.get("/variables", variable_key_pattern=run.run_id)["variables"]
 
 
+@scenario("stopped_transaction")
+def what_a_rollback_has_left_is_not_repeated_unasked(case):
+    target = case.airflow.connections["target"]
+    target.query("create table apart (id int)")
+    run = case.start("hold 1")
+    os.kill(case.held(), signal.SIGTERM)
+    run.wait("failed").clear(only_failed=True)
+    run.wait("failed")
+    assert "Undo that work" in case.log(0)
+    assert len(target.query("delete from apart returning id")) == 2
+    run.clear(only_failed=True)
+    run.wait()
+    assert target.query("select id from apart order by id") == [(0,), (1,), (2,)]
+
+
 @scenario("resume_cleaned")
 def after_db_clean_the_error_says_what_is_gone_and_the_way_out(case):
     run = case.start("fail 1").wait("failed")

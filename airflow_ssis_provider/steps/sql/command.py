@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 
 MAX_FILE_BYTES = 64 << 20
+_SELECTS_CALL = re.compile(r"\s*select\s+(?:\*\s*from\s+)?[\w.\"`]+\s*\(", re.IGNORECASE)  # run for what it does
 
 
 class SqlCommand:
@@ -64,8 +66,8 @@ class SqlCommand:
         gives_no_rows = given.result_set == "none" and not isinstance(ctx.node, Loop)
         if given.sql is not None and not _names_file(given) and given.stored_procedure is False:
             effects = effects_of(given.sql.value if isinstance(given.sql, Template) else given.sql)
-            hidden = gives_no_rows and is_computed(given.sql) and not effects & Effect.CHANGES
-            ctx.may(effects | Effect.STORES | Effect.REMOVES if hidden else effects)
+            hidden = gives_no_rows and (is_computed(given.sql) or _SELECTS_CALL.match(str(given.sql)))
+            ctx.may(effects | Effect.STORES | Effect.REMOVES if hidden and not effects & Effect.CHANGES else effects)
         elif gives_no_rows:
             ctx.may(Effect.STORES | Effect.REMOVES)  # its text is not known
         ctx.may(Effect.WRITES if gives_no_rows else Effect.NONE)
