@@ -233,16 +233,20 @@ def a_run_marked_as_failed_waits_for_its_skipped_tasks_and_repeats_no_batch(case
     assert case.take_trail() == clean_trail(case.items)
 
 
-@scenario("timed_out_operator")
-def a_loop_that_awaited_a_retry_when_the_run_timed_out_is_not_forgotten(case):
-    run, ready = case.start("fail 1", "fail after"), [["up_for_retry"], ["failed"], ["skipped"]]
-    wait_until(lambda: [run.states(each) for each in ("loop", "after", "by_rule")] == ready, "the failures", 120, 1)
+def time_out_and_clear_failed(case, run):
     case.airflow.metadata.query(f"update dag_run set start_date = '2020-01-01 00:00:00' where run_id = '{run.run_id}'")
     run.wait("failed")
     case.set()
     run.clear(only_failed=True)
     wait_until(lambda: run.states("after") == ["up_for_reschedule"], "the cleared task to wait", 120, 1)
     assert "The end of the run cut off ForLoop 'loop'" in run.log("after")
+
+
+@scenario("timed_out_operator")
+def a_loop_that_awaited_a_retry_when_the_run_timed_out_is_not_forgotten(case):
+    run, ready = case.start("fail 1", "fail after"), [["up_for_retry"], ["failed"], ["skipped"]]
+    wait_until(lambda: [run.states(each) for each in ("loop", "after", "by_rule")] == ready, "the failures", 120, 1)
+    time_out_and_clear_failed(case, run)
     run.clear("loop")
     run.wait()
     assert sorted(case.take_trail()) == ["0 1", "1 2", "2 3", "after 1"]
@@ -252,12 +256,7 @@ def a_loop_that_awaited_a_retry_when_the_run_timed_out_is_not_forgotten(case):
 def nor_is_a_loop_that_had_not_started_by_then(case):
     run, ready = case.start("fail first", "fail after"), [["up_for_retry"], ["failed"], ["skipped"]]
     wait_until(lambda: [run.states(each) for each in ("first", "after", "by_task")] == ready, "the failures", 120, 1)
-    case.airflow.metadata.query(f"update dag_run set start_date = '2020-01-01 00:00:00' where run_id = '{run.run_id}'")
-    run.wait("failed")
-    case.set()
-    run.clear(only_failed=True)
-    wait_until(lambda: run.states("after") == ["up_for_reschedule"], "the cleared task to wait", 120, 1)
-    assert "The end of the run cut off ForLoop 'loop'" in run.log("after")
+    time_out_and_clear_failed(case, run)
     run.clear("first", "second", "loop")
     assert run.wait().states("loop") == ["success"]
 
