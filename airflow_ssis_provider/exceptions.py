@@ -37,6 +37,10 @@ class StepError(RunError):
         self.fatal = fatal
 
 
+class WrongSqlError(StepError):
+    """The SQL names what the database lacks, and this was seen before the database could say so."""
+
+
 class NullTemplateError(StepError):
     """:param alone: the template has nothing but that value"""
 

@@ -24,7 +24,7 @@ from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.dialect import Table, TableName
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature
-from airflow_ssis_provider.sql.script import check_script, compile_script
+from airflow_ssis_provider.sql.script import TranslateFor, check_script, compile_script
 from airflow_ssis_provider.sql.session import Rows, Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.options import is_computed
@@ -55,6 +55,7 @@ class Sql(Component):
     :param conn_id: the Airflow connection
     :param database: used in place of the connection's own
     :param translate: translate the SQL from T-SQL to the database's dialect
+    :param known_as: for ``translate``, the name that the connection's own database has in the SQL
     """
 
     computable: ClassVar[Sequence[str]] = ("conn_id", "database")
@@ -62,6 +63,7 @@ class Sql(Component):
     conn_id: str | Database | AnyComputed
     database: str | AnyComputed | None = None
     translate: bool = False
+    known_as: str | None = None
 
     def prepare_database(self, ctx: CompileContext, *texts: object, writes: bool) -> PreparedDatabase:
         """:param texts: its SQL or its table's name"""
@@ -109,7 +111,7 @@ class SqlStage(Stage[Q]):
         """Prepare the user's SQL. Whatever it writes is undone if the flow fails."""
         session = self.session
         signature = Signature(("",) * parameters)
-        target = session if self.settings.translate else None
+        target = TranslateFor(session, self.settings.known_as, session.definitions) if self.settings.translate else None
         script = compile_script(str(sql or ""), signature, session.dialect, session.style, False, target)
         if Trait.STATEFUL in script.traits:
             self.resources.callback(self.run.databases.keep_state, session, self.ctx)

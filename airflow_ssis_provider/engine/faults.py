@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.notes import WORKED
-from airflow_ssis_provider.exceptions import DefinitionError, StepError, UnknownNameError
+from airflow_ssis_provider.exceptions import DefinitionError, StepError, UnknownNameError, WrongSqlError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.sql.dialects import dialect_of
 
@@ -51,12 +51,16 @@ def is_fatal(error: BaseException, run: Run, ctx: CompileContext) -> bool:
     causes = list(_causes(error))
     if any(map(_is_fatal, causes)):
         return True
-    wrong_sql = next((cause for cause in causes if dialect_of(cause).is_wrong_sql(cause)), None)
+    wrong_sql = next((cause for cause in causes if _is_wrong_sql(cause)), None)
     drops = isinstance(error, StepError) and error.detail.lstrip().lower().startswith("drop ")
     if wrong_sql is None or drops or ctx.node.force_result:
         return False
     # SQL that varies is taken for a mistake too, unless something points to the item.
     return bool(ctx.fixed_sql) or not (_names_item(wrong_sql, run) or WORKED.pop(run, ctx))
+
+
+def _is_wrong_sql(error: BaseException) -> bool:
+    return isinstance(error, WrongSqlError) or dialect_of(error).is_wrong_sql(error)
 
 
 def _names_item(error: BaseException, run: Run) -> bool:

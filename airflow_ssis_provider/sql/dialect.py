@@ -44,18 +44,25 @@ class PositionsSql(NamedTuple):
 
 
 class TranslationTarget(NamedTuple):
-    """How T-SQL keeps its meaning in this database. In the templates, ``:x`` and ``:y`` are operands."""
+    """
+    How T-SQL keeps its meaning in this database.
 
-    name: str  # sqlglot's
-    columns: str  # selects the names and types of a table's columns, given its name and its schema or NULL
-    truncated: str  # a number without its fraction
-    days: str  # the midnights from :y to :x
-    casts: Mapping[str, str] = {}  # in place of a CAST to "time", "datetime", "text" or "decimal" of size ({0}, {1})
-    strict_types: bool = False  # a date plus a number is a date, and adding text is an error
+    :param columns: given a schema or None, and a table, gives for each column: the table's name, its own, its type,
+        the T-SQL type that it was marked with, its role, and whether ``=`` finds all that T-SQL's would
+    """
+
+    columns: Callable[[Session, str | None, str], Sequence[Sequence[Any]]]
+    database: str  # selects the name of the database
+    column_types: Mapping[str, str]  # the T-SQL type that a column stands for, by a pattern for its own
+    type_names: Mapping[str, str]  # and the type for each of T-SQL's, of size {0} and scale {1}
+    templates: Mapping[str, str]  # see ``templates.py``
+    raises: frozenset[str] = frozenset()  # T-SQL's errors that this database raises by itself
     lower_case: bool = False  # a name without quotes means its lower case
-    has_truncate: bool = True
-    has_decimals: bool = True  # else 7.00 is held, and divided, as a whole number
-    whole_division: bool = True  # 7 / 2 is 3
+    backslashes: bool = False  # are escapes in a string
+    assigns_in_turn: bool = False  # a value in an UPDATE sees those that were set before it
+    reads_own_changes: bool = False  # a subquery in an UPDATE sees the rows that it has changed so far
+    most_scale: int = 38  # of a decimal that is computed exactly
+    joins_in_place: bool = False  # it has UPDATE a JOIN b, and DELETE a FROM a JOIN b
 
 
 class Dialect:

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind
 
 _CALLS = ("EXEC", "EXECUTE")
+_TYPES = {bool: "Boolean", int: "Int32", float: "Double", Decimal: "Decimal", str: "String", datetime: "DateTime"}
 _STARTS = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "SET", "IF", "WHILE", "BEGIN", ";", "PRINT"})
 
 
 def key(name: str) -> str:
     """Give a parameter's name as it is compared: without its @, its namespace or its case."""
     return name.strip("@[]").rpartition("::")[2].casefold()
+
+
+def _type_of(value: object) -> str | None:
+    name = next((name for kind, name in _TYPES.items() if isinstance(value, kind)), None)
+    return "Int64" if name == "Int32" and isinstance(value, int) and value.bit_length() > 31 else name
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,14 @@ class Signature:
     @property
     def return_slot(self) -> int:
         return len(self.inputs) + len(self.outputs)
+
+    def typed_by(self, values: Sequence[object]) -> Signature:
+        """Give each input whose type is not declared that of its value."""
+        types = (
+            _type_of(value) if declared in (None, "Object") else declared
+            for declared, value in zip(self.types, values, strict=True)
+        )
+        return replace(self, types=tuple(types))
 
     def output_type(self, slot: int) -> str:
         return str(self.returns) if slot == self.return_slot else self.outputs[slot - len(self.inputs)][1]

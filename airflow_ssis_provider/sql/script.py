@@ -15,7 +15,7 @@ from airflow_ssis_provider.sql.dialects import DIALECTS, TSQL, load
 from airflow_ssis_provider.sql.markers import Signature, mark
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Style, Trait
-from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, batches
+from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, batches, without_blanks
 
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'?|"[^"]*"?|\[[^]]*]?|--.*|/\*(?s:.*?)(?:\*/|\Z)""")
 _STARTS_WITH_VERB = re.compile(r"\s*+(?!GO\b)\w", re.IGNORECASE)
@@ -26,6 +26,17 @@ class Send(NamedTuple):
 
     statement: Statement
     outputs: tuple[int, ...]
+
+
+class TranslateFor(NamedTuple):
+    """
+    :param known_as: the name that the connection's own database has in the T-SQL
+    :param definitions: the session's count of them, so that a translation is not used again once a table has changed
+    """
+
+    session: Session
+    known_as: str | None
+    definitions: int
 
 
 Unit = tuple[Send, ...]  # one statement of the user's, with those that carry its output parameters
@@ -80,15 +91,19 @@ def compile_script(
     dialect: Dialect,
     style: Style,
     procedure: bool,
-    translate_for: Session | None = None,
+    translate_for: TranslateFor | None = None,
     order: tuple[str, ...] = (),
 ) -> SqlScript:
-    """:param translate_for: the text is T-SQL, whose meaning may depend on the types of this database's columns"""
+    """:param translate_for: the text is T-SQL, whose meaning depends on the types of this database's columns"""
     split: Callable[[list[SqlToken]], Iterable[list[SqlToken]]] = dialect.split
     if translate_for and not dialect.speaks_tsql:
-        from airflow_ssis_provider.sql.translate import Translator
+        if not dialect.translation:
+            raise StepError(f"T-SQL cannot be translated for a {dialect.name} database", permanent=True, fatal=True)
+        from airflow_ssis_provider.sql.translation.tables import SessionCatalog
+        from airflow_ssis_provider.sql.translation.translator import Translator
 
-        split = Translator(translate_for, signature.types).statements
+        catalog = SessionCatalog(translate_for.session, translate_for.known_as)
+        split = Translator(dialect, catalog, signature.types).statements
     written_in = load(TSQL) if translate_for or procedure else dialect
     text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
     tokens = list(written_in.tokenize(text))
@@ -109,6 +124,8 @@ def compile_script(
         )
         compiled.append((units, times))
     sent = [send.statement.traits for units, _ in compiled for unit in units for send in unit]
+    if not sent and translate_for and without_blanks(tokens):  # nothing in it has any effect here
+        return compile_script("SELECT 1 WHERE 1 = 0", Signature(), dialect, style, False)
     if not sent:
         raise StepError("the SQL is empty", permanent=True)
     traits = frozenset().union(*sent)

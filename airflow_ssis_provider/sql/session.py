@@ -115,6 +115,7 @@ class Session:
         self.target, self.name = target, name_of(target)
         self.restricted = False  # no marker may be written on it, as after its SQL has taken another role
         self.verbs: set[str] = set()  # of the statements that steps have sent
+        self.definitions = 0  # how many statements may have changed the columns of a table
         self.depth = 0  # the transaction and its savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False
@@ -407,6 +408,7 @@ class Session:
                     driver.abandon(cursor, stream)
                 raise
             driver.finish(cursor, bool(self.depth))
+            self.definitions += statement.verb in ("CREATE", "ALTER", "DROP", "RENAME")
             self.restricted |= Trait.RESTRICTS in traits and " LOCAL " not in statement.plain.upper()
             if Trait.STATEFUL in traits:
                 driver.read_settings()

@@ -54,7 +54,7 @@ _COMMON_RULES = [
     (r"/\*[\s\S]*?(?:\*/|\Z)", TokenKind.TEXT),  # a comment that MySQL runs, or one that is never closed
     (r"(?<![^\r\n])[ \t]*+GO(?:[ \t]++\d++)?[ \t;]*+(?:--[^\r\n]*+)?(?![^\r\n])", TokenKind.GO),
     (r"[\r\n]+|[^\S\r\n]+", TokenKind.BLANK),
-    (r'(?:\d+\.|(?<![\w\]"`])\.\d)\d*(?:E\d+)?', TokenKind.WORD),  # a number with a point
+    (r'(?:\d+\.|(?<![\w\]"`])\.\d)\d*(?:E[-+]?\d+)?', TokenKind.WORD),  # a number with a point
     (r"\w[\w$]*", TokenKind.WORD),
     (r"@@[\w$]*", TokenKind.WORD),
     (r"@[^\W\d][\w$#]*", TokenKind.VARIABLE),

@@ -14,6 +14,7 @@ from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Translation
 from airflow_ssis_provider.sql.driver import AutocommitDriver
 from airflow_ssis_provider.sql.marker_row import MarkerRow, positions_table
 from airflow_ssis_provider.sql.statement import Style
+from airflow_ssis_provider.sql.templates import SHARED
 from airflow_ssis_provider.sql.tokens import BACKTICKS
 from airflow_ssis_provider.steps.enumerators.smo import SMOEnumerator
 from tests.dataflow.helpers import succeed
@@ -39,7 +40,11 @@ class Toy(Dialect):
     catalog: ClassVar = {"tables": "SELECT 'toy ' || name AS TABLE_NAME, 'TABLE' AS TABLE_TYPE FROM sqlite_master"}
     positions = PositionsSql("SELECT 'main'")
     translation = TranslationTarget(
-        "sqlite", "SELECT name, type FROM pragma_table_xinfo(?, ?)", truncated="CAST(:x AS INTEGER)", days=":x - :y"
+        columns=lambda session, schema, name: [(name, "why?", "text", None, None, False)],
+        database="SELECT 'main'",
+        column_types={"text": "varchar(max)"},
+        type_names={},
+        templates={**SHARED, "int": "{0}", "length": "LENGTH({0})"},
     )
 
 
@@ -67,6 +72,10 @@ def test_catalog(toy):
 def test_translation(toy):
     settings = {"translate": True, "result_set": "single_row", "results": {0: "n"}}
     assert execute("SELECT TOP 1 LEN('ab ') + CAST(1.9 AS int)", {"n": 0}, **settings)["n"] == 3
+    assert (
+        "cannot be translated for Toy: upper"
+        in attempt("SELECT UPPER([why?]) FROM t", translate=True).outcome.cause.message
+    )
 
 
 def test_loading(toy):

@@ -104,6 +104,10 @@ class Connections:
             self._databases[manager] = {"conn_id": self.conn_id(manager), "database": self._database(manager)}
         return dict(self._databases[manager])
 
+    def catalog(self, manager: Manager) -> str:
+        """Name the database that the manager was saved with."""
+        return _catalog(manager.properties.get("ConnectionString", ""))
+
     def conn_id(self, manager: Manager) -> str | Expr:
         """
         Name the manager's Airflow connection.

@@ -72,7 +72,9 @@ class TaskReader(PropertyReader):
         return self.connections.database(manager)
 
     def sql_settings(self, reference: str) -> dict[str, Any]:
-        return {**self.database(reference), "translate": self.options.translate}
+        settings = {**self.database(reference), "translate": self.options.translate}
+        known_as = self.options.translate and self.connections.catalog(self.manager(reference))
+        return settings | {"known_as": known_as} if known_as else settings
 
     def file(self, reference: str) -> str | Expr:
         """Return the path in a file, flat-file or Excel connection manager. The action maps it with ``paths``."""

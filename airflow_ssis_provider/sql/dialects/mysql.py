@@ -16,12 +16,8 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.dates import as_clock, is_clock
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
-from airflow_ssis_provider.sql.dialect import (
-    Dialect,
-    PositionsSql,
-    Table,
-    TranslationTarget,
-)
+from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table
+from airflow_ssis_provider.sql.dialects.mysql_tsql import TARGET
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.literals import time_text
 from airflow_ssis_provider.sql.session import Session
@@ -294,14 +290,7 @@ class MySQL(Dialect):
         "UNION ALL SELECT EVENT_OBJECT_TABLE, COALESCE(ACTION_STATEMENT, '') FROM INFORMATION_SCHEMA.TRIGGERS "
         "WHERE EVENT_OBJECT_SCHEMA = COALESCE(?, DATABASE())"
     )
-    translation = TranslationTarget(
-        "mysql",
-        columns="SELECT column_name, data_type FROM information_schema.columns "
-        "WHERE table_name = ? AND table_schema = coalesce(?, database())",
-        truncated="CAST(TRUNCATE(:x, 0) AS SIGNED)",
-        days="DATEDIFF(:x, :y)",
-        whole_division=False,
-    )
+    translation = TARGET
 
     def tokenize(self, text: str) -> Iterator[SqlToken]:
         """Undo the mysql client's ``DELIMITER``, which is not needed to find where a routine ends."""

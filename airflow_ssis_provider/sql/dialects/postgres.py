@@ -19,8 +19,9 @@ from uuid import UUID
 from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
 from airflow_ssis_provider.sql.calls import CallPart, Outputs
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
-from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName, TranslationTarget
+from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.dialects.libpq import Pipeline
+from airflow_ssis_provider.sql.dialects.postgres_tsql import TARGET
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.literals import array_text, bound_moment, is_subarray
 from airflow_ssis_provider.sql.session import Session
@@ -330,15 +331,7 @@ class Postgres(Dialect):
         "WHERE p.oid IS NOT NULL OR used.relkind = 'v'"
     )
     atomic_calls = True
-    translation = TranslationTarget(
-        "postgres",
-        columns="SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attnum > 0 AND attrelid = (SELECT "
-        "to_regclass(concat_ws('.', quote_ident(s), quote_ident(t))) FROM (VALUES (?::text, ?::text)) v (t, s))",
-        truncated="CAST(TRUNC(CAST(:x AS NUMERIC)) AS BIGINT)",
-        days="(CAST(:x AS DATE) - CAST(:y AS DATE))",
-        strict_types=True,
-        lower_case=True,
-    )
+    translation = TARGET
 
     def traits(self, words: str) -> frozenset[Trait]:
         if Trait.HIDES not in (traits := super().traits(words)):

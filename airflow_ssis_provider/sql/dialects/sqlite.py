@@ -13,9 +13,10 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
-from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TranslationTarget
+from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table
 from airflow_ssis_provider.sql.dialects import LOCK_WAIT
 from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
+from airflow_ssis_provider.sql.dialects.sqlite_tsql import FAULT, TARGET, add_functions
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import CONTROL, PATTERNS, Statement, Style, Trait
@@ -23,7 +24,6 @@ from airflow_ssis_provider.sql.tokens import BACKTICKS, BRACKETS, SqlToken
 
 _MAIN = "'main' AS TABLE_CATALOG, 'main' AS TABLE_SCHEMA, m.name AS TABLE_NAME"
 _USERS = "m.type IN ('table', 'view') AND substr(m.name, 1, 7) <> 'sqlite_'"
-_CASTS = {"time": "TIME(:x)", "datetime": "DATETIME(:x)", "text": "SUBSTR(:x, 1, {0})", "decimal": "ROUND(:x, {1})"}
 _OUTAGE = "database is locked|disk is full|unable to open database|readonly database|disk I/O error"
 _WRONG_SQL = (
     r"no such (?:table|column|function)|syntax error|has no column|values were supplied|values for \d+ columns"
@@ -58,6 +58,7 @@ class Sqlite3(AutocommitDriver):
 
     def set_up(self) -> None:
         self.connection.isolation_level = None
+        add_functions(self.connection)
         self.command(f"PRAGMA busy_timeout = {LOCK_WAIT * 1000}")
         self._comparisons = lru_cache(maxsize=256)(lambda text: comparisons(Sqlite().tokenize(text)))
         self._columns_read = lru_cache(maxsize=256)(self._ask_columns_read)
@@ -136,6 +137,7 @@ class Sqlite(Dialect):
     token_rules = (*Dialect.token_rules, BRACKETS, BACKTICKS)
     patterns = PATTERNS | {
         Trait.ALONE: rf"{CONTROL}|^ (?:VACUUM|PRAGMA|ATTACH|DETACH) ",
+        Trait.CALLS: f"{PATTERNS[Trait.CALLS]}| AS SSIS_TRUNCATED $",
         Trait.FILLS: r"^ CREATE (?:\w+ )?TABLE [^(]* AS ",
     }
     queries_can_write = typed_columns = False
@@ -162,15 +164,7 @@ class Sqlite(Dialect):
         "data_files": "SELECT name AS NAME, file AS LOCATION FROM pragma_database_list WHERE name <> 'temp'",
     }
     positions = PositionsSql("SELECT 'main'", has_schemas=False)
-    translation = TranslationTarget(
-        "sqlite",
-        columns="SELECT name, type FROM pragma_table_xinfo(?, ?)",
-        truncated="CAST(:x AS INTEGER)",
-        days="CAST(JULIANDAY(DATE(:x)) - JULIANDAY(DATE(:y)) AS INTEGER)",
-        casts=_CASTS,
-        has_truncate=False,
-        has_decimals=False,
-    )
+    translation = TARGET
 
     def file_opener(self, host: str, database: str) -> Callable[[], Any]:
         import sqlite3
@@ -188,6 +182,7 @@ class Sqlite(Dialect):
 
     def explain(self, message: str) -> str:
         hint = " (SQLite has one writer at a time, so nothing can write beside an open transaction)"
+        message = message.replace("user-defined function raised exception", FAULT.get() or "a function failed")
         return message + hint if "database is locked" in message else message
 
     def columns_with_defaults(self, session: Session, table: Table) -> set[str]:

@@ -14,7 +14,9 @@ from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
 _CLAUSES = ("SELECT", "SET", "VALUES", "FROM", "WHERE", "ON")
 _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 # These match the words around a marker, in upper case and with a tab after each. The marker itself is a line break.
-_IN_DATE_FUNCTION = re.compile(r"\t(?:JULIANDAY|UNIXEPOCH|DATE|TIME|DATETIME|STRFTIME\t\(\t'\t,)\t(?:\(\t)?\n")
+_IN_DATE_FUNCTION = re.compile(
+    r"\t(?:JULIANDAY|UNIXEPOCH|DATE|TIME|DATETIME|SSIS_MOMENT|SSIS_INSTANT|STRFTIME\t\(\t'\t,)\t(?:\(\t)?\n"
+)
 _WHOLE_VALUE = re.compile(r"\t(?:SELECT|VALUES\t\(|,|,\t\(|(?:SET|,)\t[^\t]+\t=)\t\n\t(?![<>=!]|BETWEEN\t)")
 _AFTER_COLUMN = re.compile(
     r"\t(?P<name>[^\t<>=!]+)\t(?:NOT\t)?(?P<operator>(?:[<>=!]\t)+|BETWEEN\t(?:[^\t]+\tAND\t)?)\n"

@@ -13,12 +13,12 @@ from airflow_ssis_provider.engine.databases import Database, survives_failure
 from airflow_ssis_provider.engine.effects import Effect, effects_of
 from airflow_ssis_provider.engine.pipelining import Write, send_write
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import NullTemplateError, StepError
+from airflow_ssis_provider.exceptions import NullTemplateError, StepError, WrongSqlError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature, key
-from airflow_ssis_provider.sql.script import check_script, compile_script
+from airflow_ssis_provider.sql.script import TranslateFor, check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.options import is_computed
@@ -45,6 +45,8 @@ class SqlCommand:
         self._text = _source(given, ctx)
         self._procedure = ctx.setting(given.stored_procedure, "stored_procedure", bool)
         self._translate = ctx.setting(given.translate, "translate", bool)
+        self._known_as = given.known_as
+        self._translated: TranslateFor | None = None
         names, parameters, ordered = _inputs(given.parameters, ctx)
         self._inputs = [_reader(parameter, ctx) for parameter in parameters]
         types = tuple(ctx.variable(each).type.name if isinstance(each, str) else None for each in parameters)
@@ -81,10 +83,14 @@ class SqlCommand:
 
     def next_write(self, run: Run) -> Write | None:
         """Give the last iteration's statement with its new values, if it was a fixed, plain write."""
-        if self._last and self._session(run) is (session := self._last[0]):
+        if self._last and self._is_current(run, session := self._last[0]):
             statement, inputs = self._last[1], self._inputs
             return Write(session, statement, [inputs[slot](run) for slot in statement.slots])
         return None
+
+    def _is_current(self, run: Run, session: Session) -> bool:
+        translated = self._translated
+        return self._session(run) is session and not (translated and translated.definitions != session.definitions)
 
     def repeat_write(self, run: Run, use: Writer | None) -> int | None:
         """Send that write in the quickest way, and give ``use`` its row count. Return None if there is no such way."""
@@ -110,7 +116,7 @@ class SqlCommand:
 
     def repeat_read(self, run: Run) -> tuple[Any, int] | None:
         """Give the first row of the last iteration's query, and its count, if there is a quick way to."""
-        if self._last_query and self._session(run) is (session := self._last_query[0]):
+        if self._last_query and self._is_current(run, session := self._last_query[0]):
             if session.depth or run.owed or run.databases.is_retaining:
                 return None
             query, inputs = self._last_query[1], self._inputs
@@ -125,12 +131,14 @@ class SqlCommand:
         session, procedure = self._session(run), self._procedure(run)
         by_name = procedure and not self.signature.ordered
         order = session.dialect.parameter_order(session, text) if by_name else ()
-        target = session if self._translate(run) else None
+        target = TranslateFor(session, self._known_as, session.definitions) if self._translate(run) else None
+        self._translated = target
+        signature = self.signature.typed_by(values) if target else self.signature
         try:
-            script = compile_script(text, self.signature, session.dialect, session.style, procedure, target, order)
+            script = compile_script(text, signature, session.dialect, session.style, procedure, target, order)
         except StepError as error:
             error.detail = error.detail or run.values.secrets.mask(text)[:1000]
-            error.fatal |= self._same_text
+            error.fatal |= self._same_text and not isinstance(error, WrongSqlError)
             raise
         if Trait.CALLS in script.traits:
             self._ctx.sends_sql(fixed=False)  # a procedure may make its own SQL from the item
@@ -138,11 +146,12 @@ class SqlCommand:
             _check_count(script.traits, session)
         if self._must_join and script.writes and not session.depth:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
-        if self._fixed and script.plain_write and session.driver.quick_writes:
+        fixed = self._fixed and not (target and {None, "Object"} & set(self.signature.types))
+        if fixed and script.plain_write and session.driver.quick_writes:
             needs_savepoint = self._ctx.transaction and survives_failure(self._ctx)
             needs_care = needs_savepoint or (run.ledger and escapes_rollback(session, script.plain_write))
             self._last = None if needs_care else (session, script.plain_write)
-        if self._fixed and session.driver.pipelines and (query := script.plain_query):
+        if fixed and session.driver.pipelines and (query := script.plain_query):
             self._last_query = None if session.depth or calls_writer(session, query) else (session, query)
         return Execution(run, self._ctx, session, script, values, keep)
 

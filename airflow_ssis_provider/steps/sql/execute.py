@@ -30,6 +30,7 @@ class ExecuteSQL:
     :param outputs: the variable for an output marker, by its position among all ``?`` from 0, or by its name
     :param return_value: the variable for the marker in ``EXEC ? = name``, or for a ``stored_procedure``'s result
     :param stored_procedure: the SQL is only the name of a procedure
+    :param known_as: for ``translate``, the name that the connection's own database has in the SQL
     :param search_path: the folders in which a relative ``sql_file`` is looked for
     :param render_file: ``sql_file`` is a Jinja template
     """
@@ -47,6 +48,7 @@ class ExecuteSQL:
     return_value: str | None = None
     stored_procedure: bool = False
     translate: bool = False
+    known_as: str | None = None
     encoding: str | None = None
     search_path: tuple[str, ...] = field(default=(), repr=False, compare=False)
     render_file: bool = False
