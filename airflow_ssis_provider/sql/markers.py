@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind
 
 _CALLS = ("EXEC", "EXECUTE")
-_TYPES = {bool: "Boolean", int: "Int32", float: "Double", Decimal: "Decimal", str: "String", datetime: "DateTime"}
+_TYPES = {
+    bool: "Boolean",
+    int: "Int32",
+    float: "Double",
+    Decimal: "Decimal",
+    str: "String",
+    datetime: "DateTime",
+    date: "Date",
+}
 _STARTS = frozenset({"SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "SET", "IF", "WHILE", "BEGIN", ";", "PRINT"})
 
 

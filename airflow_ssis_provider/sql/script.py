@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -95,15 +95,7 @@ def compile_script(
     order: tuple[str, ...] = (),
 ) -> SqlScript:
     """:param translate_for: the text is T-SQL, whose meaning depends on the types of this database's columns"""
-    split: Callable[[list[SqlToken]], Iterable[list[SqlToken]]] = dialect.split
-    if translate_for and not dialect.speaks_tsql:
-        if not dialect.translation:
-            raise StepError(f"T-SQL cannot be translated for a {dialect.name} database", permanent=True, fatal=True)
-        from airflow_ssis_provider.sql.translation.tables import SessionCatalog
-        from airflow_ssis_provider.sql.translation.translator import Translator
-
-        catalog = SessionCatalog(translate_for.session, translate_for.known_as)
-        split = Translator(dialect, catalog, signature.types).statements
+    split = _splitter(dialect, signature, translate_for)
     written_in = load(TSQL) if translate_for or procedure else dialect
     text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
     tokens = list(written_in.tokenize(text))
@@ -115,12 +107,12 @@ def compile_script(
     for batch, times in batches(tokens):
         units = tuple(
             tuple(
-                Send(Statement.of(part, dialect, style), outputs)
+                Send(replace(Statement.of(part, dialect, style), origin=origin), outputs)
                 for part, outputs in (
                     [(statement, ())] if as_written else call_parts(statement, signature, seeds, dialect)
                 )
             )
-            for statement in split(batch)
+            for statement, origin in split(batch)
         )
         compiled.append((units, times))
     sent = [send.statement.traits for units, _ in compiled for unit in units for send in unit]
@@ -132,6 +124,21 @@ def compile_script(
     writes = any(Trait.QUERY not in each for each in sent)
     several = sum(len(units) * times for units, times in compiled) > 1 or Trait.COMPOUND in traits
     return SqlScript(tuple(compiled), traits, writes, several)
+
+
+def _splitter(
+    dialect: Dialect, signature: Signature, translate_for: TranslateFor | None
+) -> Callable[[list[SqlToken]], Iterable[tuple[list[SqlToken], str]]]:
+    """Give a function that turns a batch into statements, each with its ``origin``."""
+    if not translate_for or dialect.speaks_tsql:
+        return lambda batch: ((statement, "") for statement in dialect.split(batch))
+    if not dialect.translation:
+        raise StepError(f"T-SQL cannot be translated for a {dialect.name} database", permanent=True, fatal=True)
+    from airflow_ssis_provider.sql.translation.tables import SessionCatalog
+    from airflow_ssis_provider.sql.translation.translator import Translator
+
+    catalog = SessionCatalog(translate_for.session, translate_for.known_as)
+    return Translator(dialect, catalog, signature.types).statements
 
 
 def _markers_match(text: str, signature: Signature) -> bool:

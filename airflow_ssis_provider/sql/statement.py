@@ -91,6 +91,7 @@ class Statement:
     :param slots: for each marker in turn, the position of its value
     :param plain: the text for people, with ``?`` for every marker
     :param verb: the first word, in upper case
+    :param origin: the T-SQL that it was translated from, which stays the same even if the tables change
     """
 
     text: str
@@ -98,6 +99,7 @@ class Statement:
     plain: str
     verb: str
     traits: frozenset[Trait]
+    origin: str = ""
 
     @classmethod
     def of(cls, tokens: Sequence[SqlToken], dialect: Dialect, style: Style) -> Statement:

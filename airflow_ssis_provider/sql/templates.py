@@ -6,6 +6,10 @@ A target adds its own under the names that ``translation/`` asks for. Where it h
 
 from __future__ import annotations
 
+import datetime as dt
+
+# In microseconds. A datetime counts 300ths of a second, and a smalldatetime rounds up from 29.999 seconds.
+TICK, MINUTE, HALF_MINUTE = 3333, 60_000_000, 30_001_666
 # The fraction times 2 ** 62 is exact as a float, and fits in a whole number.
 EXACT_FLOAT = (
     "(CAST({whole} AS {integer}) + CAST(CAST(({{0}} - {whole}) * 4611686018427387904e0 AS {integer}) AS {decimal})"
@@ -29,3 +33,13 @@ SHARED = {
     "OUTPUT in DELETE": " RETURNING {0}",
     "drop temporary": "DROP TABLE",
 }
+
+
+def rounded_moment(moment: dt.datetime, unit: int) -> dt.datetime:
+    """Round as T-SQL does, for a literal or for a target that can call Python."""
+    micro = moment.second * 10**6 + moment.microsecond
+    if unit == TICK:
+        wanted = ((micro * 3 + 5000) // 10_000 * 10 + 1) // 3 * 1000
+    else:
+        wanted = (micro + (HALF_MINUTE if unit == MINUTE else unit // 2)) // unit * unit
+    return moment + dt.timedelta(microseconds=wanted - micro)

@@ -112,7 +112,7 @@ TARGET = TranslationTarget(
         "bigint": "({0} DIV 1)",
         "real": "CAST({0} AS FLOAT)",
         "float": "CAST({0} AS DOUBLE)",
-        "decimal": "CAST({0} AS DECIMAL({1}, {2}))",
+        "decimal": "CAST({0} AS DECIMAL(65, {2}))",  # with fewer digits, it would give the greatest that fits
         "whole quotient": "({0} DIV {1})",
         "exact": "({0} {1} {2})",
         "quotient": "TRUNCATE(CAST({0} AS DECIMAL(65, 27)) / {1}, {2})",

@@ -51,7 +51,7 @@ TARGET = TranslationTarget(
     columns=_columns,
     database="SELECT current_database()",
     lower_case=True,
-    raises=frozenset({"division by zero", "a subquery has several rows", "arithmetic overflow"}),
+    raises=frozenset({"division by zero", "a subquery has several rows", "arithmetic overflow", "no such day"}),
     column_types={
         r"(smallint|integer|bigint|real|date|text)": r"\1",
         r"numeric(\(\d+,\d+\))": r"decimal\1",

@@ -16,7 +16,7 @@ from typing import Any
 
 from airflow_ssis_provider.sql.dialect import TranslationTarget
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.templates import SHARED
+from airflow_ssis_provider.sql.templates import SHARED, rounded_moment
 
 FAULT: ContextVar[str] = ContextVar("fault", default="")  # sqlite3 does not pass on a function's own error
 _WIDE = Context(prec=200, rounding=ROUND_DOWN)
@@ -123,7 +123,7 @@ def _compare(key: Callable[[str], Any], left: str, right: str) -> int:
     return int(key(left) > key(right)) - int(key(left) < key(right))
 
 
-def _fail(wrong: int, fault: str) -> None:
+def _fail(wrong: int, fault: str) -> Any:
     if wrong:
         raise ValueError(fault)
 
@@ -153,6 +153,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "part": lambda value, name: int(getattr(_moment(value), name.lower())),
     "ordinal": lambda value: _moment(value).toordinal() - 1,
     "instant": _instant,
+    "rounded": lambda value, unit: str(rounded_moment(_moment(value), unit)),
+    "within": lambda value, first, last, fault: _fail(not first <= value[:10] <= last, fault) or value,
     "months": _plus_months,
     "later": lambda value, days, micro: str(_written(value) + dt.timedelta(days, 0, micro)),
     "formatted": _formatted,
@@ -171,6 +173,7 @@ TARGET = TranslationTarget(
     columns=_columns,
     database="SELECT 'main'",
     reads_own_changes=True,
+    raises=frozenset({"no such day"}),
     column_types={
         r"tsql (\w+)": r"\1",
         r"bool(?:ean)?": "bit",
@@ -248,6 +251,9 @@ TARGET = TranslationTarget(
         "dayofyear": "CAST(ssis_formatted({0}, '%j') AS INTEGER)",
         "iso_week": "CAST(ssis_formatted({0}, '%V') AS INTEGER)",
         "day number": "ssis_ordinal({0})",
+        # The general ways to do these two would nest too deeply for SQLite's parser.
+        "within": "ssis_within({0}, {1}, {2}, {3})",
+        "rounded moment": "ssis_rounded({0}, {1})",
         "plus months": "ssis_months({0}, {1})",
         "plus days": "ssis_later({0}, {1}, 0)",
         "plus microseconds": "ssis_later({0}, 0, {1})",

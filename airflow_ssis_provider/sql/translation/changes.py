@@ -57,10 +57,7 @@ class Changes:
         if not any(each.role == "identity" for each in columns):
             return [sql]
         write, names = self._write, self._identity(table)
-        before, after = (
-            [write(each, *names)] if write.has(each) else [] for each in ("before own ids", "after own ids")
-        )
-        return [*before, sql, *after]
+        return [*write.if_needed("before own ids"), sql, *write.if_needed("after own ids", *names)]
 
     def update(self, cursor: Cursor) -> list[str]:
         top, path = self._top(cursor), self._path(cursor)
@@ -274,7 +271,7 @@ class Changes:
             new = {name: f"ssis_new.c{number}" for number, name in enumerate(values)}
             same = " AND ".join(f"{sql} = ssis_new.{name}" for name, sql in ids.items())
             sql = f"UPDATE {target} SET {_set(new)} FROM ({rows}) AS ssis_new WHERE {same}"
-        return [*([write("keep row ids", target.sql)] if write.has("keep row ids") else ()), sql + output]
+        return [*write.if_needed("keep row ids", target.sql), sql + output]
 
 
 def _chosen(where: str, top: str) -> str:

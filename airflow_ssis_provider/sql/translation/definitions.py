@@ -135,19 +135,11 @@ class Definitions:
         table = self._tables.get(cursor.path())
         cursor.end()
         write = self._write
-        counted = write.has("restart identity") and table.identity and table.identity.role == "identity"
-        restart = (
-            [
-                write(
-                    "restart identity",
-                    write.text(table.name),
-                    write.quote(table.schema or ("temp" if table.name.startswith("#") else "main")),
-                )
-            ]
-            if counted
-            else []
-        )
-        return [write("TRUNCATE", self._tables.sql(table)), *restart]
+        found = [write("TRUNCATE", self._tables.sql(table))]
+        if table.identity and table.identity.role == "identity":
+            schema = table.schema or ("temp" if table.name.startswith("#") else "main")
+            found += write.if_needed("restart identity", write.text(table.name), write.quote(schema))
+        return found
 
     def _created(self, draft: _Draft, condition: str) -> str:
         constraints, table = self._constraints(draft), draft.table
@@ -155,7 +147,10 @@ class Definitions:
         return f"CREATE {'TEMPORARY ' * table.name.startswith('#')}TABLE {condition}{self._tables.sql(table)} ({items})"
 
     def _add(self, draft: _Draft, column: Column, options: str) -> None:
-        draft.table = draft.table._replace(columns=(*draft.table.columns, column))
+        if column.name in draft.options:
+            raise NotTranslated(f"two columns named {column.name}")
+        others = (each for each in draft.table.columns if each.name != column.name)  # an earlier try may have added it
+        draft.table = draft.table._replace(columns=(*others, column))
         draft.options[column.name] = options
 
     def _column_definitions(self, draft: _Draft) -> list[str]:

@@ -9,6 +9,7 @@ from airflow_ssis_provider.sql.tokens import TokenKind
 from airflow_ssis_provider.sql.translation.syntax import Cursor, unquoted
 from airflow_ssis_provider.sql.translation.types import NotTranslated
 
+OTHER_IF = "IF, other than to drop what is there or to create what is missing"
 _TEXT = r"'([^']*)'"
 _OBJECT_ID = rf"OBJECT_ID \( {_TEXT}(?: , {_TEXT})? \)"
 _QUERY = (
@@ -45,14 +46,15 @@ class Question(NamedTuple):
 
 def question(condition: Cursor) -> Question:
     words = " ".join(
-        f"'{unquoted(token)}'" if token.kind is TokenKind.TEXT else unquoted(token) for token in condition.tokens
+        f"'{unquoted(token)}'" if token.kind is TokenKind.TEXT else unquoted(token)
+        for token in condition.tokens[condition.place :]
     ).upper()
     while found := re.fullmatch(r"\( (.*) \)", words):
         words = found[1]
     if found := re.fullmatch(rf"{_OBJECT_ID} IS (NOT )?NULL", words):
         return _asked(bool(found[3]), {"path": found[1], "kind": found[2]}, "")
     if not ((found := re.fullmatch(_QUERY, words)) and found[2] in VIEWS):
-        raise NotTranslated("IF, other than to drop what is there or to create what is missing")
+        raise NotTranslated(OTHER_IF)
     given: dict[str, str] = {}
     for test in found[3].split(" AND "):
         read = [
@@ -64,6 +66,18 @@ def question(condition: Cursor) -> Question:
             raise NotTranslated(f"the test {test} of a system view")
         given |= {name: text for name, text in read[0] if text}
     return _asked(not found[1], given, VIEWS[found[2]])
+
+
+def only_statement(cursor: Cursor) -> Cursor:
+    """Read the body of an IF, which may be in a block or, as CREATE SCHEMA must be, in a text."""
+    block = cursor.take("BEGIN")
+    body = cursor.statement() if cursor else cursor.refuse()
+    cursor.take(";")
+    if (block and not cursor.take("END")) or cursor.peek(cursor.peek() == ";") == "ELSE":
+        raise NotTranslated("IF with ELSE or with several statements")
+    if len(body.words) == 4 and body.words[:2] in (["EXEC", "("], ["EXECUTE", "("]):
+        return Cursor.of(unquoted(body.tokens[2]).rstrip("; "))
+    return body
 
 
 def _asked(exists: bool, given: dict[str, str], kind: str) -> Question:

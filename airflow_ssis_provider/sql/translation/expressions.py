@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from airflow_ssis_provider.sql.translation.conversions import convert, fitted, tried, unified
 from airflow_ssis_provider.sql.translation.functions import AGGREGATES, BY_PART, FUNCTIONS, WINDOWED, Function
-from airflow_ssis_provider.sql.translation.moments import moment_as_text, part_named, to_moment
+from airflow_ssis_provider.sql.translation.moments import as_moment, moment_as_text, part_named, to_moment
 from airflow_ssis_provider.sql.translation.operators import among, arithmetic, compared, like
 from airflow_ssis_provider.sql.translation.scope import Scope
 from airflow_ssis_provider.sql.translation.syntax import CALL, name_of, shown
@@ -187,6 +187,7 @@ class Expressions:
         return value if value.kind in TEXTS else replace(value, constant=None)  # it has its type's digits
 
     def _styled(self, value: Value, to: Type, style: int) -> Value:
+        value = as_moment(self.write, value) if value.kind == "instant" else value
         if to.kind in TEXTS and value.kind in (*MOMENTS, "time"):
             return moment_as_text(self.write, value, style or None, to.size)
         if to.kind in MOMENTS and value.kind in TEXTS:

@@ -94,11 +94,13 @@ def _charindex(write: Writer, wanted: Value, text: Value, start: Value = _ONE) -
 
 def _replace(write: Writer, *given: Value) -> Value:
     text, old, new = (as_text(write, each) for each in given)
-    if isinstance(old.constant, str) and old.constant.lower() == old.constant.upper():
+    if old.constant and new.constant is not None and str(old.constant).lower() == str(old.constant).upper():
         sql = f"REPLACE({text}, {old}, {new})"
+    elif old.constant:
+        sql = write("replaced", text, old, new)
     else:
-        whatever_case = write("replaced", text, old, new)
-        sql = f"CASE WHEN {write('length', old)} = 0 THEN REPLACE({text}, '', {new}) ELSE {whatever_case} END"
+        unchanged = write.joined(text, f"SUBSTR({new}, 1, 0)")  # but for NULL
+        sql = f"CASE WHEN {write('length', old)} = 0 THEN {unchanged} ELSE {write('replaced', text, old, new)} END"
     return Value(sql, concatenated(write, (text, old, new)).type._replace(size=None))
 
 
@@ -170,6 +172,7 @@ def _numeric(template: str, write: Writer, value: Value) -> Value:
         return Value(value.sql, value.type)
     sql, to = write(template, value), value.type
     to = to._replace(scale=0) if template in ("floor", "ceiling") and to.kind == "decimal" else to
+    to = to._replace(size=to.scale + 1) if template == "sign" and to.size == to.scale else to
     return Value(write("float", sql) if to == FLOAT else fitted(write, sql, to, may_overflow=False), to)
 
 

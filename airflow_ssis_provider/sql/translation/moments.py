@@ -6,6 +6,7 @@ import datetime as dt
 import re
 from collections.abc import Callable, Sequence
 
+from airflow_ssis_provider.sql.templates import HALF_MINUTE, MINUTE, TICK, rounded_moment
 from airflow_ssis_provider.sql.translation.types import (
     DATE,
     DATETIME,
@@ -40,10 +41,14 @@ _IN_MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _IN_DAYS = {"week": 7, "day": 1, "dayofyear": 1, "weekday": 1}
 _IN_MILLISECONDS = {"hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 _RANGES = {"datetime": ("1753-01-01", "9999-12-31"), "smalldatetime": ("1900-01-01", "2079-06-06")}
+_ROUNDABLE = {
+    "datetime": ("1753-01-01", "9999-12-31 23:59:59.998333"),
+    "smalldatetime": ("1900-01-01", "2079-06-06 23:59:29.998333"),
+}
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,%d})?)?"
 _LITERAL = re.compile(
     r" *(?:(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d)))?"
-    r"(?:(?:^| +|T)(\d\d?):(\d\d?)(?::(\d\d?)(?:\.(\d{1,7}))?)?)? *"
+    r"(?:(?:^| +|T)(\d\d?):(\d\d?)(?::(\d\d?)(?:\.(\d{1,9}))?)?)? *"
 )
 
 
@@ -84,26 +89,27 @@ def to_moment(write: Writer, value: Value, to: Type, style: int | None = None) -
         return write("today") if write.has("today") and value.sql == write("now") else write("date", value)
     sql = _rounded(write, value, to)
     if to.kind in _RANGES and value.kind not in (to.kind, "smalldatetime"):
-        return _within(write, sql, to, value)
+        first, last = (_literal(write, each, DATETIME2) for each in _ROUNDABLE[to.kind])
+        return write.checked(sql, f"{write.key(value)} NOT BETWEEN {first} AND {last}", _outside(to))
     return write("time", sql) if to.kind == "time" else sql
 
 
 def _rounded(write: Writer, value: Value, to: Type) -> str:
     if value.kind == "date":
         return write("moment", value)
-    micro = write("microsecond", value)
-    if to.kind == "smalldatetime":  # 29.998 seconds round down, and 29.999 up
-        micro = f"({write('part', value, 'SECOND')} * 1000000 + {micro})"
-        return write(
-            "plus microseconds", value, f"({_over(write, f'{micro} + 30001666', 60_000_000)} * 60000000 - {micro})"
-        )
-    if to.kind == "datetime":  # it counts 300ths of a second
-        wanted = f"{_over(write, _over(write, f'{micro} * 3 + 5000', 10_000) + ' * 10 + 1', 3)} * 1000"
-    elif to.scale < (value.type.scale if value.kind == "datetime2" else 3):
-        unit = 10 ** (6 - to.scale)
-        wanted = f"{_over(write, f'{micro} + {unit // 2}', unit)} * {unit}"
-    else:
+    unit = _unit(to)
+    if to.kind not in _RANGES and to.scale >= (value.type.scale if value.kind == "datetime2" else 3):
         return value.sql
+    if write.has("rounded moment"):
+        return write("rounded moment", value, unit)
+    micro = write("microsecond", value)
+    if unit == TICK:
+        wanted = f"{_over(write, _over(write, f'{micro} * 3 + 5000', 10_000) + ' * 10 + 1', 3)} * 1000"
+    elif unit == MINUTE:
+        micro = f"({write('part', value, 'SECOND')} * 1000000 + {micro})"
+        wanted = f"{_over(write, f'{micro} + {HALF_MINUTE}', unit)} * {unit}"
+    else:
+        wanted = f"{_over(write, f'{micro} + {unit // 2}', unit)} * {unit}"
     return write("plus microseconds", value, f"({wanted} - {micro})")
 
 
@@ -111,12 +117,19 @@ def _over(write: Writer, sql: str, divisor: int) -> str:
     return write("whole quotient", f"({sql})", divisor)
 
 
+def _outside(of: Type) -> str:
+    return f"a value is outside the range of {of.kind}"
+
+
 def _within(write: Writer, sql: str, of: Type, *operands: object) -> str:
     """Beyond its own range a database may give NULL."""
     first, last = (_literal(write, day, DATE) for day in _RANGES.get(of.kind, ("0001-01-01", "9999-12-31")))
+    fault = _outside(of)
+    if write.has("within"):
+        return write("within", sql, first, last, write.text(fault))
     wrong = [f"{each} IS NOT NULL" for each in operands]
     wrong.append(f"({write('date', sql)} BETWEEN {first} AND {last}) IS NOT TRUE")
-    return write.checked(sql, " AND ".join(wrong), f"a value is outside the range of {of.kind}")
+    return write.checked(sql, " AND ".join(wrong), fault)
 
 
 def _literal(write: Writer, text: str, to: Type) -> str:
@@ -125,8 +138,8 @@ def _literal(write: Writer, text: str, to: Type) -> str:
             raise ValueError
         day = dt.date(int(found[1] or 1900), int(found[2] or found[4] or 1), int(found[3] or found[5] or 1))
         hour, minute, second = (int(each or 0) for each in found.group(6, 7, 8))
-        micro = _rounded_micro(second * 10**6 + int((found[9] or "").ljust(6, "0")[:6]), to)
-        moment = dt.datetime.combine(day, dt.time(hour, minute, second)) + dt.timedelta(0, -second, micro)
+        clock = dt.time(hour, minute, second, int((found[9] or "").ljust(6, "0")[:6]))
+        moment = rounded_moment(dt.datetime.combine(day, clock), _unit(to))
         first, last = _RANGES.get(to.kind, ("0", ":"))
         if not first <= str(moment.date()) <= last:
             raise ValueError
@@ -136,11 +149,8 @@ def _literal(write: Writer, text: str, to: Type) -> str:
     return write("moment literal", write.text(str(shown)), write.type_name(to))
 
 
-def _rounded_micro(micro: int, to: Type) -> int:
-    if to.kind in _RANGES:
-        micro = ((micro * 3 + 5000) // 10_000 * 10 + 1) // 3 * 1000
-    unit: int = {"smalldatetime": 60_000_000, "datetime": 1, "date": 1}.get(to.kind) or 10 ** (6 - to.scale)
-    return (micro + unit // 2) // unit * unit
+def _unit(of: Type) -> int:
+    return {"smalldatetime": MINUTE, "datetime": TICK, "date": 1}.get(of.kind) or int(10 ** (6 - of.scale))
 
 
 def _parsed(write: Writer, value: Value, to: Type, style: int | None) -> str:
@@ -148,7 +158,7 @@ def _parsed(write: Writer, value: Value, to: Type, style: int | None) -> str:
     own = re.match(r"(?:(?:yyyy|MM|dd)[-/.]?){3}", _pattern(style or 23))
     if not own:
         raise NotTranslated(f"style {style} from text")
-    clock, text, whens = _CLOCK % (3 if to.kind in _RANGES else 7), f"TRIM({value})", []
+    clock, text, whens = _CLOCK % (3 if to.kind in _RANGES else 9), f"TRIM({value})", []
     for form in dict.fromkeys((own[0], "yyyyMMdd")):
         year, month, day = (f"SUBSTR({text}, {form.index(each) + 1}, {len(each)})" for each in ("yyyy", "MM", "dd"))
         iso = write.joined(year, "'-'", month, "'-'", day, f"SUBSTR({text}, {len(form) + 1}, 16)")
@@ -157,8 +167,9 @@ def _parsed(write: Writer, value: Value, to: Type, style: int | None) -> str:
         whens.append(f"WHEN {write.matches(text, f'{pattern}([ T]{clock})?')} THEN {iso}")
     on_first_day = write.joined("'1900-01-01 '", f"SUBSTR({text}, 1, 15)")
     whens.append(f"WHEN {write.matches(text, f'({clock})?')} THEN RTRIM({on_first_day})")
-    sql = write("moment", f"CASE {' '.join(whens)} END")
-    return write.checked(sql, f"{value} IS NOT NULL AND {sql} IS NULL", f"a text cannot be converted to {to.kind}")
+    otherwise = write.checked(text, f"{value} IS NOT NULL", f"a text cannot be converted to {to.kind}")
+    sql = write("moment", f"CASE {' '.join(whens)} ELSE {otherwise} END")
+    return write.checked(sql, f"{value} IS NOT NULL AND {sql} IS NULL", "no such day")
 
 
 def _pattern(style: int) -> str:

@@ -63,7 +63,11 @@ def computed(write: Writer, left: str, sign: str, right: Value, to: Type) -> str
         sql = write("quotient", left, operand, _FREE_SCALE if to == NUMBER else to.as_decimal().scale)
     else:
         sql = write("exact", left, sign, operand)
-    return fitted(write, sql, to, may_overflow=to.kind in MONEY or to.size == 38)
+        if to.kind == "decimal" and to.size != 38:  # it has room for every digit
+            return sql
+    # A check repeats its operand, so a long sum goes without one. Its value is right even if T-SQL could not hold it.
+    risky = to.kind == "smallmoney" or (sign in "*/" and (to.kind in MONEY or to.size == 38))
+    return fitted(write, sql, to, may_overflow=risky)
 
 
 def _as_decimal(write: Writer, value: Value, other: Type) -> Value:

@@ -253,6 +253,8 @@ def _goes_on(before: str, word: str, after: str) -> bool:
 
 def _check(node: Any) -> None:
     kind = type(node).__name__
+    if kind == "Dot":
+        raise NotTranslated(f"{shown(node)}, which is on another server or is a function of your own")
     if kind not in NODES:
         raise NotTranslated(shown(node))
     for argument, value in node.args.items():

@@ -8,15 +8,16 @@ from functools import partial
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.dialect import Dialect
+from airflow_ssis_provider.sql.statement import Style, Trait, parse
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
 from airflow_ssis_provider.sql.translation.changes import Changes
 from airflow_ssis_provider.sql.translation.definitions import Definitions
-from airflow_ssis_provider.sql.translation.existence import question
+from airflow_ssis_provider.sql.translation.existence import OTHER_IF, only_statement, question
 from airflow_ssis_provider.sql.translation.queries import Queries
 from airflow_ssis_provider.sql.translation.syntax import STARTS, Cursor, unquoted
 from airflow_ssis_provider.sql.translation.tables import Catalog, Tables, key
 from airflow_ssis_provider.sql.translation.types import INT, NotTranslated
-from airflow_ssis_provider.sql.translation.writer import MARKER, Value, Writer
+from airflow_ssis_provider.sql.translation.writer import MARKER, TOO_DEEP, Value, Writer
 
 # The list of settings: those that ask for what the translation does anyway.
 SETTINGS = (
@@ -73,13 +74,13 @@ class Translator:
             "PRINT": self._print,
         }
 
-    def statements(self, batch: list[SqlToken]) -> Iterator[list[SqlToken]]:
-        """Markers keep their slots, even if they move or are repeated."""
+    def statements(self, batch: list[SqlToken]) -> Iterator[tuple[list[SqlToken], str]]:
+        """Give each statement with the T-SQL that it comes from. Markers keep their slots, wherever they go."""
         dialect = self._write.dialect
         try:
             translated = self._batch(Cursor(without_blanks(batch)))
         except (NotTranslated, RecursionError) as error:
-            construct = str(error) if isinstance(error, NotTranslated) else "an expression that is so deeply nested"
+            construct = str(error) if isinstance(error, NotTranslated) else TOO_DEEP
             construct = re.sub(r"(?s)'(?:.*'|.*)", "'…'", construct)  # a secret that is cut short would not be masked
             raise StepError(
                 f"this T-SQL cannot be translated for {dialect.name}: {construct}. Override the statement with SQL for "
@@ -87,34 +88,35 @@ class Translator:
                 permanent=True,
                 fatal=True,
             ) from None
-        for sql in translated:
-            yield [
-                SqlToken(TokenKind.MARKER, "?", int(token.text.removeprefix(MARKER)))
-                if token.text.startswith(MARKER)
-                else token
-                for token in dialect.tokenize(sql)
-            ]
+        for sql, origin in translated:
+            yield list(map(_with_slot, dialect.tokenize(sql))), origin
 
-    def _batch(self, cursor: Cursor) -> list[str]:
-        found: list[str] = []
-        before, self._changes.last_identity = "", None
-        if cursor and cursor.peek() not in (*STARTS, "(", "{", "WITH", "THROW"):
-            found += self._call(cursor.statement())  # a batch may begin with a procedure's bare name
+    def _batch(self, cursor: Cursor) -> list[tuple[str, str]]:
+        found: list[tuple[str, str]] = []
+        counted, self._changes.last_identity = "", None
         while cursor:
             if cursor.take(";", "END") or (cursor.peek(1) not in (*_TRANSACTION, "TRY") and cursor.take("BEGIN")):
                 continue
-            if cursor.take("IF"):
-                found, before = found + self._if(cursor), ""
-                continue
-            statement = cursor.statement()
+            start, statement = cursor.place, cursor.statement()
             verb, words = statement.peek(), statement.words
-            if "@@ROWCOUNT" in words and verb == "SELECT" and before:
-                found[-1:] = self._with_count(before, found[-1], statement)
+            if not start and verb not in (*STARTS, "(", "{", "WITH", "THROW"):
+                made = self._call(statement)  # a batch may begin with a procedure's bare name
+            elif statement.take("IF"):
+                made = self._if(statement, cursor)
+            elif "@@ROWCOUNT" in words and verb == "SELECT" and counted:
+                made = self._with_count(counted, found.pop()[0], statement)
             else:
-                found += self._statement(statement)
+                made = self._statement(statement)
+            if self._in_transaction and verb != "BEGIN" and any(map(self._commits, made)):
+                raise NotTranslated(f"{verb} in a transaction, which it would commit")
+            origin = " ".join(token.text for token in cursor.tokens[start : cursor.place])
+            found += [(sql, origin) for sql in made]
             plain = {"OUTPUT", "STATISTICS"}.isdisjoint(words) and not self._changes.identity_insert
-            before = verb if verb in _COUNTED and plain else ""
+            counted = verb if verb in _COUNTED and plain else ""
         return found
+
+    def _commits(self, sql: str) -> bool:
+        return Trait.COMMITS in parse(sql, self._write.dialect, Style.QMARK).traits
 
     def _statement(self, cursor: Cursor) -> list[str]:
         self._queries.named = {}
@@ -123,11 +125,8 @@ class Translator:
         if cursor.take("WITH"):
             self._queries.name_queries(cursor)
         if not (verb := cursor.take(*self._verbs)):
-            raise NotTranslated(
-                " ".join(
-                    cursor.words[cursor.place :][: 3 if cursor.peek() in ("CREATE", "ALTER", "DROP", "BEGIN") else 1]
-                )
-            )
+            length = 2 if cursor.peek() in ("CREATE", "ALTER", "DROP", "BEGIN") else 1
+            raise NotTranslated(" ".join(cursor.words[cursor.place :][:length]) or "WITH and no statement")
         if verb not in ("SELECT", "SET", "COMMIT"):
             self._changes.last_identity = None
         return self._verbs[verb](cursor)
@@ -152,31 +151,16 @@ class Translator:
             return self._definitions.select_into(into, query, one_table=one_table)
         return [query.sql([each.name and self._write.name(each.name) for each in query.columns])]
 
-    def _if(self, cursor: Cursor) -> list[str]:
+    def _if(self, condition: Cursor, cursor: Cursor) -> list[str]:
         """The target has to decide, as the translation may be run again when the answer is another."""
-        asked = question(cursor.statement())
-        block = cursor.take("BEGIN")
-        body = cursor.statement() if cursor else cursor.refuse()
-        while cursor.take(";"):
-            pass
-        if (block and not cursor.take("END")) or "ELSE" in (cursor.peek(), cursor.peek(cursor.peek() == ";")):
-            raise NotTranslated("IF with ELSE or with several statements")
-        if (
-            body.words[:2] in (["EXEC", "("], ["EXECUTE", "("])
-            and body.tokens[2].kind is TokenKind.TEXT
-            and len(body.words) == 4
-        ):
-            body = Cursor.of(unquoted(body.tokens[2]).rstrip("; "))
+        asked, body = question(condition), only_statement(cursor)
         verb = body.take("DROP TABLE", "DROP VIEW") if asked.exists else body.take("CREATE TABLE", "CREATE SCHEMA")
         kind, named = verb.partition(" ")[2], Cursor(body.tokens[body.place :])
-        path = named.path()[-1:] if verb and asked.any_schema else named.path() if verb else []
-        if (
-            not verb
-            or asked.kind not in (kind, "" if kind != "SCHEMA" else kind)
-            or named.peek() == ","
-            or key(self._tables.named(path)) != key(self._tables.named(asked.path))
-        ):
-            raise NotTranslated("IF, other than to drop what is there or to create what is missing")
+        if not verb or (asked.kind != kind and (asked.kind or kind == "SCHEMA")):
+            raise NotTranslated(OTHER_IF)
+        path = named.path()[-1 if asked.any_schema else 0 :]
+        if named.peek() == "," or key(self._tables.named(path)) != key(self._tables.named(asked.path)):
+            raise NotTranslated(OTHER_IF)
         if asked.exists:
             return self._definitions.drop(body, kind, if_there=True)
         create = self._definitions.create_table if kind == "TABLE" else self._definitions.create_schema
@@ -184,21 +168,25 @@ class Translator:
 
     def _call(self, cursor: Cursor) -> list[str]:
         """The dialect turns the call into its own, as it does without translation."""
-        result = f"{self._word(cursor.token())} {cursor.need('=')} " if cursor.peek(1) == "=" else ""
-        name, arguments = self._procedure(cursor), self._arguments(cursor)
-        return [f"EXEC {result}{name} {arguments}"]
+        return [f"EXEC {self._result(cursor)}{self._procedure(cursor)} {self._arguments(cursor)}"]
 
     def _escape(self, cursor: Cursor) -> list[str]:
-        result = f"{self._word(cursor.token())} {cursor.need('=')} " if cursor.peek(1) == "=" else ""
+        """ODBC's ``{? = call name(...)}``."""
+        result = self._result(cursor)
         cursor.need("CALL")
         name, arguments = self._procedure(cursor), self._arguments(cursor.inside()) if cursor.peek() == "(" else ""
         cursor.need("}")
         cursor.end()
         return [f"EXEC {result}{name} {arguments}"]
 
+    def _result(self, cursor: Cursor) -> str:
+        if cursor.peek(1) != "=" or cursor.tokens[cursor.place].kind is not TokenKind.MARKER:
+            return ""
+        return f"{self._word(cursor.token())} {cursor.need('=')} "
+
     def _procedure(self, cursor: Cursor) -> str:
         if cursor.peek() == "(" or cursor.peek().startswith("@"):
-            raise NotTranslated("EXEC of a text")
+            raise NotTranslated("EXEC of a text, or with a variable")
         parts = self._tables.named(cursor.path()).parts
         if parts[-1].lower() == "sp_executesql" or parts[0].lower() == "sys":
             raise NotTranslated(f"the system procedure {parts[-1]}")
@@ -220,7 +208,7 @@ class Translator:
 
     def _transaction(self, verb: str, cursor: Cursor) -> list[str]:
         cursor.take(*_TRANSACTION)
-        if cursor and verb != "ROLLBACK":  # a name, which there could be a savepoint's
+        if cursor and verb != "ROLLBACK":  # its name; after ROLLBACK, that could be a savepoint's
             cursor.name()
         cursor.end()
         if verb == "BEGIN" and self._in_transaction:
@@ -256,6 +244,9 @@ class Translator:
     def _statistics(self, cursor: Cursor) -> list[str]:
         table = self._tables.get(cursor.path())
         cursor.end()
-        return (
-            [self._write("UPDATE STATISTICS", self._tables.sql(table))] if self._write.has("UPDATE STATISTICS") else []
-        )
+        return self._write.if_needed("UPDATE STATISTICS", self._tables.sql(table))
+
+
+def _with_slot(token: SqlToken) -> SqlToken:
+    slot = token.text.removeprefix(MARKER)
+    return token if slot == token.text else SqlToken(TokenKind.MARKER, "?", int(slot))

@@ -74,6 +74,7 @@ OF_VARIABLES = {
     "String": TEXT,
     "Char": TEXT,
     "DateTime": DATETIME2,
+    "Date": DATE,
 }
 
 

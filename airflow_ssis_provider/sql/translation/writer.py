@@ -10,6 +10,8 @@ from airflow_ssis_provider.sql.dialect import Dialect, TranslationTarget
 from airflow_ssis_provider.sql.translation.types import INT, MOMENTS, NULL, TEXTS, NotTranslated, Type
 
 MARKER = "ssis_value_"  # with its slot, it stands for a marker until the SQL is complete
+TOO_DEEP = "an expression that is so deeply nested"
+_LONGEST = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Writer:
         """Use a template that only some databases need."""
         return self(template, sql, *more) if self.has(template) else str(sql)
 
+    def if_needed(self, template: str, *parts: object) -> list[str]:
+        """Give a statement that only some databases need."""
+        return [self(template, *parts)] if self.has(template) else []
+
     def fold(self, name: str) -> str:
         """Spell the name of something new."""
         return name.lower() if self.target.lower_case or name.startswith("#") else name
@@ -97,6 +103,8 @@ class Writer:
         """Make the statement fail where T-SQL's would."""
         if fault in self.target.raises:
             return str(sql)
+        if len(wrong) > _LONGEST:  # each check repeats its operand
+            raise NotTranslated(TOO_DEEP)
         return f"CASE WHEN {self('fail', f'({wrong})', self.text(fault))} THEN NULL ELSE {sql} END"
 
     def key(self, value: Value) -> str:

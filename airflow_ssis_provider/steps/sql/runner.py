@@ -311,4 +311,4 @@ class Execution:
 
 
 def _text(unit: Unit) -> bytes:
-    return "\0".join(send.statement.plain for send in unit).encode(errors="replace")
+    return "\0".join(send.statement.origin or send.statement.plain for send in unit).encode(errors="replace")

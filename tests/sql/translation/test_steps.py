@@ -126,6 +126,18 @@ def test_a_statement_is_translated_again_when_its_table_has_changed(each_databas
     assert each_database.query("select v from seen order by v") == [("11",), ("2",)]
 
 
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_a_retry_repeats_nothing_although_the_tables_have_changed(database):
+    database.query("create table t (a int)")
+    database.query("insert into t values (1)")
+    sql = "INSERT t (a) SELECT 2 WHERE EXISTS (SELECT * FROM t) ALTER TABLE t ADD b int EXEC later"
+    failed = attempt(sql, translate=True)
+    database.query("create procedure later() do 0")
+    action = ExecuteSQL(conn_id="target", sql=sql, translate=True)
+    assert run_package(package(step("sql", action)), failed.position()).outcome.status is Status.SUCCESS
+    assert database.query("select a from t order by a") == [(1,), (2,)]
+
+
 def test_a_package_may_name_its_own_database_but_no_other(tmp_path, database):
     database.query("create table t (n int)")
     own = p.sql("Own", "USE Sales INSERT INTO [Sales].[dbo].[t] VALUES (1)")
