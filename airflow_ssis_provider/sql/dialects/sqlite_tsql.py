@@ -267,6 +267,8 @@ TARGET = TranslationTarget(
         "row count": "COALESCE(ssis_fail({0} < 0, 'TOP needs a number from 0'), {0})",
         "FULL JOIN": " FULL JOIN",
         "joined UPDATE": " FROM {0}",
+        "keyed table": "(SELECT *, {1} FROM {0} LIMIT -1 OFFSET 0)",  # the limit keeps it from being merged away
+        "kept row id": "_rowid_ AS _rowid_",
         "row id": "{0}._rowid_",
         "OUTPUT in UPDATE": " RETURNING {0}",
         **{f"@@ROWCOUNT after {verb}": "changes()" for verb in ("INSERT", "UPDATE", "DELETE")},

@@ -182,7 +182,7 @@ class Changes:
         """Read FROM and WHERE, and find the table that is changed: by its alias, or as the only use of its name."""
         if cursor and cursor.peek() not in ("FROM", "WHERE"):
             cursor.refuse()
-        tree, scope = cursor.parsed("SELECT 1", ""), Scope()
+        tree, scope = cursor.parsed("SELECT 1", ""), Scope(keys={})
         if tree.key != "select" or any(tree.args.get(each) for each in ("group", "having", "order", "limit")):
             raise NotTranslated("a clause after the WHERE of an UPDATE or a DELETE")
         joined = self._queries.sources(tree, scope)
@@ -198,7 +198,12 @@ class Changes:
         if len(found) > 1 or not found[0].stored:
             raise NotTranslated(f"a change to {'.'.join(path)}, which is not one table of the FROM")
         where = tree.args.get("where")
-        return found[0], joined, self._queries.condition(where.this, scope) if where else "", scope
+        test = self._queries.condition(where.this, scope) if where else ""
+        for number, each in enumerate(joined):
+            row_id = self._write.if_needed("kept row id") if each.source is found[0] else []
+            joined[number] = each._replace(source=scope.with_keys(self._write, each.source, *row_id))
+        scope.keys = None
+        return found[0], joined, test, scope
 
     def _assignments(self, cursor: Cursor, target: Source, scope: Scope, *, joined: bool) -> Assignments:
         found: Assignments = {}
@@ -236,6 +241,7 @@ class Changes:
         if self._write.target.joins_in_place:
             return [self._in_place(target, joined, where, top, values, output)]
         rereads = self._write.target.reads_own_changes and f"{target.sql} AS " in where + _set(values)
+        inner &= any(each.source is target for each in joined)  # else it is read through a query
         if top or rereads or not inner or (joined[1:] and not self._write.has(f"joined {verb}")):
             return self._by_row_id(target, joined, where, top, values, output)
         others = ", ".join(str(each.source) for each in joined if each.source is not target)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from airflow_ssis_provider.sql.translation.conversions import convert, fitted, tried, unified
 from airflow_ssis_provider.sql.translation.functions import AGGREGATES, BY_PART, FUNCTIONS, WINDOWED, Function
 from airflow_ssis_provider.sql.translation.moments import as_moment, moment_as_text, part_named, to_moment
-from airflow_ssis_provider.sql.translation.operators import among, arithmetic, compared, like
+from airflow_ssis_provider.sql.translation.operators import among, arithmetic, comparable, compared, like
 from airflow_ssis_provider.sql.translation.scope import Scope
 from airflow_ssis_provider.sql.translation.syntax import CALL, name_of, shown
 from airflow_ssis_provider.sql.translation.types import (
@@ -33,7 +33,7 @@ from airflow_ssis_provider.sql.translation.writer import MARKER, Value, Writer, 
 
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
 _COMPARISONS = {"eq": "=", "neq": "<>", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
-_SQLGLOT_TYPES = {"utinyint": "tinyint", "uuid": "uniqueidentifier"}
+_SQLGLOT_TYPES = {"utinyint": "tinyint", "uuid": "uniqueidentifier", "double": "float"}
 _CAST_LENGTH = 30
 _OUT_OF_PLACE = {
     "ROWCOUNT": "@@ROWCOUNT, other than in a SELECT that follows an INSERT, an UPDATE or a DELETE",
@@ -81,6 +81,8 @@ class Expressions:
         return self._test(node, self.value(node.this, scope), scope)
 
     def ordering(self, value: Value, ordered: Any) -> list[str]:
+        if bool(ordered.args.get("desc")) == bool(ordered.args.get("nulls_first")):
+            raise NotTranslated("NULLS FIRST or NULLS LAST")
         if value.is_fixed:
             return []
         return [self.write("descending" if ordered.args.get("desc") else "ascending", self.write.sort_key(value))]
@@ -95,7 +97,10 @@ class Expressions:
             low, high = (self.value(node.args[end], scope) for end in ("low", "high"))
             return f"({compared(write, value, '>=', low)} AND {compared(write, value, '<=', high)})"
         if node.key != "in":
-            return compared(write, value, _COMPARISONS[node.key], self.value(node.expression, scope))
+            other = self.value(node.expression, scope)
+            joins = node.key == "eq" and write.has("keyed table")
+            ahead = joins and scope.key_ahead(write, *comparable(write, (value, other)))
+            return ahead or compared(write, value, _COMPARISONS[node.key], other)
         if query := node.args.get("query"):
             return self.within(value, query, scope)
         return among(write, value, [self.value(each, scope) for each in node.expressions])
@@ -173,8 +178,8 @@ class Expressions:
 
     def _cast(self, node: Any, scope: Scope) -> Value:
         declared, operand = (node.this, node.expression) if node.key == "convert" else (node.to, node.this)
-        if declared.key != "datatype":
-            raise NotTranslated(f"the type {shown(declared)}")
+        if not (declared and operand and declared.key == "datatype"):
+            raise NotTranslated(shown(node) if declared and operand else "CONVERT without a type and a value")
         name, sizes = str(declared.this.value).lower(), ",".join(each.name for each in declared.expressions)
         to = parse_type(f"{_SQLGLOT_TYPES.get(name, name)}({sizes})".removesuffix("()"), _CAST_LENGTH)
         value, style = self.value(operand, scope), node.args.get("style")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from airflow_ssis_provider.sql.translation.conversions import convert, meeting_type
 from airflow_ssis_provider.sql.translation.expressions import Expressions
 from airflow_ssis_provider.sql.translation.operators import comparable
-from airflow_ssis_provider.sql.translation.scope import Scope, Source
+from airflow_ssis_provider.sql.translation.scope import RECURSION, Scope, Source
 from airflow_ssis_provider.sql.translation.syntax import HINTS, Cursor, name_of, shown
 from airflow_ssis_provider.sql.translation.tables import Column, Table, Tables
 from airflow_ssis_provider.sql.translation.types import INT, NULL, WHOLES, NotTranslated, Type, common
@@ -84,8 +84,12 @@ class Queries(Expressions):
             return self._stacked([self.row(each.expressions, Scope([], outer)) for each in node.expressions])
         if node.key != "select" or not node.expressions:
             raise NotTranslated(f"{shown(node)} as a query")
-        scope = Scope([], outer)
-        rest = "".join(map(str, self.sources(node, scope))) + self._filtered(node, scope)
+        scope = Scope([], outer, keys={})
+        joined, where = self.sources(node, scope), node.args.get("where")
+        rest = f" WHERE {self.condition(where.this, scope)}" if where else ""
+        rest = "".join(str(each._replace(source=scope.with_keys(self.write, each.source))) for each in joined) + rest
+        scope.keys = None
+        rest += self._grouping(node, scope)
         plain = replace(self.row(node.expressions, scope), rest=rest)
         distinct = node.args.get("distinct") and not (repeats and not node.args.get("limit"))
         query = self._distinct(self._stacked([plain])) if distinct else plain
@@ -213,7 +217,7 @@ class Queries(Expressions):
             raise NotTranslated(f"{name}, which is recursive and is not one SELECT after UNION ALL")
         write, anchor = self.write, self.query(node.this)
         source = self.derived(anchor, name, names)
-        self.named[name.lower()] = source._replace(sql="ssis_level")
+        self.named[name.lower()] = source._replace(sql=RECURSION)
         step = self.query(node.expression)
         uses = _uses(node.expression, name)
         if len(uses) != 1 or uses[0].parent_select is not node.expression or len(step.values) != len(anchor.values):
@@ -226,17 +230,16 @@ class Queries(Expressions):
             values = [self._exactly(value, of) for value, of in zip(query.values, types, strict=True)]
             both.append(replace(query, values=[*values, depth]).branch())
         listed = ", ".join(write.quote(each.name) for each in source.table.columns)
-        sql = f"WITH RECURSIVE ssis_level ({listed}, ssis_depth) AS ({' UNION ALL '.join(both)})"
-        return source._replace(sql=f"({sql} SELECT * FROM ssis_level)")
+        sql = f"WITH RECURSIVE {RECURSION} ({listed}, ssis_depth) AS ({' UNION ALL '.join(both)})"
+        return source._replace(sql=f"({sql} SELECT * FROM {RECURSION})")
 
     def _exactly(self, value: Value, of: Type) -> Value:
         """The first query gives the columns their sizes, and the database their types."""
         sql = convert(self.write, value, of).sql
         return Value(self.write.maybe("any length", sql) if "char" in of.kind else self.write.typed(sql, of), of)
 
-    def _filtered(self, node: Any, scope: Scope) -> str:
-        where, group, having = (node.args.get(each) for each in ("where", "group", "having"))
-        sql = f" WHERE {self.condition(where.this, scope)}" if where else ""
+    def _grouping(self, node: Any, scope: Scope) -> str:
+        sql, group, having = "", node.args.get("group"), node.args.get("having")
         if group:
             values = [self.value(each, scope) for each in group.expressions]
             if not values or any(each.is_fixed for each in values):

@@ -9,6 +9,8 @@ from airflow_ssis_provider.exceptions import WrongSqlError
 from airflow_ssis_provider.sql.translation.tables import Column, Table
 from airflow_ssis_provider.sql.translation.writer import Value, Writer
 
+RECURSION = "ssis_level"  # the name by which a recursive query reads itself
+
 
 class Source(NamedTuple):
     """
@@ -39,6 +41,7 @@ class Scope:
     """
     :param groups: for the SQL of each expression in GROUP BY, what stands for it outside an aggregate
     :param loose: the columns that have been read outside any aggregate or group
+    :param keys: while FROM and WHERE are read, the keys that are computed ahead for each table, by its alias
     """
 
     sources: list[Source] = field(default_factory=list)
@@ -46,6 +49,22 @@ class Scope:
     groups: dict[str, Value] = field(default_factory=dict)
     loose: list[str] = field(default_factory=list)
     aggregates: bool = False
+    keys: dict[str, list[str]] | None = None
+
+    def key_ahead(self, write: Writer, left: Value, right: Value) -> str | None:
+        """Write a join's test so that a database which cannot join on an expression has a column to look up."""
+        if self.keys is None or not (left.bare and right.bare) or left.is_fixed or right.is_fixed:
+            return None
+        for source in reversed(self.sources):
+            for own, other in ((left, right), (right, left)):
+                if own.bare.startswith(f"{source.alias}.") and write.key(own) != own.sql and source.sql != RECURSION:
+                    (keys := self.keys.setdefault(source.alias, [])).append(write.key(own))
+                    return f"({source.alias}.ssis_key_{len(keys)} = {write.key(other)})"
+        return None
+
+    def with_keys(self, write: Writer, source: Source, *more: str) -> Source:
+        keys = [f"{sql} AS ssis_key_{n}" for n, sql in enumerate((self.keys or {}).get(source.alias, ()), 1)]
+        return source._replace(sql=write("keyed table", source, ", ".join((*keys, *more)))) if keys else source
 
     def columns(self, owner: str) -> list[tuple[Source, Column]]:
         named = (each for each in self.sources if owner.lower() in ("", each.name.lower()))

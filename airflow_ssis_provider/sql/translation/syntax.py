@@ -201,6 +201,8 @@ class Cursor:
     def parsed(self, before: str = "(", after: str = ")") -> Any:
         """Give the tree of all that is left, between two texts."""
         rest = self._upto(len(self.words))
+        if rest.words.count("(") + before.count("(") != rest.words.count(")") + after.count(")"):
+            raise NotTranslated("parentheses that do not match")  # sqlglot would close them itself
         text = "".join(map(rest._for_sqlglot, range(len(rest.words))))
         try:
             tree = sqlglot.parse_one(f"{before} {text} {after}", read="tsql")

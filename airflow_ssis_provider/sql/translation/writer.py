@@ -67,7 +67,7 @@ class Writer:
         return self(template, sql, *more) if self.has(template) else str(sql)
 
     def if_needed(self, template: str, *parts: object) -> list[str]:
-        """Give a statement that only some databases need."""
+        """Give what only some databases need."""
         return [self(template, *parts)] if self.has(template) else []
 
     def fold(self, name: str) -> str:

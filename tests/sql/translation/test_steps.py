@@ -96,6 +96,15 @@ def test_postgres_types_that_tsql_lacks(database):
     assert "not on the list" in refusal("SELECT 1 FROM mixed WHERE doc = '{}'")
 
 
+def test_a_join_on_text_looks_its_rows_up(database):
+    """Comparing every pair would take minutes."""
+    sql = """WITH n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 99)
+        SELECT CONCAT('k', a.i, '-', b.i) AS x INTO t FROM n a, n b
+        SELECT UPPER(x) + ' ' AS x INTO u FROM t
+        SELECT COUNT(*) FROM t JOIN u ON t.x = u.x"""
+    assert select(sql) == [(10_000,)]
+
+
 def test_only_the_rows_of_the_scripts_own_changes_are_counted(each_database):
     execute("CREATE TABLE k (id int IDENTITY, a int)", translate=True)
     sql = """SET IDENTITY_INSERT k ON INSERT k (id) VALUES (5), (6) SET IDENTITY_INSERT k OFF
