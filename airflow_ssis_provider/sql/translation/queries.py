@@ -290,7 +290,9 @@ class Queries(Expressions):
         sql = f" ORDER BY {', '.join(keys)}" if keys else ""
         if limit and limit.key == "limit" and not scope:
             raise NotTranslated("LIMIT")
-        count = limit and self.limit(limit.args.get("count") or limit.expression)
+        if limit and not (rows := limit.args.get("count") or limit.expression):
+            raise NotTranslated("FETCH without a number")
+        count = limit and self.limit(rows)
         if limit or offset:
             sql += f" LIMIT {count or 2**63 - 1}" + (f" OFFSET {self.limit(offset.expression)}" if offset else "")
         return replace(query, rest=query.rest + sql, limited=bool(sql), single=count == "1")

@@ -206,7 +206,7 @@ class Cursor:
         text = "".join(map(rest._for_sqlglot, range(len(rest.words))))
         try:
             tree = sqlglot.parse_one(f"{before} {text} {after}", read="tsql")
-        except SqlglotError as error:
+        except (SqlglotError, ValueError) as error:
             near = error.errors[0]["highlight"] if isinstance(error, ParseError) and error.errors else rest
             raise NotTranslated(shown(f"the syntax near {near}")) from None
         for node in tree.walk():
