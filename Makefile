@@ -11,10 +11,15 @@ ON_EACH_AIRFLOW := tests/fronts/test_behaviour.py tests/runtime/test_compat.py \
 	tests/ui/test_page.py::test_a_running_loop_fails_and_its_item_is_skipped \
 	tests/ui/test_page.py::test_a_failure_is_one_click_from_the_run_and_resumes
 
-.PHONY: test lint demo bench chaos cluster install install-all
+.PHONY: test test-mssql lint demo bench chaos cluster install install-all
 
 test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# On the server that SSIS_TEST_MSSQL names, as mssql://user:password@host:port. The login must be able to create databases.
+test-mssql: $(DEV_SERVERS)
+	@test -n "$$SSIS_TEST_MSSQL" || { echo "set SSIS_TEST_MSSQL to mssql://user:password@host:port"; exit 2; }
+	$(BIN)/python -m pytest -m mssql $(ARGS)
 
 # As in `make test-3.2`. Those releases warn of their own dependencies, so warnings are no errors there.
 test-3.%: .venv-3.%/.dev

@@ -21,6 +21,7 @@ import pytest
 DAGS_FOLDER = Path(__file__).parent / "dags"
 AIRFLOW = ".".join(version("apache-airflow-core").split(".")[:2])
 DATABASE_KINDS = ["sqlite", "postgres", "mariadb"]
+MSSQL_KINDS = {"pymssql", "pyodbc"}  # their tests are marked mssql, and only `make test-mssql` runs them
 
 # Airflow reads its settings on import, and test modules import it during collection.
 AIRFLOW_HOME = Path(tempfile.mkdtemp(prefix="airflow-tests-"))
@@ -31,6 +32,7 @@ os.environ.update(
     AIRFLOW__CORE__LOAD_EXAMPLES="False",
     AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL="0",
     AIRFLOW__LOGGING__COLORED_CONSOLE_LOG="False",
+    AIRFLOW__PROVIDERS_ODBC__ALLOW_DRIVER_IN_EXTRA="True",
 )
 
 
@@ -43,8 +45,11 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "scheduler" in item.fixturenames:
             item.add_marker("scheduler")
-        if "tasks" in item.name.partition("[")[2].rstrip("]").split("-"):  # that front is Airflow's own loop
+        parameters = item.name.partition("[")[2].rstrip("]").split("-")
+        if "tasks" in parameters:  # that front is Airflow's own loop
             item.add_marker("airflow_3_4")
+        if MSSQL_KINDS.intersection(parameters) and "make_database" in item.fixturenames:
+            item.add_marker("mssql")
     if AIRFLOW in ("3.2", "3.3"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("airflow_3_4")])
         items[:] = [item for item in items if not item.get_closest_marker("airflow_3_4")]
@@ -94,6 +99,14 @@ def mariadb():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mssql():
+    from dev.servers import SqlServer
+
+    with skip_unless_installed(), SqlServer() as server:
+        yield server
+
+
 @pytest.fixture
 def make_database(request, tmp_path_factory, monkeypatch):
     """A function that creates an empty database and makes it an Airflow connection for the length of the test."""
@@ -102,6 +115,8 @@ def make_database(request, tmp_path_factory, monkeypatch):
     def make(kind="sqlite", conn_id="target"):
         if in_file := {"sqlite": sqlite_database, "duckdb": duckdb_database}.get(kind):
             database = in_file(tmp_path_factory.mktemp(kind) / f"{conn_id}.db")
+        elif kind in {"mssql", *MSSQL_KINDS}:
+            database = request.getfixturevalue("mssql").create_database("pyodbc" if kind == "pyodbc" else "pymssql")
         else:
             database = request.getfixturevalue(kind).create_database()
         monkeypatch.setenv(f"AIRFLOW_CONN_{conn_id.upper()}", database.uri)
@@ -116,7 +131,7 @@ def database(request, make_database):
     return make_database(getattr(request, "param", "sqlite"))
 
 
-@pytest.fixture(params=DATABASE_KINDS)
+@pytest.fixture(params=[*DATABASE_KINDS, *sorted(MSSQL_KINDS)])
 def each_database(request, make_database):
     """Like ``database``, once for every kind."""
     return make_database(request.param)

@@ -1,8 +1,8 @@
 """
 How the values of each SSIS type are held in Arrow.
 
-Where the type's own array would change them, a column is *held as text*: timestamps that know their offsets, and
-decimals with differing numbers of places.
+Where the type's own array would change them, a column is *held as text*: timestamps that know their offsets or have a
+seventh digit of a second, and decimals with differing numbers of places.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_typ
 from airflow_ssis_provider.expressions import DataType
 from airflow_ssis_provider.expressions.dates import as_clock
 from airflow_ssis_provider.expressions.types import DECIMALS, INSTANT, NAIVE_TIMESTAMPS, TEXTS, TIMES, digits
+from airflow_ssis_provider.expressions.verbatim import Verbatim, read_moment
 
 BATCH_ROWS = 20_000
 Array = Any  # pyarrow's, which has no type annotations
@@ -39,7 +40,7 @@ _ARROW_TYPES = {
     **dict.fromkeys(TIMES, "time64[us]"),
 }
 # These are stored as their str(): Arrow cannot compute on UUIDs, and allows only one offset in a column.
-_BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, INSTANT: dt.datetime.fromisoformat}
+_BOXED: dict[str, Callable[[str], Any]] = {"DT_GUID": UUID, INSTANT: read_moment}
 
 
 @lru_cache(maxsize=1024)
@@ -57,9 +58,13 @@ def is_boxed(kind: DataType) -> bool:
 def to_array(values: Sequence[Any], kind: DataType) -> Array:
     if has_no_scale(kind):
         return pa.array([None if value is None else format(Decimal(value), "f") for value in values], pa.string())
-    if kind.kind in _BOXED or (kind.kind in NAIVE_TIMESTAMPS and any(value and value.tzinfo for value in values)):
+    if kind.kind in _BOXED or (kind.kind in NAIVE_TIMESTAMPS and _beyond_arrow(values)):
         return pa.array([None if value is None else str(value) for value in values], pa.string())
     return pa.array(values, arrow_type(kind))
+
+
+def _beyond_arrow(moments: Sequence[Any]) -> bool:
+    return any(each and (each.tzinfo or isinstance(each, Verbatim)) for each in moments)
 
 
 def held_as_text(array: Array, kind: DataType) -> bool:
@@ -73,8 +78,15 @@ def has_offsets(array: Array, kind: DataType) -> bool:
 def native(array: Array, kind: DataType) -> Array:
     """Give a column in its type's own array, to compute on. Timestamps become their wall times."""
     if has_offsets(array, kind):
-        array = pc.replace_substring_regex(array, r"(:\d\d(?:\.\d+)?)[+-].*", r"\1")
+        array = pc.replace_substring_regex(array, r"(:\d\d:\d\d(?:\.\d{1,6})?).*", r"\1")
     return array.cast(arrow_type(kind)) if held_as_text(array, kind) else array
+
+
+def wall_times(array: Array, kind: DataType) -> Array:
+    """Drop the offsets of timestamps, but no digit."""
+    if has_offsets(array, kind) and pc.match_substring_regex(array, r"\.\d{7}").true_count:
+        return pc.replace_substring_regex(array, r"(:\d\d(?:\.\d+)?)[+-].*", r"\1")
+    return native(array, kind) if has_offsets(array, kind) else array
 
 
 def joined(arrays: Sequence[Array]) -> Array:
@@ -84,7 +96,7 @@ def joined(arrays: Sequence[Array]) -> Array:
 
 
 def _clock_time(text: str) -> dt.datetime:
-    return as_clock(dt.datetime.fromisoformat(text))
+    return as_clock(read_moment(text))
 
 
 def to_values(array: Array, kind: DataType) -> list[Any]:
@@ -108,7 +120,7 @@ def to_parameters(array: Array, kind: DataType) -> list[Any]:
 def restored(text: str, kind: DataType) -> dt.datetime | str:
     """Give back the time with an offset that was written as this text, or else the text."""
     with suppress(ValueError):
-        if (moment := dt.datetime.fromisoformat(text)).tzinfo and str(moment) == text:
+        if (moment := read_moment(text)).tzinfo and str(moment) == text:
             return moment if kind.kind == INSTANT else as_clock(moment)
     return text
 

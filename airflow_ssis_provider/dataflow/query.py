@@ -24,8 +24,9 @@ from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.dialect import Table, TableName
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature
+from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.script import TranslateFor, check_script, compile_script
-from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.options import is_computed
 
@@ -41,13 +42,6 @@ Q = TypeVar("Q", bound="Sql")
 class PreparedDatabase(NamedTuple):
     database: Database
     session: Callable[[Run], Session]
-
-
-class ColumnDescription(NamedTuple):
-    """:param code: the driver's code for its type"""
-
-    code: object
-    scale: int | None
 
 
 class Sql(Component):
@@ -225,12 +219,12 @@ def _name_parts(written: str) -> TableName:
     raise DefinitionError(f"{written!r} is not the name of a table")
 
 
-def describe(session: Session, source: str) -> dict[str, ColumnDescription]:
-    found: dict[str, ColumnDescription] = {}
+def describe(session: Session, source: str) -> dict[str, Sequence[Any]]:
+    """Give the cursor's description of each column."""
+    found: dict[str, Sequence[Any]] = {}
 
     def read(rows: Rows) -> None:
-        for name, column in zip(rows.columns, rows.description, strict=True):
-            found[name] = ColumnDescription(column[1], column[5])
+        found.update(zip(rows.columns, rows.description, strict=True))
 
     session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), read)
     return found

@@ -27,7 +27,7 @@ from airflow_ssis_provider.expressions.types import (
     WIDE_DECIMAL,
     numeric,
 )
-from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
+from airflow_ssis_provider.expressions.verbatim import PreciseMoment, Verbatim, text_of, write_json
 from airflow_ssis_provider.sql.literals import array_text, time_text
 
 # Room for the whole part of a decimal of unknown type: as much as money has, so that results seldom depend on the data.
@@ -54,7 +54,7 @@ def typed(values: Sequence[Any]) -> tuple[Array, DataType]:
 
 
 def _classes(values: Sequence[Any]) -> set[type]:
-    return set(map(type, values)) - {type(None)}
+    return {dt.datetime if kind is PreciseMoment else kind for kind in set(map(type, values)) - {type(None)}}
 
 
 def _is_odd(value: Any) -> bool:
@@ -105,7 +105,7 @@ def _extremes(values: Sequence[int | None]) -> list[int]:
 
 
 def _plain(value: Any) -> Any:
-    if value is None or type(value) in CLASSES or isinstance(value, Decimal):
+    if value is None or type(value) in CLASSES or isinstance(value, Decimal | PreciseMoment):
         return value
     if isinstance(value, Verbatim):
         return text_of(value)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, has_offsets, native, numbers
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, wall_times
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, ColumnRules, Component, Given, Shape
 from airflow_ssis_provider.dataflow.convert import Faults, convert
 from airflow_ssis_provider.dataflow.flow_run import FlowRun
@@ -153,7 +153,7 @@ class Stage(Generic[C]):
             array, faults = self.cast(array, source, column.type, self.settings.rules(column))
         except ExpressionError as error:
             raise self.failure(f"column {name!r}: {error}") from None
-        return native(array, column.type) if self.ctx.ssis_rules and has_offsets(array, column.type) else array, faults
+        return wall_times(array, column.type) if self.ctx.ssis_rules else array, faults
 
     def cast(
         self, array: Array, source: DataType, target: DataType, rules: ColumnRules = _STRICT

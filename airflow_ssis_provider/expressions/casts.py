@@ -50,6 +50,7 @@ from airflow_ssis_provider.expressions.types import (
     encoding,
     fraction_digits,
 )
+from airflow_ssis_provider.expressions.verbatim import seventh_digit, with_seventh_digit, written_seventh_digit
 
 Converter = Callable[[Any], Any]
 
@@ -295,7 +296,8 @@ def _moment_parser(target: DataType) -> Converter:
         day, time = dates.parse(text)
         if day is None and needs_day:
             raise ExpressionError(f"expected a date for {target.kind}, found only the time {show(text)}")
-        return dt.datetime.combine(day or dates.DAY_ZERO, time or dates.MIDNIGHT)
+        moment = dt.datetime.combine(day or dates.DAY_ZERO, time or dates.MIDNIGHT)
+        return with_seventh_digit(moment, written_seventh_digit(text)) if target.scale == 7 else moment
 
     return parse
 
@@ -306,10 +308,10 @@ def _moment_fitter(target: DataType) -> Converter:
     keeps_offset, is_day, is_time = target.kind == INSTANT, target.kind == "DT_DBDATE", target.kind in TIMES
 
     def fit(moment: dt.datetime) -> dt.date | dt.time:
-        if excess := moment.microsecond % step:
+        if (excess := moment.microsecond % step) or (seventh_digit(moment) and fraction_digits(target) < 7):
             moment = moment.replace(microsecond=moment.microsecond - excess)
         if keeps_offset:
-            return moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
+            return moment if moment.tzinfo else with_seventh_digit(moment.replace(tzinfo=dt.UTC), seventh_digit(moment))
         return moment.date() if is_day else moment.time() if is_time else moment
 
     return fit

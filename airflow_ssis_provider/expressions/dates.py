@@ -18,6 +18,7 @@ from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.symbols import TIME_ZONE, Values
 from airflow_ssis_provider.expressions.types import TIMES, DataType, fraction_digits
+from airflow_ssis_provider.expressions.verbatim import seventh_digit, with_seventh_digit
 
 DAY_ZERO = dt.datetime(1899, 12, 30)
 MIDNIGHT = dt.time()
@@ -59,7 +60,9 @@ def now(zone: dt.tzinfo) -> dt.datetime:
 
 def as_clock(moment: dt.datetime) -> dt.datetime:
     offset = moment.utcoffset()
-    return moment if offset is None else moment.replace(tzinfo=dt.timezone(offset, CLOCK), fold=0)
+    if offset is None:
+        return moment
+    return with_seventh_digit(moment.replace(tzinfo=dt.timezone(offset, CLOCK), fold=0), seventh_digit(moment))
 
 
 def is_clock(moment: dt.datetime) -> bool:
@@ -68,7 +71,7 @@ def is_clock(moment: dt.datetime) -> bool:
 
 def moved(moment: dt.datetime, zone: dt.tzinfo | None) -> dt.datetime:
     try:
-        return moment.astimezone(zone)
+        return with_seventh_digit(moment.astimezone(zone), seventh_digit(moment))
     except OverflowError:
         raise out_of_range() from None
 
@@ -90,7 +93,7 @@ def wall_time(moment: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
 
 
 def without_zone(moment: dt.datetime) -> dt.datetime:
-    return moment.replace(tzinfo=None, fold=0) if moment.tzinfo else moment
+    return with_seventh_digit(moment.replace(tzinfo=None, fold=0), seventh_digit(moment)) if moment.tzinfo else moment
 
 
 def comparable(first: dt.datetime, second: dt.datetime) -> tuple[dt.datetime, dt.datetime]:
@@ -141,17 +144,23 @@ def formatter(source: DataType) -> Callable[[Any], str]:
     if source.kind == "DT_DBDATE":
         return dt.date.isoformat
     if source.kind in ("DT_DBTIMESTAMP", "DT_FILETIME"):
-        return lambda moment: moment.isoformat(" ") + ("000" if moment.microsecond else "")
+        return _nine_places
     scale = fraction_digits(source)
 
     def write(value: Any) -> str:
         whole = value.isoformat(timespec="seconds")
-        fraction = f".{value.microsecond:06}0"[: scale + 1] if scale else ""
+        fraction = f".{value.microsecond:06}{seventh_digit(value)}0"[: scale + 1] if scale else ""
         if source.kind in TIMES:
             return f"{whole[:8]}{fraction}"
         return f"{whole[:10]} {whole[11:19]}{fraction} {whole[19:]}".rstrip()
 
     return write
+
+
+def _nine_places(moment: dt.datetime) -> str:
+    if digit := seventh_digit(moment):
+        return f"{moment.isoformat(' ', 'microseconds')}{digit}00"
+    return moment.isoformat(" ") + ("000" if moment.microsecond else "")
 
 
 def _locale_text(moment: dt.datetime) -> str:

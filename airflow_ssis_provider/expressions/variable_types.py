@@ -29,7 +29,7 @@ from airflow_ssis_provider.expressions.types import (
     WSTR,
     DataType,
 )
-from airflow_ssis_provider.expressions.verbatim import Verbatim, unwrapped
+from airflow_ssis_provider.expressions.verbatim import PreciseMoment, Verbatim, unwrapped
 
 _PLAIN = frozenset({bool, int, float, str, Decimal, dt.datetime, dt.date})
 
@@ -50,7 +50,7 @@ class VariableType:
 
     def coerce(self, value: Any, ssis_rules: bool = False) -> Any:
         """Convert any Python value to one that it holds, or raise ExpressionError."""
-        if type(value) not in _PLAIN and self.data_type:
+        if type(value) not in _PLAIN and self.data_type and not isinstance(value, PreciseMoment):
             value = _scalar(value)
             if value is None:
                 return null_stand_in(self.data_type) if ssis_rules else None
@@ -142,7 +142,7 @@ def _char(value: Any) -> str:
 
 
 def _date_time(value: Any) -> dt.datetime:
-    if type(value) is dt.datetime:
+    if type(value) is dt.datetime or isinstance(value, PreciseMoment):
         return value
     if isinstance(value, dt.datetime):
         return dt.datetime.combine(value.date(), value.time(), value.tzinfo)

@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import datetime as dt
 import json
+import re
 from typing import Any
+
+_SEVENTH = re.compile(r":\d\d\.\d{6}(\d)")
 
 
 class Verbatim:
@@ -50,6 +53,22 @@ class _Interval(Verbatim, dt.timedelta):
         return dt.timedelta(self.days, self.seconds, self.microseconds)
 
 
+class PreciseMoment(Verbatim, dt.datetime):
+    """A time with a seventh digit of a second. Whatever is computed from it is a plain one."""
+
+    def __new__(cls, *parts: Any, **named: Any) -> Any:
+        return dt.datetime(*parts, **named)
+
+    def plain(self) -> dt.datetime:
+        return dt.datetime.combine(self.date(), self.timetz())
+
+    def replace(self, *parts: Any, **named: Any) -> Any:
+        return self.plain().replace(*parts, **named)
+
+    def __str__(self) -> str:
+        return self.text
+
+
 class Constant(Verbatim):
     """JSON's true, false or null. Python's own cannot be subclassed, so steps are given ``plain()``."""
 
@@ -78,6 +97,8 @@ _KINDS: dict[type, type] = {str: _Text, int: _Integer, float: _Float, dict: _Obj
 def verbatim(value: Any, text: str, is_json: bool = False) -> Any:
     if isinstance(value, dt.timedelta):
         made: Any = _Interval(value.days, value.seconds, value.microseconds)
+    elif isinstance(value, dt.datetime):
+        made = dt.datetime.__new__(PreciseMoment, *value.timetuple()[:6], value.microsecond, value.tzinfo)
     else:
         made = _KINDS.get(type(value), Constant)(value)
     made.text, made.is_json = text, is_json
@@ -85,7 +106,29 @@ def verbatim(value: Any, text: str, is_json: bool = False) -> Any:
 
 
 def unwrapped(value: Any) -> Any:
-    return value.plain() if type(value) is Constant else value
+    """Give a value as Python code is to get it."""
+    return value.plain() if type(value) in (Constant, PreciseMoment) else value
+
+
+def with_seventh_digit(moment: dt.datetime, digit: int | str) -> dt.datetime:
+    if not int(digit or 0):
+        return moment
+    text = moment.isoformat(" ", "microseconds")
+    return verbatim(moment, f"{text[:26]}{digit}{text[26:]}")  # type: ignore[no-any-return]
+
+
+def seventh_digit(moment: object) -> str:
+    """Give nothing in place of a zero."""
+    return moment.text[26] if type(moment) is PreciseMoment else ""
+
+
+def written_seventh_digit(text: str) -> str:
+    return found[1] if (found := _SEVENTH.search(text)) else ""
+
+
+def read_moment(text: str) -> dt.datetime:
+    """Read ISO text, and keep a seventh digit."""
+    return with_seventh_digit(dt.datetime.fromisoformat(text), written_seventh_digit(text))
 
 
 def read_json(text: str) -> Any:

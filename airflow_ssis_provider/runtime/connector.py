@@ -36,10 +36,6 @@ class HookConnector:
         self._open_file = self._expected.file_opener(connection.host or "", database) if database else None
         self._hook = self._make_hook()
 
-    @cached_property
-    def dialect(self) -> str:
-        return str(self._hook.dialect_name)
-
     @property
     def placeholder(self) -> str:
         return str(self._hook.placeholder)

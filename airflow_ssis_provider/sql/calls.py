@@ -29,7 +29,7 @@ class ProcedureCall(NamedTuple):
         tokens: list[SqlToken] = []
         for name, value in self.arguments:
             tokens += lex(", " if tokens else "") + lex(naming.format(name) if name else "")
-            tokens += [each for token in value for each in (SPACE, token)][1:]
+            tokens += [each for token in value for each in (SPACE, token)][1:] or lex("DEFAULT")
         return tokens
 
 
@@ -76,6 +76,8 @@ def call_parts(
     call = _read_call(without_blanks(statement), dialect.exec_words)
     if call:
         statement = dialect.write_call(call, len(signature.inputs))
+    elif dialect.speaks_tsql:
+        statement = _without_escapes(statement, dialect, len(signature.inputs))
     outputs = {
         slot: SqlToken(TokenKind.MARKER, "?", seeds[slot]) if slot in seeds else SqlToken(TokenKind.WORD, "NULL")
         for slot in (token.slot for token in statement if token.slot >= len(signature.inputs))
@@ -83,6 +85,22 @@ def call_parts(
     if not outputs:
         return [(statement, ())]
     return dialect.read_outputs(Outputs(statement, outputs, call.result if call else None, signature))
+
+
+def _without_escapes(batch: list[SqlToken], dialect: Dialect, first_output: int) -> list[SqlToken]:
+    """Rewrite each ``{call ...}`` among the statements of a batch."""
+    written: list[SqlToken] = []
+    starts: list[int] = []
+    for token in batch:
+        starts += [len(written)] * (token.text == "{")
+        written.append(token)
+        if (
+            token.text == "}"
+            and starts
+            and (call := _read_call(without_blanks(written[(start := starts.pop()) :]), ()))
+        ):
+            written[start:] = [SPACE, *dialect.write_call(call, first_output), SPACE]
+    return written
 
 
 def _read_call(tokens: list[SqlToken], exec_words: tuple[str, ...]) -> ProcedureCall | None:
@@ -100,6 +118,8 @@ def _read_call(tokens: list[SqlToken], exec_words: tuple[str, ...]) -> Procedure
         end += 1
     name, rest = rest[:end], rest[end:]
     named = name and name[0].kind in (TokenKind.WORD, TokenKind.QUOTED)
+    if escape and "CALL" in words[4:]:  # there are several
+        return None
     if escape:
         rest = rest[1:-1]
     elif not named or (rest and rest[0].text in ("(", "using", "USING")):

@@ -9,10 +9,6 @@ class Connector(Protocol):
     """The way to one database."""
 
     @property
-    def dialect(self) -> str:
-        """SQLAlchemy's name for it, which matters where the driver does not tell, as with ODBC."""
-
-    @property
     def placeholder(self) -> str: ...
 
     def connect(self) -> Any:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.expressions.types import DataType
+from airflow_ssis_provider.sql.bulk import Array
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
-from airflow_ssis_provider.sql.connector import Connector
+from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, declared_column, described_column
 from airflow_ssis_provider.sql.driver import DatabaseDriver
-from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.sql.session import Session, message_of
 from airflow_ssis_provider.sql.statement import PATTERNS, Trait
 from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, statements, tokenize
 
@@ -100,11 +102,10 @@ class Dialect:
     typed_columns = True  # else times are stored as text, and decimals as floats
     text_types: tuple[object, ...] = ()  # if the driver gives other types as str too, its codes for real text
     instant_types: tuple[object, ...] = ()  # the driver's codes for columns that hold instants but take no offset
-    wall_time_types: tuple[object, ...] = ()  # and for columns in which ``copy`` would drop an offset
-    # The kind of SSIS type, by the driver's code, for columns that silently round a number or drop a time of day.
-    rounding_types: ClassVar[Mapping[object, str]] = {}
+    column_types: ClassVar[Mapping[str, DataType]] = STANDARD_TYPES  # by a type's name, or the driver's code for it
+    converts_text = True  # it can be left to make numbers and dates of text, and text of them
 
-    def serves(self, module: str, connector: Connector) -> bool:
+    def serves(self, module: str, connection: Any) -> bool:
         """Say whether a connection from this package is to this kind of database."""
         return module in self.drivers
 
@@ -138,6 +139,10 @@ class Dialect:
 
     def traits(self, words: str) -> frozenset[Trait]:
         return frozenset(trait for trait, pattern in self.patterns.items() if re.search(pattern, words))
+
+    def as_sent(self, tokens: Sequence[SqlToken], traits: frozenset[Trait]) -> Sequence[SqlToken]:
+        """Add to a statement what the driver needs, and people need not see."""
+        return tokens
 
     def parameter_order(self, session: Session, procedure: str) -> tuple[str, ...]:
         """List a procedure's parameters, if they cannot be passed by name."""
@@ -173,9 +178,9 @@ class Dialect:
         by_class = {"DataError", "IntegrityError", "OverflowError"} & {kind.__name__ for kind in type(error).__mro__}
         return bool(by_class) or self.error_code(error) in self.row_codes
 
-    def explain(self, message: str) -> str:
-        """Reword a driver's message for the user."""
-        return message
+    def explain(self, error: Exception) -> str:
+        """Word a driver's error for the user."""
+        return message_of(error)
 
     def explain_row(self, message: str) -> str:
         """Reword the message for a refused row."""
@@ -192,12 +197,21 @@ class Dialect:
         """For a database in which a name without quotes means its upper case."""
         return [(name if was_quoted else name.upper(), was_quoted) for name, was_quoted in parts]
 
-    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
-        return set()
+    def columns(self, session: Session, table: Table, description: Sequence[Any]) -> dict[str, TableColumn]:
+        """:param description: the cursor's, for a query of the table. Few drivers say much in it."""
+        return {column[0]: described_column(column, self.column_types) for column in description}
 
-    def identity_columns(self, session: Session, table: Table) -> set[str]:
-        """Give the columns that take a value only within ``keeping_identity``."""
-        return set()
+    def listed_columns(self, rows: Sequence[Any]) -> dict[str, TableColumn]:
+        """Read what DESCRIBE gives."""
+        types = (row[1].decode() if isinstance(row[1], bytes) else row[1] for row in rows)
+        return {
+            row[0]: declared_column(kind, self.column_types, row[4] is not None)
+            for row, kind in zip(rows, types, strict=True)
+        }
+
+    def reads_day_first(self, session: Session) -> bool:
+        """Unless it ``converts_text``, say whether 1/2/2000 is in February for this session."""
+        raise NotImplementedError
 
     def keeping_identity(self, session: Session, table: Table) -> AbstractContextManager[None]:
         return nullcontext()
@@ -210,6 +224,16 @@ class Dialect:
     def insert(self, session: Session, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         session.execute_many(self.insert_sql(table, names), rows)
 
-    def copy(self, session: Session, table: Table, names: Sequence[str], csv: memoryview) -> None:
-        """Load UTF-8 CSV in bulk, into a table that ``takes_copy``."""
+    def can_copy(self, session: Session, table: Table, kind: DataType, column: TableColumn) -> bool:
+        """Say whether ``copy`` stores values of this type in this column as ``insert`` would."""
+        return False
+
+    def copy(
+        self, session: Session, table: Table, columns: Mapping[str, tuple[Array, DataType]], numbered: bool
+    ) -> None:
+        """
+        Load Arrow's columns in bulk.
+
+        :param numbered: the table has an identity column that is not among them
+        """
         raise NotImplementedError

@@ -14,7 +14,7 @@ from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.statement import Statement, Style
 
-_KEYED = (Style.KEYED, Style.ESCAPED)  # held here, as looking up an enum's members on each statement is slow
+_KEYED = Style.ESCAPED  # held here, as looking up an enum's members on each statement is slow
 
 Adapters = dict[type, Callable[[Any], Any]]
 
@@ -31,12 +31,10 @@ class DatabaseDriver:
     savepoint = release_savepoint = undo_savepoint = ""  # statements, with {} for the name; empty if there is none
     several_results = False
     can_cancel = False
-    cancels_quietly = False  # a cancelled query may return as usual
     declares_cursors = False  # it streams through a server-side cursor, which needs a query and a transaction
     quick_writes = False  # ``write`` can be used
     pipelines = False  # and ``send_all``
     rounds_values = False  # the server may send fewer digits than it has
-    counts_calls = False  # whether it reports what a procedure's statements have changed
     adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime}
 
     def __init__(self, connector: Connector, connection: Any, module: str, ssis_rules: bool) -> None:
@@ -92,7 +90,7 @@ class DatabaseDriver:
 
     def parameters(self, values: Sequence[Any]) -> Any:
         adapted = self.adapt(values)
-        if self.style in _KEYED:
+        if self.style is _KEYED:
             return {f"ssis_{number}": value for number, value in enumerate(adapted, 1)}
         return adapted
 
@@ -163,6 +161,10 @@ class DatabaseDriver:
 
     def cancel(self, cursor: Any) -> None:
         """Stop the running statement. Another thread calls this."""
+
+    def cancels_quietly(self, statement: Statement) -> bool:
+        """Say whether this statement may return as usual when it has been cut short."""
+        return False
 
 
 class AutocommitDriver(DatabaseDriver):

@@ -106,10 +106,8 @@ class MarkerRow:
         """
         ahead = self.version.ahead if record is None else 0
         statement, values, version = self.command(self.version, record, ahead, deferred, raising=False)
-        if session.write(statement, values) if session.driver.quick_writes else session.execute(statement, values):
-            return version
-        # SQL Server counts no rows under NOCOUNT.
-        return version if session.query(f"SELECT 1 FROM {self.table} WHERE id = ? AND holder = ?", version) else None
+        send = session.write if session.driver.quick_writes else session.execute
+        return version if send(statement, values) else None
 
     def command(
         self, old: Version, record: str | None, ahead: int, deferred: bool, *, raising: bool = True

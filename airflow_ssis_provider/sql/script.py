@@ -107,7 +107,7 @@ def compile_script(
     for batch, times in batches(tokens):
         units = tuple(
             tuple(
-                Send(replace(Statement.of(part, dialect, style), origin=origin), outputs)
+                Send(replace(Statement.of(part, dialect, style), origin=origin, types=signature.types), outputs)
                 for part, outputs in (
                     [(statement, ())] if as_written else call_parts(statement, signature, seeds, dialect)
                 )

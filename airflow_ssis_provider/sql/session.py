@@ -8,9 +8,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 from airflow_ssis_provider.exceptions import SsisError, StepError
-from airflow_ssis_provider.model.recordset import weight
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
+from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.sockets import open_sockets, shut_down
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait, parse
 
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
 
 KEPT_CHANGES = "; a table without transactions, such as MyISAM's, has kept its changes, so undo those first"
 NO_SAVEPOINTS = " (this database has no savepoints: to go on after a failure, make the transaction no wider than that)"
-FETCH_ROWS = 5_000
-_FIRST_FETCH = 16  # until it is known how wide the rows are
-_LARGEST_FETCH = 500  # the next rows may be far wider than those so far
-_GROWTH = 8
-_FETCH_BYTES = 8 << 20
-_SAMPLE = 24
 _CANCEL_AGAIN, _CANCEL_PATIENCE = 0.5, 3.0
 _SHOWN_SQL, _SHOWN_VALUE, _SHOWN_VALUES = 4_000, 200, 50
 
@@ -39,55 +33,6 @@ class StopRequests(Protocol):
 
     def call(self, function: Callable[..., Any], *args: Any, cancel: Callable[[], Any] | None = None) -> Any:
         """Call a function so that a request breaks into it."""
-
-
-class Rows:
-    """One result of a statement. Read it once, by row or in ``batches()``."""
-
-    def __init__(self, cursor: Any, session: Session) -> None:
-        self._cursor, self._check = cursor, session.check
-        self._first = cursor.fetchmany(_FIRST_FETCH)  # psycopg2's server-side cursor has no description until then
-        self.description = cursor.description
-        self.columns = tuple(str(column[0] or "") for column in self.description)
-        self._convert = session.driver.row_converter(self.description) if self._first else None
-        self.count = 0
-
-    def batches(self) -> Iterator[Sequence[Any]]:
-        for batch in self._gathered():
-            self.count += len(batch)
-            yield list(map(self._convert, batch)) if self._convert else batch
-            self._check()
-
-    def _gathered(self) -> Iterator[Sequence[Any]]:
-        """Fetch in growing portions, and end a batch at a number of rows or of bytes."""
-        rows, self._first = self._first, ()
-        if 0 < len(rows) < _FIRST_FETCH:  # those were all
-            yield rows
-            return
-        batch: list[Any] = []
-        size = 0
-        while rows:
-            sample = rows[:: 1 + len(rows) // _SAMPLE]
-            width = sum(weight(tuple(row)) for row in sample) // len(sample) or 1
-            batch += rows
-            size += width * len(rows)
-            if len(batch) >= FETCH_ROWS or size >= _FETCH_BYTES:
-                yield batch
-                batch, size = [], 0
-            room = min(FETCH_ROWS - len(batch), (_FETCH_BYTES - size) // width)
-            rows = self._cursor.fetchmany(max(min(room, _LARGEST_FETCH, _GROWTH * len(rows)), 1))
-        if batch:
-            yield batch
-
-    def skip(self) -> None:
-        """Count the rows that nobody wants."""
-        self._convert = None
-        for _ in self.batches():
-            pass
-
-    def __iter__(self) -> Iterator[Any]:
-        for batch in self.batches():
-            yield from batch
 
 
 class Session:
@@ -132,7 +77,7 @@ class Session:
         except SsisError:
             raise
         except Exception as error:
-            raise StepError(f"cannot connect to {self.name!r}: {_message(error)}", fatal=True) from error
+            raise StepError(f"cannot connect to {self.name!r}: {message_of(error)}", fatal=True) from error
         self._sockets = open_sockets() - sockets
         self.style, self.quote = self.driver.style, self.dialect.quote
 
@@ -161,7 +106,7 @@ class Session:
             results: list[Rows] = []
             while True:
                 if named or cursor.description:
-                    rows = Rows(cursor, self)
+                    rows = Rows(cursor, self.driver, self.check)
                     if read:
                         read(rows)
                     rows.skip()
@@ -178,7 +123,7 @@ class Session:
         traits = statement.traits
         if WRITES.isdisjoint(traits):
             return (sum(changed) or sum(returned)) if changed or returned else None
-        if Trait.HIDES in traits or (Trait.CALLS in traits and not self.driver.counts_calls):
+        if Trait.HIDES in traits or Trait.CALLS in traits:
             return None
         counts = changed + returned if returned and Trait.RETURNS in traits else changed
         return sum(counts) if counts else None
@@ -342,7 +287,7 @@ class Session:
                 kept = self.driver.kept_changes()
         except Exception as error:
             if self.depth:
-                self.failure = self.failure or f"the transaction on {self.name!r} has ended: {_message(error)}"
+                self.failure = self.failure or f"the transaction on {self.name!r} has ended: {message_of(error)}"
                 return True
             self.close()
         self.failure = ""
@@ -404,26 +349,36 @@ class Session:
                     self._call(driver.send, cursor, statement, values, cancel=self._cancel)
                 yield cursor, named
             except BaseException:
+                self._release_cursor()
                 with suppress(Exception):
-                    driver.abandon(cursor, stream)
+                    if not self._cut_off:
+                        driver.abandon(cursor, stream)
                 raise
-            driver.finish(cursor, bool(self.depth))
+            cancelled = self._release_cursor()
+            if not self._cut_off:
+                driver.finish(cursor, bool(self.depth))
+            if cancelled and driver.cancels_quietly(statement):
+                self.check()
             self.definitions += statement.verb in ("CREATE", "ALTER", "DROP", "RENAME")
             self.restricted |= Trait.RESTRICTS in traits and " LOCAL " not in statement.plain.upper()
             if Trait.STATEFUL in traits:
                 driver.read_settings()
-            if self._canceller and Trait.QUERY in traits and driver.cancels_quietly:
-                self.check()
             if self.depth and Trait.CONTROLS in traits and driver.in_transaction() is False:
                 self.failure = f"the SQL has itself ended the transaction on {self.name!r}"
                 raise StepError(self.failure, detail=self.detail(statement, values), permanent=True)
+
+    def _release_cursor(self) -> bool:
+        """Wait until no thread is cancelling the cursor, as closing it then could crash. Say whether one was."""
+        self._cursor, cancelled = None, bool(self._canceller)
+        self._stop_cancelling()
+        return cancelled
 
     def _savepoint(self, sql: str, level: int) -> None:
         if sql:
             self.driver.command(sql.format(f"ssis_{level}"))
 
     def _failed(self, error: Exception, detail: str) -> StepError:
-        message = self.dialect.explain(_message(error))
+        message = self.dialect.explain(error)
         if self._cut_off or not self.driver.alive(bool(self.depth)):
             self.close()
             message = f"the connection to {self.name!r} was lost: {message}"
@@ -481,7 +436,7 @@ class Session:
 _NOTHING = nullcontext()
 
 
-def _message(error: Exception) -> str:
+def message_of(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip()}"
 
 

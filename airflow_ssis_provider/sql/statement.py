@@ -22,7 +22,7 @@ class Style(Enum):
     QMARK = "?"
     FORMAT = "%s"  # the only one that needs % doubled
     NUMERIC = ":{}"
-    KEYED = "%(ssis_{})s"
+    VARIABLE = "@ssis_in{}_"  # the end keeps the first from being a part of the tenth
     ESCAPED = "%(ssis_{0})s"  # for a driver that would take any other %(name)s in the text for a marker too
 
 
@@ -33,6 +33,7 @@ class Trait(IntEnum):
     COMMITS = auto()  # would end a transaction
     DEFINES = auto()  # is DDL, which may or may not do so
     CONTROLS = auto()  # may begin or end one
+    NESTS = auto()  # does so in its own words, and not only through a procedure
     STATEFUL = auto()  # leaves something in the session
     SETTING = auto()  # leaves only a setting, which running it again restores
     RESTRICTS = auto()  # takes another role, or locks the session out of other tables
@@ -48,6 +49,7 @@ class Trait(IntEnum):
     RETURNS = auto()  # gives back a row for each that it changes
     HIDES = auto()  # has a write nested in it, whose count the database does not report
     FILLS = auto()  # creates a table with rows in it, and gives no count of them
+    COPIES = auto()  # does so with a count
     REPORTS = auto()  # any result that it gives is the database's report on it, such as a count
     FLAT = auto()  # its rows go to a data flow, which holds a list or a struct as text
 
@@ -92,6 +94,7 @@ class Statement:
     :param plain: the text for people, with ``?`` for every marker
     :param verb: the first word, in upper case
     :param origin: the T-SQL that it was translated from, which stays the same even if the tables change
+    :param types: by slot, the type of the variable that a value comes from, if that is known
     """
 
     text: str
@@ -100,22 +103,24 @@ class Statement:
     verb: str
     traits: frozenset[Trait]
     origin: str = ""
+    types: tuple[str | None, ...] = ()
 
     @classmethod
     def of(cls, tokens: Sequence[SqlToken], dialect: Dialect, style: Style) -> Statement:
         # SQLite and MySQL would take what follows a lone carriage return for more of a -- comment.
         tokens = [t._replace(text=re.sub("\r(?!\n)", "\n", t.text)) if t.text[:1] == "\r" else t for t in tokens]
         slots = tuple(token.slot for token in tokens if token.kind is TokenKind.MARKER)
+        words = words_of(tokens)
+        traits = dialect.traits(f" {' '.join(words)} ")
         percent, numbers = "%%" if slots and style is Style.FORMAT else "%", count(1)
         text = "".join(
             style.value.format(next(numbers)) if token.kind is TokenKind.MARKER else token.text.replace("%", percent)
-            for token in tokens
+            for token in dialect.as_sent(tokens, traits)
         )
         if slots and style is Style.ESCAPED:
             text = re.sub(r"%(?=\((?!ssis_\d+\)s))", "%(ssis)%", text)  # the driver turns this back into %
         plain = "".join("?" if token.kind is TokenKind.MARKER else token.text for token in tokens)
-        words = [_word(token) for token in without_blanks(tokens)]
-        return cls(text.strip(), slots, plain.strip(), "".join(words[:1]), dialect.traits(f" {' '.join(words)} "))
+        return cls(text.strip(), slots, plain.strip(), "".join(words[:1]), traits)
 
 
 @lru_cache(maxsize=256)
@@ -130,6 +135,10 @@ def outermost(words: str) -> str:
     """Leave out the words that are within parentheses."""
     depths = accumulate((word == "(") - (word == ")") for word in words.split())
     return "".join(f" {word}" for word, depth in zip(words.split(), depths, strict=True) if not depth) + " "
+
+
+def words_of(tokens: Sequence[SqlToken]) -> list[str]:
+    return [_word(token) for token in without_blanks(tokens)]
 
 
 def _word(token: SqlToken) -> str:

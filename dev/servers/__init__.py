@@ -8,6 +8,7 @@ from dev.servers.postgres import Postgres
 from dev.servers.process import Process, free_port, wait_until
 from dev.servers.redis import Redis
 from dev.servers.server import NotInstalledError
+from dev.servers.sql_server import SqlServer
 
 __all__ = [
     "Airflow",
@@ -20,6 +21,7 @@ __all__ = [
     "Redis",
     "Run",
     "RunError",
+    "SqlServer",
     "duckdb_database",
     "free_port",
     "sqlite_database",

@@ -15,7 +15,7 @@ class Database:
     """
     A database, as Airflow and as its own driver see it.
 
-    :param kind: ``sqlite``, ``duckdb``, ``postgres`` or ``mariadb``
+    :param kind: ``sqlite``, ``duckdb``, ``postgres``, ``mariadb`` or ``mssql``
     :param uri: the value of an ``AIRFLOW_CONN_`` variable; psycopg takes PostgreSQL's as it is
     :param sqlalchemy_uri: for use as Airflow's metadata database
     :param connect: opens a DB-API connection that commits each statement
@@ -29,7 +29,7 @@ class Database:
     def query(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run one statement on a new connection and return its rows. Markers are ``?`` for every kind."""
         if parameters and self.kind not in ("sqlite", "duckdb"):
-            sql = sql.replace("%", "%%").replace("?", "%s")
+            sql = sql.replace("%", "%" if self.kind == "mssql" else "%%").replace("?", "%s")
         with closing(self.connect()) as connection, closing(connection.cursor()) as cursor:
             if parameters:
                 cursor.execute(sql, parameters)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_ssis_provider.sql.session import FETCH_ROWS, Rows
+from airflow_ssis_provider.sql.rows import FETCH_ROWS, Rows
 
 
 @pytest.mark.parametrize(

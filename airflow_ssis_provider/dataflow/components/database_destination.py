@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+import datetime as dt
+from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
-from airflow_ssis_provider.dataflow.lazy import arrow_csv, pa, pc
+from airflow_ssis_provider.dataflow.convert import convert
+from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.query import Sql, WritingStage, describe, find_table
 from airflow_ssis_provider.dataflow.rounding import would_change
-from airflow_ssis_provider.dataflow.schema import Schema, real_type
+from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_type
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
-from airflow_ssis_provider.expressions.types import INSTANT
+from airflow_ssis_provider.expressions.types import DATES, INSTANT, NAIVE_TIMESTAMPS, TEXTS, TIMES
 from airflow_ssis_provider.model.settings import AnyComputed
+from airflow_ssis_provider.sql.bulk import as_text
+from airflow_ssis_provider.sql.columns import TableColumn, timestamp
 
 _MOST_RUNS = 100
 
@@ -46,42 +51,72 @@ class DatabaseDestination(Destination, Sql, Fallible):
 class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
     def open(self) -> Schema:
         self._table = find_table(self.session, self.settings.table)
-        self._columns = describe(self.session, self._table.sql)
+        self._described = describe(self.session, self._table.sql)
+        known = self.session.dialect.columns(self.session, self._table, list(self._described.values()))
+        self._columns = {name: known.get(name, TableColumn()) for name in self._described}
         return dict.fromkeys(self._columns, WSTR)
 
     def begin(self) -> None:
-        self.flow.transact(self.session)
-        self._types = self.shape.types
-        self._identity = self.session.dialect.identity_columns(self.session, self._table) & set(self._types)
-        self._names = [name for name in self._types if self.settings.keep_identity or name not in self._identity]
-        self._defaults: set[str] | None = None
-        # COPY would drop the offset, where INSERT moves the time to the session's zone.
-        instants = (name for name in self._names if real_type(self._types[name]).kind == INSTANT)
-        drops_offset = any(self._columns[name].code in self.session.dialect.wall_time_types for name in instants)
-        self._copies = self._table.takes_copy and not drops_offset
-        self.session.report(self.session.statement(self.session.dialect.insert_sql(self._table, self._names)))
+        session, types = self.session, self.shape.types
+        identity = {name for name, column in self._columns.items() if column.is_identity}
+        self._names = [name for name in types if self.settings.keep_identity or name not in identity]
+        self._keeps_identity = not identity.isdisjoint(self._names)
+        self._numbered = bool(identity) and not self._keeps_identity
+        self._types = {name: self._type_to_send(types[name], self._columns[name].type) for name in self._names}
+        copied = ((real_type(kind), self._columns[name]) for name, kind in self._types.items())
+        self._copies = all(session.dialect.can_copy(session, self._table, *each) for each in copied)
+        self.flow.transact(session)
+        session.report(session.statement(session.dialect.insert_sql(self._table, self._names)))
 
     def receive(self, port: int, batch: Batch) -> None:
         # The error output needs the input's columns, so the converted ones are added under bracketed names.
-        stored = self.convert_all(batch, self.inputs[0])
-        for name, array in stored.items():
-            self._check_rounding(batch, name, array)
-        both = self.route_faults(batch.plus({f"[{name}]": array for name, array in stored.items()}), lambda: batch)
+        converted = self.convert_all(batch, self.inputs[0])
+        stored = {f"[{name}]": self._to_send(batch, name, converted[name]) for name in self._names}
+        both = self.route_faults(batch.plus(stored), lambda: batch)
         rows = both.only({name: both.columns[f"[{name}]"] for name in self._names})
-        keeps = self._identity and self.settings.keep_identity
-        with self.session.dialect.keeping_identity(self.session, self._table) if keeps else nullcontext():
+        with (
+            self.session.dialect.keeping_identity(self.session, self._table) if self._keeps_identity else nullcontext()
+        ):
             refused = self.store(rows, self._load)
         self.emit(self.route_faults(both.only({name: both.columns[name] for name in batch.columns})))
         if self.settings.on_error == "ignore":
             self.counts[OUTPUT] -= len(refused)
 
-    def _check_rounding(self, batch: Batch, name: str, array: Array) -> None:
-        code, scale = self._columns[name]
-        kind, rules = self.session.dialect.rounding_types.get(code), self.settings.rules(self.shape.columns[name])
-        if kind and rules.on_truncation != "ignore" and not self.ctx.ssis_rules:
-            # psycopg and psycopg2 have their own large numbers for a negative scale, and for none.
-            column = DataType(kind, scale=scale if (scale or 0) <= 1000 else None)
-            self.mark_faults(batch, would_change(array, self._types[name], column), name)
+    def _type_to_send(self, own: DataType, column: DataType | None) -> DataType:
+        """If the database cannot be left to convert from or to text, or to move an instant, that is done here."""
+        if column is None or self.session.dialect.converts_text or own.kind in ("DT_BYTES", "DT_IMAGE", "DT_NULL"):
+            return own
+        if column.kind in TEXTS:
+            return own if own.kind in TEXTS else WSTR
+        if not (own.kind in TEXTS or has_no_scale(own) or (own.kind == INSTANT and column.kind != INSTANT)):
+            return own
+        if column.kind in NAIVE_TIMESTAMPS:
+            return timestamp(7)
+        return dataclasses.replace(column, scale=7) if column.kind in {INSTANT, *TIMES} else column
+
+    def _to_send(self, batch: Batch, name: str, array: Array) -> Array:
+        own, wanted = self.shape.types[name], self._types[name]
+        if self.settings.rules(self.shape.columns[name]).on_truncation != "ignore" and not self.ctx.ssis_rules:
+            self.mark_faults(batch, would_change(array, own, self._columns[name], self._started), name)
+        if wanted == own:
+            return array
+        if wanted == WSTR:
+            return as_text(array)
+        locale = None
+        if own.kind in TEXTS and wanted.kind in DATES:
+            array, locale = pc.replace_substring_regex(array, r"^(\d{4})(\d\d)(\d\d)\b", r"\1-\2-\3"), self._locale
+        array, faults = convert(array, own, wanted, locale)
+        self.mark_faults(batch, faults, name)
+        return array
+
+    @cached_property
+    def _started(self) -> dt.datetime:
+        started: dt.datetime = self.ctx.reader("System::StartTime")(self.run.values)
+        return started.astimezone(dt.UTC).replace(microsecond=0)
+
+    @cached_property
+    def _locale(self) -> str:
+        return "en-GB" if self.session.dialect.reads_day_first(self.session) else "en-US"
 
     def _load(self, batch: Batch) -> None:
         session, dialect = self.session, self.session.dialect
@@ -90,21 +125,20 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
                 for _ in range(len(rows)):
                     session.execute(dialect.insert_sql(self._table, names))
             elif self._copies:
-                dialect.copy(session, self._table, names, _csv(names, rows))
+                typed = {name: (rows.columns[name], self._types[name]) for name in names}
+                dialect.copy(session, self._table, typed, self._numbered)
             else:
                 columns = (self._values(rows, name) for name in names)
                 dialect.insert(session, self._table, names, list(zip(*columns, strict=True)))
 
     def _values(self, batch: Batch, name: str) -> list[Any]:
         values = _for_insert(batch.columns[name], self._types[name], self.session.dialect.typed_columns)
-        return self.as_instants(values, self._columns[name].code)
+        return self.as_instants(values, self._described[name][1])
 
     def _by_defaults(self, batch: Batch) -> Iterator[tuple[list[str], Batch]]:
         """Yield sets of rows with the columns to send. A column gets its default by being left out."""
-        nullable = [] if self.settings.keep_nulls else [name for name in self._names if batch.columns[name].null_count]
-        if nullable and self._defaults is None:
-            self._defaults = self.session.dialect.columns_with_defaults(self.session, self._table)
-        if not (optional := [name for name in nullable if name in (self._defaults or ())]):
+        defaults = [name for name in self._names if self._columns[name].has_default and not self.settings.keep_nulls]
+        if not (optional := [name for name in defaults if batch.columns[name].null_count]):
             yield self._names, batch
             return
         patterns = list(zip(*(batch.columns[name].is_null().to_pylist() for name in optional), strict=True))
@@ -116,13 +150,6 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
             yield [name for name in self._names if name not in omitted], batch.take(list(rows))
 
 
-def _csv(names: Sequence[str], batch: Batch) -> memoryview:
-    sink = pa.BufferOutputStream()
-    table = pa.record_batch([_for_copy(batch.columns[name]) for name in names], names=names)
-    arrow_csv.write_csv(table, sink, arrow_csv.WriteOptions(include_header=False, batch_size=len(batch)))
-    return memoryview(sink.getvalue())
-
-
 def _for_insert(array: Array, kind: DataType, typed: bool) -> list[Any]:
     """If the database has no such type, do to a whole column what the driver would do to each value."""
     short_decimal = not typed and pa.types.is_decimal(array.type) and array.type.precision <= 15
@@ -131,11 +158,3 @@ def _for_insert(array: Array, kind: DataType, typed: bool) -> list[Any]:
     elif not typed and (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
         array, kind = pc.replace_substring(array.cast(pa.string()), ".000000", ""), WSTR
     return to_parameters(array, kind)
-
-
-def _for_copy(array: Array) -> Array:
-    if pa.types.is_boolean(array.type):
-        return array.cast(pa.int8())  # which a column of numbers takes too
-    if pa.types.is_binary(array.type):
-        return pa.array([None if data is None else f"\\x{data.hex()}" for data in array.to_pylist()], pa.string())
-    return array.cast(pa.string()) if pa.types.is_null(array.type) else array

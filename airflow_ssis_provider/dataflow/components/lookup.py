@@ -67,7 +67,7 @@ from airflow_ssis_provider.expressions.types import (
     TIMESTAMP,
     WIDE_DECIMAL,
 )
-from airflow_ssis_provider.sql.session import Rows
+from airflow_ssis_provider.sql.rows import Rows
 
 MAX_CACHED_ROWS = 20_000_000
 _NO_CACHE = "select fewer rows or columns, or turn its cache off"
@@ -156,7 +156,7 @@ class LookupStage(SqlStage[Lookup]):
             inner = f"({last.plain}\n) reference"
             names = describe(self.session, inner)
             keys = self._compared = [match(name, names) or name for name in pairs(self.settings.keys).values()]
-            self._codes = [names[key].code if key in names else None for key in keys]
+            self._codes = [names[key][1] if key in names else None for key in keys]
             tests = " AND ".join(f"reference.{self.session.quote(key)} = ?" for key in keys)
             self._statements = [*before, self.session.statement(f"SELECT * FROM {inner} WHERE {tests}")]
 

@@ -64,7 +64,7 @@ def open_driver(connector: Connector, ssis_rules: bool) -> tuple[Dialect, Databa
     connection = _connect(connector)
     try:
         modules = [kind.__module__.partition(".")[0] for kind in type(connection).__mro__]
-        known = ((each, name) for name in modules for each in map(load, DIALECTS) if each.serves(name, connector))
+        known = ((each, name) for name in modules for each in map(load, DIALECTS) if each.serves(name, connection))
         dialect, module = next(known, None) or (load(GENERIC), modules[0])
         return dialect, dialect.drivers.get(module, dialect.other_driver)(connector, connection, module, ssis_rules)
     except BaseException:

@@ -13,10 +13,11 @@ from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.expressions.types import MAX_PRECISION
+from airflow_ssis_provider.expressions.types import I8, MAX_PRECISION, R4
 from airflow_ssis_provider.expressions.verbatim import verbatim, write_json
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
+from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, timestamp
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.literals import bound_moment
@@ -275,12 +276,10 @@ class DuckDb(Dialect):
     queries_can_write = False
     exec_words = ("EXEC",)  # EXECUTE runs a prepared statement
     text_types = ("varchar", "enum")
-    rounding_types: ClassVar = {
-        **{name: f"DT_I{2**power}" for power, name in enumerate(("tinyint", "smallint", "integer", "bigint"))},
-        **{f"u{name}": f"DT_UI{2**power}" for power, name in enumerate(("tinyint", "smallint", "integer", "bigint"))},
-        **dict.fromkeys(("decimal", "hugeint", "uhugeint", "bignum"), "DT_NUMERIC"),
-        **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "DT_DBTIMESTAMP"),
-        "date": "DT_DBDATE",
+    column_types = STANDARD_TYPES | {
+        **dict.fromkeys(("utinyint", "usmallint", "uinteger", "ubigint", "hugeint", "uhugeint", "bignum"), I8),
+        **{f"timestamp_{unit}": timestamp(scale) for unit, scale in [("s", 0), ("ms", 3), ("ns", 9)]},
+        "float": R4,
     }
     catalog = {name: sql for name, sql in information_schema("{0}_CATALOG", _OWN).items() if name != "procedures"} | {
         "catalogs": "SELECT database_name AS CATALOG_NAME FROM duckdb_databases() WHERE NOT internal",
@@ -322,12 +321,13 @@ class DuckDb(Dialect):
         wrong = type(error).__name__ in ("ParserException", "BinderException", "CatalogException")
         return wrong and "already exists" not in str(error)
 
-    def explain(self, message: str) -> str:
+    def explain(self, error: Exception) -> str:
+        message = super().explain(error)
         hint = " (DuckDB does not see that the referring rows are gone until that has committed; use two steps)"
         return message + hint if "is still referenced by a foreign key" in message else message
 
-    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
-        return {row[0] for row in session.query(f"DESCRIBE {table.sql}") if row[4] is not None}
+    def columns(self, session: Session, table: Table, description: Sequence[Any]) -> dict[str, TableColumn]:
+        return self.listed_columns(session.query(f"DESCRIBE {table.sql}"))
 
     def insert(self, session: Session, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         assert isinstance(session.driver, DuckDbDriver)

@@ -14,8 +14,10 @@ from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.dates import as_clock, is_clock
+from airflow_ssis_provider.expressions.types import INSTANT, R4, DataType
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
+from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, time_of_day, timestamp
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table
 from airflow_ssis_provider.sql.dialects.mysql_tsql import TARGET
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
@@ -110,7 +112,6 @@ def _keep_zero_dates(connection: Any) -> None:
 class MySQLdb(AutocommitDriver):
     """mysqlclient."""
 
-    cancels_quietly = True  # as SLEEP() does
     several_results = rounds_values = True
     adapters: ClassVar[Adapters] = {**AutocommitDriver.adapters, dt.timedelta: time_text, UUID: str}
     _zone: SessionZone | None = None
@@ -204,6 +205,9 @@ class MySQLdb(AutocommitDriver):
         with closing(self.connector.connect()) as other, closing(other.cursor()) as killer:
             killer.execute(f"KILL QUERY {self._id}")
 
+    def cancels_quietly(self, statement: Statement) -> bool:
+        return Trait.QUERY in statement.traits  # as SLEEP() does
+
 
 class PyMySQL(MySQLdb):
     def _summary(self, cursor: Any) -> str:
@@ -260,7 +264,12 @@ class MySQL(Dialect):
     )
     row_codes = (1048, 1264, 1265, 1292, 1366, 1406, 1644, 3819, 4025)
     empty_row = "() VALUES ()"
-    rounding_types: ClassVar = {**dict.fromkeys((1, 2, 3, 8, 9), "DT_I8"), 10: "DT_DBDATE", 246: "DT_NUMERIC"}
+    column_types = STANDARD_TYPES | {
+        "float": R4,
+        "time": time_of_day(0),
+        "datetime": timestamp(0),
+        "timestamp": DataType(INSTANT, scale=0),
+    }
     instant_types = (_TIMESTAMP,)
     catalog = information_schema("{0}_SCHEMA", "{0}_SCHEMA = DATABASE()") | {
         "catalogs": "SELECT SCHEMA_NAME AS CATALOG_NAME FROM INFORMATION_SCHEMA.SCHEMATA",
@@ -325,5 +334,5 @@ class MySQL(Dialect):
         setting = [([*lex(f"SET @ssis_{slot} = "), first], ()) for slot, first in outputs.initial.items()]
         return [*setting, (held, ()), (read, tuple(outputs.initial))]
 
-    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
-        return {row[0] for row in session.query(f"SHOW COLUMNS FROM {table.sql}") if row[4] is not None}
+    def columns(self, session: Session, table: Table, description: Sequence[Any]) -> dict[str, TableColumn]:
+        return self.listed_columns(session.query(f"SHOW COLUMNS FROM {table.sql}"))

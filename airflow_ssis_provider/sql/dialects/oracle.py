@@ -12,7 +12,9 @@ from typing import Any, ClassVar
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.expressions.types import R4
 from airflow_ssis_provider.expressions.verbatim import write_json
+from airflow_ssis_provider.sql.columns import DECIMAL, timestamp
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, DatabaseDriver, plain_datetime
 from airflow_ssis_provider.sql.session import Session
@@ -146,6 +148,12 @@ class Oracle(Dialect):
         Trait.CALLS: rf"{_BLOCK}|^ (?:CALL|TRUNCATE) ",
     }
     exec_words = ("EXEC",)
+    column_types: ClassVar = {
+        "db_type_number": DECIMAL,
+        "db_type_binary_float": R4,
+        "db_type_date": timestamp(0),
+        "db_type_timestamp": timestamp(6),
+    }
     outage_codes = (28, 1012, 1017, 1033, 1034, 1089, 1653, 3113, 3114, 3135, 12514, 12541, 28000)
     wrong_sql_codes = (900, 904, 907, 913, 917, 918, 923, 933, 936, 942, 947, 1031, 6550)
     row_codes = (1438, 1722, 1858, 1861, 12899)

@@ -8,7 +8,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from decimal import Decimal
 from functools import partial
@@ -16,9 +16,12 @@ from itertools import count
 from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
+from airflow_ssis_provider.expressions.types import INSTANT, TEMPORALS, DataType
 from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
+from airflow_ssis_provider.sql.bulk import Array, csv_of
 from airflow_ssis_provider.sql.calls import CallPart, Outputs
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
+from airflow_ssis_provider.sql.columns import TableColumn, declared_column
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.dialects.libpq import Pipeline
 from airflow_ssis_provider.sql.dialects.postgres_tsql import TARGET
@@ -40,6 +43,12 @@ from airflow_ssis_provider.sql.tokens import DOLLARS, ESCAPED, TokenKind
 _IDLE, _IN_ERROR = 0, 3  # libpq's codes for the state of a transaction
 _MAY_BE_IN_VALUE = ("42601", "42602", "42704", "42883", "42P01", "3F000")  # as in a tsquery, or a cast to regclass
 _VISIBLE = "{0}_SCHEMA <> 'information_schema' AND {0}_SCHEMA !~ '^pg_'"
+# A domain has the type that it is made from, and money as many places as its locale.
+_COLUMNS = (
+    "SELECT attname, replace(format_type(coalesce(nullif(typbasetype, 0), atttypid), greatest(atttypmod, typtypmod)), "
+    "'money', format('numeric(19,%s)', (SELECT scale(0::money::numeric)))), atthasdef "
+    "FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = to_regclass(?) AND attnum > 0"
+)
 _RULE = (
     "CASE c.conf{}type WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' "
     "WHEN 'r' THEN 'RESTRICT' ELSE 'NO ACTION' END"
@@ -286,15 +295,6 @@ class Postgres(Dialect):
         ),
     }
     row_codes = ("P0001", "44000")  # RAISE, and a view's CHECK OPTION
-    rounding_types: ClassVar = {
-        20: "DT_I8",
-        21: "DT_I2",
-        23: "DT_I4",
-        1082: "DT_DBDATE",
-        1700: "DT_NUMERIC",
-        1114: "DT_DBTIMESTAMP",
-    }
-    wall_time_types = (_DATE.oid, _TIME.oid, _TIMESTAMP.oid)
     catalog = information_schema("{0}_CATALOG", _VISIBLE) | {
         "catalogs": "SELECT datname AS CATALOG_NAME FROM pg_database WHERE datallowconn AND NOT datistemplate",
         "schemata": (
@@ -378,12 +378,19 @@ class Postgres(Dialect):
         )
         return Table(found[0][0], takes_copy=found[0][1]) if found else Table(candidates[0])
 
-    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
-        sql = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?) AND atthasdef"
-        return {name for (name,) in session.query(sql, [table.sql])}
+    def columns(self, session: Session, table: Table, description: Sequence[Any]) -> dict[str, TableColumn]:
+        rows = session.query(_COLUMNS, [table.sql])
+        return {name: declared_column(kind, self.column_types, default) for name, kind, default in rows}
 
-    def copy(self, session: Session, table: Table, names: Sequence[str], csv: memoryview) -> None:
+    def can_copy(self, session: Session, table: Table, kind: DataType, column: TableColumn) -> bool:
+        """COPY would drop an offset, where INSERT moves the time to the session's zone."""
+        is_wall_time = column.type and column.type.kind in TEMPORALS - {INSTANT}
+        return table.takes_copy and not (kind.kind == INSTANT and is_wall_time)
+
+    def copy(
+        self, session: Session, table: Table, columns: Mapping[str, tuple[Array, DataType]], numbered: bool
+    ) -> None:
         assert isinstance(session.driver, PostgresDriver)
-        sql = f"COPY {table.sql} ({', '.join(map(self.quote, names))}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+        sql = f"COPY {table.sql} ({', '.join(map(self.quote, columns))}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
         with session.guard(session.statement(sql)):
-            session.driver.copy(sql, csv)
+            session.driver.copy(sql, csv_of({name: array for name, (array, _) in columns.items()}))

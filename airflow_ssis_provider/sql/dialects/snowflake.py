@@ -11,6 +11,7 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.verbatim import write_json
 from airflow_ssis_provider.sql.catalog import information_schema
+from airflow_ssis_provider.sql.columns import DECIMAL, STANDARD_TYPES, time_of_day, timestamp
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.session import Session
@@ -89,6 +90,7 @@ class SnowflakeDriver(AutocommitDriver):
 
 class Snowflake(Dialect):
     name = "Snowflake"
+    column_types: ClassVar = {"0": DECIMAL, "3": STANDARD_TYPES["date"], "8": timestamp(9), "12": time_of_day(9)}
     drivers: ClassVar = {"snowflake": SnowflakeDriver}
     token_rules = (
         DASHES,

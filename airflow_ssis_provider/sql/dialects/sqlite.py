@@ -13,6 +13,7 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
+from airflow_ssis_provider.sql.columns import TableColumn
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table
 from airflow_ssis_provider.sql.dialects import LOCK_WAIT
 from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
@@ -180,11 +181,12 @@ class Sqlite(Dialect):
     def is_wrong_sql(self, error: BaseException) -> bool:
         return bool(re.search(_WRONG_SQL, str(error)))
 
-    def explain(self, message: str) -> str:
+    def explain(self, error: Exception) -> str:
+        message = super().explain(error)
         hint = " (SQLite has one writer at a time, so nothing can write beside an open transaction)"
         message = message.replace("user-defined function raised exception", FAULT.get() or "a function failed")
         return message + hint if "database is locked" in message else message
 
-    def columns_with_defaults(self, session: Session, table: Table) -> set[str]:
+    def columns(self, session: Session, table: Table, description: Sequence[Any]) -> dict[str, TableColumn]:
         rows = session.query(f"PRAGMA {self.quote(*table.names[:-1], 'table_info')}({self.quote(table.names[-1])})")
-        return {row[1] for row in rows if row[4] is not None}
+        return {row[1]: TableColumn(has_default=row[4] is not None) for row in rows}

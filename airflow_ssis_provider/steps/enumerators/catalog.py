@@ -6,7 +6,8 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.dialect import POSITIONS
-from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.rows import Rows
+from airflow_ssis_provider.sql.session import Session
 
 CatalogRow = dict[str, Any]
 

@@ -143,7 +143,7 @@ class SqlCommand:
         if Trait.CALLS in script.traits:
             self._ctx.sends_sql(fixed=False)  # a procedure may make its own SQL from the item
         if self._needs_count:
-            _check_count(script.traits, session)
+            _check_count(script.traits)
         if self._must_join and script.writes and not session.depth:
             raise StepError("its query writes to a database outside the transaction; use a step", permanent=True)
         fixed = self._fixed and not (target and {None, "Object"} & set(self.signature.types))
@@ -156,8 +156,8 @@ class SqlCommand:
         return Execution(run, self._ctx, session, script, values, keep)
 
 
-def _check_count(traits: frozenset[Trait], session: Session) -> None:
-    if Trait.CALLS in traits and not session.driver.counts_calls:
+def _check_count(traits: frozenset[Trait]) -> None:
+    if Trait.CALLS in traits:
         raise no_count("a procedure, DO or TRUNCATE", "have it give the count in an output (outputs=) or a result")
     if Trait.HIDES in traits:
         raise no_count("a write within another statement", "end with SELECT count(*) over the rows that it returns")
@@ -165,7 +165,7 @@ def _check_count(traits: frozenset[Trait], session: Session) -> None:
         raise no_count("CREATE TABLE AS", "follow it with SELECT count(*) from the new table")
 
 
-def no_count(what: str = "this SQL, as for DDL or under SET NOCOUNT ON", remedy: str = "select the count") -> StepError:
+def no_count(what: str = "this SQL, as for DDL", remedy: str = "select the count") -> StepError:
     return StepError(
         f"the database gives no row count for {what}; {remedy}, and read that with result_set='single_row'",
         permanent=True,

@@ -20,8 +20,9 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback, has_own_commits
+from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.script import SqlScript, Unit
-from airflow_ssis_provider.sql.session import Rows, Session
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 
 log = logging.getLogger(__name__)

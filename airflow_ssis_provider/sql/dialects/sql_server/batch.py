@@ -1,0 +1,136 @@
+"""Finds the statements of a T-SQL batch, which need no semicolons, and has the server count the rows they change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from airflow_ssis_provider.sql.tokens import BRACKETS, DASHES, NAME, STRING, SqlToken, TokenKind, tokenize
+
+COUNT = "ssis_rows"  # the one column of the result that ``with_count`` adds
+
+CHANGES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "BULK"})
+CALLS = frozenset({"EXEC", "EXECUTE"})
+_PERMISSIONS = frozenset({"GRANT", "DENY", "REVOKE"})
+_FLOW = frozenset({"IF", "ELSE", "WHILE", "BEGIN", "END", ":"})
+# These words are reserved, so each begins a statement unless it belongs to the one before.
+_RESERVED = {
+    *("ALTER", "BACKUP", "BEGIN", "BREAK", "CHECKPOINT", "CLOSE", "COMMIT", "CONTINUE", "CREATE", "DBCC", "DEALLOCATE"),
+    *("DECLARE", "DROP", "ELSE", "END", "FETCH", "GOTO", "IF", "KILL", "OPEN", "PRINT", "RAISERROR", "READTEXT"),
+    *("RECONFIGURE", "RESTORE", "RETURN", "REVERT", "ROLLBACK", "SAVE", "SELECT", "SET", "SETUSER", "SHUTDOWN"),
+    *("TRUNCATE", "UPDATETEXT", "USE", "WAITFOR", "WHILE", "WRITETEXT", *CHANGES, *CALLS, *_PERMISSIONS),
+}
+# These need a semicolon before them, except after IF, BEGIN and their kin.
+_UNRESERVED = frozenset({"WITH", "THROW"})
+VERBS = {*_RESERVED, *_UNRESERVED, "ADD", "COPY", "DISABLE", "ENABLE", "GET", "MOVE", "RECEIVE", "RENAME", "SEND"}
+# The words that give a statement what it still lacks.
+_SOURCES = {
+    "INSERT": {"SELECT", "VALUES", *CALLS},
+    "UPDATE": {"SET", "STATISTICS"},
+    **{verb: {"TO", "FROM"} for verb in _PERMISSIONS},
+}
+
+
+def tokenize_tsql(text: str) -> Iterator[SqlToken]:
+    return tokenize(text, (DASHES, STRING, NAME, BRACKETS, (r"##?[\w$#@]+", TokenKind.WORD)), nested_comments=True)
+
+
+class Span(NamedTuple):
+    """
+    One statement. A condition, an ELSE, a label, and the BEGIN and the END of a block each count as one too.
+
+    :param verb: its first word, or after WITH that of its main part; ``:`` for a label
+    :param outer: its words outside any parentheses
+    """
+
+    first: int
+    end: int
+    verb: str
+    outer: tuple[str, ...]
+
+    @property
+    def changes(self) -> bool:
+        return self.verb in CHANGES and self.outer[1:2] != ("STATISTICS",)
+
+    @property
+    def fills(self) -> bool:
+        return self.verb == "SELECT" and "INTO" in self.outer
+
+
+def spans(words: Sequence[str]) -> Iterator[Span]:
+    first, verb, depth, cases = 0, "", 0, 0
+    outer: list[str] = []
+    has_source = False  # an INSERT has its rows, an UPDATE its SET, or a GRANT its grantee
+    for place, word in enumerate(words):
+        if outer and not (depth or cases) and (outer[-1] == ";" or _begins(words, place, verb, has_source)):
+            yield Span(first, place, verb, tuple(outer))
+            first, outer, has_source = place, [], False
+        if not outer:
+            verb = ":" if _is_label(words, place) else word
+        elif not depth and verb == "WITH" and word in CHANGES | {"SELECT"}:
+            verb = word
+        elif depth == 0 or (depth == 1 and words[place - 1] == "(" and outer[-1:] != ["TOP"] and verb == "INSERT"):
+            has_source |= word in _SOURCES.get(verb, ())
+        cases += (word == "CASE") - (word == "END" and cases > 0)
+        depth += word in ("(", "{")
+        if not depth or not outer:
+            outer.append(word)
+        depth -= word in (")", "}") and depth > 0
+    if outer:
+        yield Span(first, len(words), verb, tuple(outer))
+
+
+def _is_label(words: Sequence[str], place: int) -> bool:
+    return words[place + 1 : place + 2] == [":"] and words[place + 2 : place + 3] != [":"] and words[place] != ":"
+
+
+def _begins(words: Sequence[str], place: int, verb: str, has_source: bool) -> bool:
+    """Say whether a word that is outside any parentheses or CASE begins a new statement."""
+    word, before, after = words[place], words[place - 1], [*words[place + 1 : place + 3], "", ""]
+    if verb in ("MERGE", "WITH") or (verb in _PERMISSIONS and not has_source) or before in ("WITH", "BULK"):
+        return False
+    if _is_label(words, place) or (verb == ":" and before == ":"):
+        return True
+    if word not in _RESERVED:
+        return word in _UNRESERVED and verb in _FLOW and before not in ("TRAN", "TRANSACTION")
+    united = before in ("UNION", "EXCEPT", "INTERSECT", "FOR") or (before == "ALL" and words[place - 2] == "UNION")
+    return not (
+        united
+        or (not has_source and word in _SOURCES.get(verb, ()))
+        or (verb == "ALTER" and (word in ("SET", "ALTER", "DROP") or before == "ON") and not _alters_other(after))
+        or (word == "IF" and after[0] == "EXISTS" and after[1] != "(")
+        or (word == "FETCH" and before in ("ROW", "ROWS"))
+        or (word == "MERGE" and after[0] in ("JOIN", "RANGE"))
+    )
+
+
+def _alters_other(after: list[str]) -> bool:
+    return after[0] in ("TABLE", "DATABASE", "INDEX", "FROM")
+
+
+def with_count(tokens: Sequence[SqlToken], words: list[str]) -> Sequence[SqlToken]:
+    """
+    Add a last result that holds the number of rows changed, if that can be known.
+
+    The drivers cannot tell: under NOCOUNT they get no counts, pymssql drops all but one, and pyodbc adds a trigger's.
+    """
+    places = [place for place, token in enumerate(tokens) if token.kind is not TokenKind.BLANK]
+    every = list(spans(words))
+    counted = [span for span in every if span.changes] or [span for span in every if span.fills]
+    if len(every) == 1 and counted:
+        return [*tokens, _added(f"\n;SELECT ROWCOUNT_BIG() AS {COUNT}")]
+    if not counted or not {"@@ROWCOUNT", "@@ERROR", "ROWCOUNT_BIG"}.isdisjoint(words):  # counting would reset them
+        return tokens
+    made, done = [_added(f"DECLARE @{COUNT} bigint = 0; ")], 0
+    for first, end, _, outer in counted:
+        closing = (
+            f"{';' * (outer[-1] != ';')} SET @{COUNT} += ROWCOUNT_BIG() END{';' * (words[end : end + 1] != ['ELSE'])} "
+        )
+        start, stop = places[first], places[end - 1] + 1
+        made += [*tokens[done:start], _added(" BEGIN "), *tokens[start:stop], _added(closing)]
+        done = stop
+    return [*made, *tokens[done:], _added(f"\n;SELECT @{COUNT} AS {COUNT}")]
+
+
+def _added(text: str) -> SqlToken:
+    return SqlToken(TokenKind.SIGN, text)

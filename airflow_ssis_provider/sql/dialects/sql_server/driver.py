@@ -1,0 +1,204 @@
+"""What pymssql and pyodbc have in common: each is sent the same T-SQL, so each gives the same result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.expressions.verbatim import PreciseMoment, read_moment, write_json
+from airflow_ssis_provider.sql.dialects.sql_server.batch import COUNT, tokenize_tsql
+from airflow_ssis_provider.sql.dialects.sql_server.parameters import VARIABLE_TYPES, Parameter, parameter, terms_of
+from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
+from airflow_ssis_provider.sql.statement import Statement, Style, Trait
+
+TIME_TEXT = "ssis_time_"  # begins the name of a column in which we select a time as text, to get all its digits
+_VALUES = "#ssis_values"
+_COLUMNS = (
+    "SELECT name, TYPE_NAME(system_type_id), precision, scale, is_identity, default_object_id, "
+    "CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int) FROM {}sys.columns WHERE object_id = OBJECT_ID(@name)"
+)
+_SYNONYM = "SELECT base_object_name FROM {}sys.synonyms WHERE object_id = OBJECT_ID(@name)"
+_BRACKETED = re.compile(r"\[((?:[^\]]|\]\])*)\]|(?<=\.)(?=\.)")
+
+
+class CatalogColumn(NamedTuple):
+    name: str
+    type: str
+    precision: int
+    scale: int
+    is_identity: bool
+    default: int
+    code_page: int | None
+
+
+def bracketed(parts: Sequence[str]) -> str:
+    return ".".join(part and f"[{part.replace(']', ']]')}]" for part in parts)
+
+
+class Cursor:
+    """Gives the count that ``with_count`` has selected as ``rowcount``, and keeps each result apart from the next."""
+
+    def __init__(self, cursor: Any, reader: Callable[[Any], Callable[[int], Any]]) -> None:
+        self.own, self.close, self._reader = cursor, cursor.close, reader
+        self.description: Sequence[Any] | None = None
+        self.rowcount, self._ended = -1, True
+        self._fetch: Callable[[int], Any] = cursor.fetchmany
+
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
+        self.own.execute(sql, tuple(values)) if values else self.own.execute(sql)
+        self._start()
+
+    def nextset(self) -> bool:
+        if more := bool(self.own.nextset()):
+            self._start()
+        return more
+
+    def fetchmany(self, count: int) -> Any:
+        """Once a result has run out, pymssql would go on with the rows of the next."""
+        rows = () if self._ended else self._fetch(count)
+        self._ended = len(rows) < count
+        return rows
+
+    def _start(self) -> None:
+        self.description, self.rowcount, self._ended = self.own.description, -1, False
+        if self.description and self.description[0][0] == COUNT:
+            self.description, self.rowcount = None, int(self.own.fetchall()[0][0])
+        elif self.description:
+            self._fetch = self._reader(self.own)
+
+
+class TsqlDriver(AutocommitDriver):
+    style = Style.VARIABLE
+    marker: ClassVar[str]  # the driver's own
+    savepoint, release_savepoint, undo_savepoint = "SAVE TRANSACTION {}", "", "ROLLBACK TRANSACTION {}"
+    opening = "BEGIN TRANSACTION; BEGIN TRANSACTION"  # so that a procedure's stray COMMIT only counts down
+    several_results = True
+    quick_writes = False  # an error may come in a later result
+    adapters: ClassVar[Adapters] = {dict: write_json, list: write_json}
+
+    def set_up(self) -> None:
+        self._adapters[PreciseMoment] = None
+        self._ours = False  # ``begin`` has opened the transaction
+        self._scoped = False  # the last insert had parameters, and so a scope of its own
+        self._types: dict[tuple[str, ...], dict[str, str]] = {}
+        self.command("SET NOCOUNT ON; SET CURSOR_CLOSE_ON_COMMIT OFF")  # pymssql alone turns that on
+
+    def reader(self, cursor: Any) -> Callable[[int], Any]:
+        """Give the function that fetches rows of the current result."""
+        return cursor.fetchmany  # type: ignore[no-any-return]
+
+    def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        if not any(times := [str(column[0]).startswith(TIME_TEXT) for column in description]):
+            return None
+        return lambda row: [read_moment(each) if each and time else each for each, time in zip(row, times, strict=True)]
+
+    def command(self, text: str, values: Sequence[Any] = ()) -> Any:
+        rows = self.rows(text, values)
+        return rows[0][0] if rows else None
+
+    def rows(self, text: str, values: Sequence[Any] = ()) -> list[Any]:
+        """Run a batch of our own to its end, where an error may be, and give the rows of all its results."""
+        found: list[Any] = []
+        with closing(self.cursor()) as cursor:
+            cursor.execute(text, values)
+            while True:
+                found += cursor.own.fetchall() if cursor.description else []
+                if not cursor.nextset():
+                    return found
+
+    def bound(self, text: str, parameters: dict[str, Parameter]) -> tuple[str, list[Any]]:
+        """Write the call that runs a batch with these parameters. Neither driver then looks at the user's text."""
+        declared = ", ".join(f"{name} {each.type}" for name, each in parameters.items())
+        values = [each.value for each in parameters.values()]
+        return f"EXEC sp_executesql {self._markers([text, declared, *values])}", [text, declared, *_given(values)]
+
+    def _markers(self, values: Sequence[Any]) -> str:
+        """pyodbc would ask the server for the type of a NULL."""
+        return ", ".join("NULL" if value is None else self.marker for value in values)
+
+    def parameters_of(self, statement: Statement, values: Sequence[Any]) -> tuple[str, dict[str, Parameter]]:
+        """Give the text and its parameters. A NULL of no known type is written in, to take that of its place."""
+        text, parameters = statement.text, {}
+        for place, value in enumerate(self.adapt(values)):
+            name = self.style.value.format(place + 1)
+            if value is not None:
+                parameters[name] = parameter(value, partial(self._neighbours, statement, place))
+            elif statement.types and (kind := VARIABLE_TYPES.get(statement.types[statement.slots[place]] or "")):
+                parameters[name] = Parameter(kind, None)
+            else:
+                text = text.replace(name, "NULL")
+        return text, parameters
+
+    def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
+        text, parameters = self.parameters_of(statement, values)
+        stays = Trait.STATEFUL in statement.traits or Trait.NESTS in statement.traits
+        if self._scoped and Trait.LAST_ID in statement.traits and "SCOPE_IDENTITY" in text.upper():
+            message = "SCOPE_IDENTITY() cannot see an earlier INSERT that had parameters; put both in one batch"
+            raise StepError(message, permanent=True, fatal=True)
+        if Trait.CHANGES in statement.traits:
+            self._scoped = bool(parameters)
+        if not parameters:
+            cursor.execute(text)
+        elif stays:
+            cursor.execute(self._declaring(parameters) + text)
+        else:
+            cursor.execute(*self.bound(text, parameters))
+
+    def _declaring(self, parameters: dict[str, Parameter]) -> str:
+        """
+        Put the values in a temporary table, and write the statements that make variables of them.
+
+        What a batch with parameters leaves in the session, such as a temporary table, ends with that batch.
+        """
+        columns = ", ".join(f"{name[1:]} {each.type} NULL" for name, each in parameters.items())
+        self.command(f"IF OBJECT_ID('tempdb..{_VALUES}') IS NOT NULL DROP TABLE {_VALUES}")
+        self.command(f"CREATE TABLE {_VALUES} ({columns})")
+        self.command(*self.bound(f"INSERT INTO {_VALUES} VALUES ({', '.join(parameters)})", parameters))
+        variables = ", ".join(f"{name} {each.type}" for name, each in parameters.items())
+        taken = ", ".join(f"{name} = {name[1:]}" for name in parameters)
+        return f"DECLARE {variables}; SELECT {taken} FROM {_VALUES}; DROP TABLE {_VALUES}; "
+
+    def _neighbours(self, statement: Statement, marker: int) -> Any:
+        return terms_of(statement.plain, tokenize_tsql).neighbours(marker, self._column_types)
+
+    def _column_types(self, table: tuple[str, ...]) -> dict[str, str]:
+        if table not in self._types:
+            self._types[table] = {column.name: column.type for column in self.columns(table)}
+        return self._types[table]
+
+    def columns(self, table: Sequence[str]) -> list[CatalogColumn]:
+        """List those of a table or a view. There are none for a missing one, or for one on a linked server."""
+        if len(table) > 3:
+            return []
+        table = ["tempdb", "", table[-1]] if table[-1].startswith("#") else table
+        database = f"{bracketed(table[:1])}." if len(table) == 3 and table[0] else ""
+        name = {"@name": Parameter("nvarchar(4000)", bracketed(table))}
+        if rows := self.rows(*self.bound(_COLUMNS.format(database), name)):
+            return [CatalogColumn(*row) for row in rows]
+        other = self.command(*self.bound(_SYNONYM.format(database), name))
+        return self.columns([part.replace("]]", "]") for part in _BRACKETED.findall(other)]) if other else []
+
+    def read_settings(self) -> None:
+        self._types.clear()  # there may be another database, or a new temporary table
+
+    def begin(self) -> None:
+        super().begin()
+        self._ours = True
+
+    def end(self, commit: bool) -> None:
+        """A step's own BEGIN TRANSACTION nests, and then a COMMIT would only count down."""
+        unbalanced = "RAISERROR('the SQL has left a transaction of its own open, or has ended ours', 16, 1)"
+        committing = f"IF @@TRANCOUNT = 2 BEGIN COMMIT TRANSACTION; COMMIT TRANSACTION END ELSE {unbalanced}"
+        self.command(committing if commit else "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION")
+        self._ours = False
+
+    def in_transaction(self) -> bool:
+        return bool(self.command("SELECT @@TRANCOUNT") > self._ours)
+
+
+def _given(values: Sequence[Any]) -> list[Any]:
+    return [value for value in values if value is not None]
