@@ -13,6 +13,7 @@ from airflow_ssis_provider.dataflow.arrays import Array, every, held_as_text
 from airflow_ssis_provider.dataflow.convert import Faults, map_distinct
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.locales import too_many_places
+from airflow_ssis_provider.dataflow.schema import real_type
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType, TruncationError, dates
 from airflow_ssis_provider.expressions.errors import show
@@ -80,7 +81,7 @@ def _time_checks(source: DataType, column: DataType, since: dt.datetime, *, is_t
     checks: list[Check] = []
     if column.kind == "DT_DBDATE":
         return [] if source == column else [(":", _check_day)]
-    if column.kind in DATES - {INSTANT} and source.kind in TEXTS:
+    if column.kind in DATES - {INSTANT} and source.kind in TEXTS and real_type(source).kind not in DATES:
         checks.append((_OFFSET, partial(_refuse, "ignore the offset", "declare it as a datetime")))
     if column.kind in TIMES and source.kind not in TIMES:
         checks.append((_DAY, _check_time))

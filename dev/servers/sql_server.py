@@ -30,7 +30,7 @@ def odbc_driver() -> str:
 
 
 def connection_json(driver: str, host: str, port: int, **login: str) -> str:
-    """Write the value of an ``AIRFLOW_CONN_`` variable. ODBC's also needs ``[providers.odbc] allow_driver_in_extra``."""
+    """Write an ``AIRFLOW_CONN_`` variable. For ODBC, Airflow also needs ``[providers.odbc] allow_driver_in_extra``."""
     if driver == "pymssql":
         return json.dumps({"conn_type": "mssql", "host": host, "port": port, **login})
     extra = {"driver": odbc_driver(), "Encrypt": "no", "TrustServerCertificate": "yes"}

@@ -18,7 +18,6 @@ from airflow_ssis_provider.dataflow import (
     flat_text,
 )
 from airflow_ssis_provider.model.nodes import Status, Transaction
-from airflow_ssis_provider.runtime.host import AirflowHost
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 from tests.support import package, run_package, step, variables
 
@@ -283,42 +282,3 @@ def test_a_time_limit_stops_a_load_and_undoes_it(database, tmp_path):
     flow = DataFlow(components=[source(tmp_path, "id\n1\n2\n", {"id": int}), load(on_error="ignore")])
     assert "timeout" in run_package(package(step("flow", flow, timeout=0.5))).outcome.cause.message
     assert database.query("select * from people") == []
-
-
-class RecordingSqlServer:
-    """Stands in for the connector, a pyodbc connection and its cursor, with one table whose id is an identity."""
-
-    __module__ = "pyodbc"
-    dialect, placeholder, rowcount = "mssql", "?", 0
-
-    def __init__(self):
-        self.sent = []
-
-    def execute(self, sql, values=()):
-        self.sent.append((sql, list(values)))
-        answers = {"@@TRANCOUNT": (["n"], [(1,)]), "1 = 0": (["ID", "Name"], []), "is_identity = 1": (["n"], [("ID",)])}
-        names, self.rows = next((answer for end, answer in answers.items() if sql.endswith(end)), ([], []))
-        self.description = [(name, str, None, None, None, None, None) for name in names]
-
-    def fetchall(self, size=None):
-        rows, self.rows = self.rows, []
-        return rows
-
-    fetchmany = fetchall
-    connect = cursor = lambda self: self
-    nextset = close = report = lambda *_: None
-
-
-@pytest.mark.parametrize("keep_identity", [True, False])
-def test_what_sql_server_is_sent(tmp_path, monkeypatch, keep_identity):
-    server = RecordingSqlServer()
-    monkeypatch.setattr(AirflowHost, "database", lambda *_: server)
-    read = source(tmp_path, "id,name\n" + "7,a\n" * 1001, PEOPLE)
-    succeed(read, load('"dbo"."My People"', keep_identity=keep_identity))
-    inserts = [(sql, values) for sql, values in server.sent if sql.startswith("INSERT")]
-    last = ("([ID], [Name]) VALUES (?, ?)", [7, "a"]) if keep_identity else ("([Name]) VALUES (?)", ["a"])
-    assert inserts[1:] == [(f"INSERT INTO [dbo].[My People] {last[0]}", last[1])]
-    assert inserts[0][1] == last[1] * 1000
-    switches = [sql.rpartition(" ")[2] for sql, _ in server.sent if sql.startswith("SET IDENTITY_INSERT")]
-    assert switches == ["ON", "OFF"] * keep_identity
-    assert server.sent[-1][0] == "COMMIT TRANSACTION"

@@ -26,7 +26,7 @@ from airflow_ssis_provider.dataflow import (
 )
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.runtime.host import AirflowHost
-from airflow_ssis_provider.sql import session
+from airflow_ssis_provider.sql import rows as fetching
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 from tests.support import package, run_package, step, variables
 
@@ -55,8 +55,8 @@ def berlin(monkeypatch):
 @pytest.fixture(params=["one batch", "a batch for each row"])
 def batches(request, monkeypatch):
     if request.param != "one batch":
-        monkeypatch.setattr(session, "_FIRST_FETCH", 1)
-        monkeypatch.setattr(session, "FETCH_ROWS", 1)
+        monkeypatch.setattr(fetching, "_FIRST_FETCH", 1)
+        monkeypatch.setattr(fetching, "FETCH_ROWS", 1)
 
 
 def query(sql, **settings):

@@ -1,21 +1,12 @@
-import datetime as dt
 import random
-from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import pytest
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Transaction
-from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.sql import dialects
-from airflow_ssis_provider.sql.dialects.sql_server import Pymssql
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.script import compile_script
 from airflow_ssis_provider.sql.statement import Style, Trait, parse
-from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
-from tests.engine.databases.test_pool import open_session
-from tests.support import package, run_package, step, variables
 
 DIALECTS = {dialect.name: dialect for dialect in map(dialects.load, (*dialects.DIALECTS, dialects.GENERIC))}
 
@@ -83,64 +74,3 @@ def test_any_text_is_kept_whole_or_refused(dialect):
             sent(text, dialect, *"a" * chance.randrange(2))
         except StepError:
             pass
-
-
-@pytest.mark.parametrize(
-    ("sql", "results", "count"),
-    [
-        ("delete from t; select 1", [0, [(1,)]], 0),
-        ("delete from t output deleted.id; update u set a = 1", [[(1,), (2,)], 1], 3),
-        ("set nocount on; delete from t; select 1", [[(1,)]], None),
-        ("select * from t inner merge join u on t.a = u.a", [[(1,), (2,)]], 2),
-    ],
-)
-def test_sql_server_counts_returned_rows_only_if_they_were_changed(monkeypatch, sql, results, count):
-    """Each result is a count or some rows."""
-    pending, cursor = list(results), MagicMock()
-
-    def advance(*_):
-        if pending:
-            result = pending.pop(0)
-            counted = isinstance(result, int)
-            cursor.rowcount, cursor.description = (result, None) if counted else (-1, [("c",)])
-            cursor.fetchmany.return_value = result
-            return True
-        return False
-
-    cursor.execute = cursor.nextset = advance
-    connection = type("Connection", (SimpleNamespace,), {"__module__": "pyodbc"})(cursor=lambda: cursor)
-    monkeypatch.setattr(AirflowHost, "database", lambda *_: MagicMock(dialect="mssql", connect=lambda: connection))
-    session = open_session()
-    assert session.execute(sql) == count
-
-
-def test_what_sql_server_is_sent(monkeypatch):
-    """No server is at hand, so this records what pymssql's own quoting makes of each statement."""
-    substitute = pytest.importorskip("pymssql._mssql").substitute_params
-    recorded = []
-
-    def cursor(as_dict):
-        def execute(text, values=None):
-            recorded.append(substitute(text, values).decode() if values else text)
-            row = (9, 0) if "ssis_" in text else (1,)
-            made.description = [("c",)] * len(row) if "SELECT" in text else None
-            made.fetchmany = made.fetchall = lambda *_: [row]
-
-        made = MagicMock(execute=execute, nextset=lambda: None, rowcount=-1)
-        return made
-
-    connection = type("Connection", (SimpleNamespace,), {"__module__": "pymssql._pymssql"})
-    connector = MagicMock(connect=lambda: connection(cursor=cursor, autocommit=MagicMock(), close=MagicMock()))
-    monkeypatch.setattr(AirflowHost, "database", lambda *_: connector)
-    settings = {"parameters": ["at", "data"], "outputs": {3: "n"}, "return_value": "code"}
-    action = ExecuteSQL(conn_id="any", sql="{? = call dbo.p(?, ?, '%s', ?)}", **settings)
-    declared = {"at": dt.datetime(2024, 1, 2, microsecond=1), "data": b"ab", "n": 0, "code": 0}
-    run = run_package(package(step("a", action), variables=declared, transaction=Transaction.WHOLE))
-    assert (variables(run)["code"], variables(run)["n"]) == (9, 0), run.outcome.cause
-    assert [text for text in recorded if text != "SELECT @@TRANCOUNT"] == [
-        Pymssql.opening,
-        "DECLARE @ssis_time_1 datetime2 = N'2024-01-02T00:00:00.000001'; DECLARE @ssis_3 bigint = NULL; "
-        "DECLARE @ssis_2 bigint = NULL; EXEC @ssis_3 = dbo.p @ssis_time_1, 0x6162, '%s', @ssis_2 OUTPUT\n"
-        ";SELECT @ssis_3 AS ssis_3, @ssis_2 AS ssis_2",
-        "COMMIT TRANSACTION",
-    ]

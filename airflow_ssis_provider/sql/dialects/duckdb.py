@@ -168,6 +168,7 @@ class _Cursor:
 class DuckDbDriver(AutocommitDriver):
     style = Style.QMARK
     savepoint = release_savepoint = undo_savepoint = ""
+    quick_writes = False  # the count comes as a row
     adapters: ClassVar[Adapters] = {
         int: _bound_integer,
         Decimal: _bound_decimal,
