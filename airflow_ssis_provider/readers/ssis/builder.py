@@ -87,6 +87,9 @@ class Where:
     def inner(self, step: str, ctx: CompileContext, event: Event | None = None) -> Where:
         return Where(self.place + step, ctx, self.connections, self.callers, event)
 
+    def reader(self, source: DtsExecutable) -> TaskReader:
+        return TaskReader(source, self.connections, self.ctx.scope if self.ctx else None)
+
 
 def build(document: Document, options: Options) -> Package:
     builder = PackageBuilder(options)
@@ -170,14 +173,15 @@ class PackageBuilder:
             self._pass_over(source, where.place)
             return Step(**base, action=Missing("it is disabled"), disabled=True)
         base["variables"] = declarations(source) | (more or {})
-        if self._quick and given is None and (step := _plain_step(TaskReader(source, where.connections), base)):
+        if self._quick and given is None and (step := _plain_step(where.reader(source), base)):
             return step
-        task = TaskReader(source, where.connections)
+        task = where.reader(source)
         plain, faulty = without_faulty(SequenceNode(**base), where.ctx, where.event)
         base["variables"] = plain.variables
         if faulty and where.ctx:
             self._quick = False  # a reader of one of these could find an outer variable of the same name
         ctx = where.context(plain, faulty)
+        task.scope = ctx.scope
         if source.kind == Kind.PACKAGE:
             where.connections.scope = ctx.scope
         node: Node = Step(**base, action=Missing(f"{where.place} needs an override"))
@@ -274,7 +278,7 @@ class PackageBuilder:
             raise Unsupported("Not configured", "the loop has no enumerator")
         if source.fault:
             raise source.fault
-        task = TaskReader(source, where.connections)
+        task = where.reader(source)
         task.ignore("CreationName")
         found = enumerators.enumerator(task)
         task.finish()

@@ -88,9 +88,9 @@ class Connections:
             path = named or (Expr(path.text, _server) if isinstance(path, Expr) else _server(path))
         return self.path(path)
 
-    def path(self, path: T) -> T:
-        """Note that an installation must map this path."""
-        text = (path.convert or str)(self._initial(path.text)) if isinstance(path, Expr) else str(path)
+    def path(self, path: T, scope: Scope | None = None) -> T:
+        """Note that an installation must map this path, whose variables are in ``scope`` or else the package's."""
+        text = (path.convert or str)(self._initial(path.text, scope)) if isinstance(path, Expr) else str(path)
         if is_windows(text) and not self.paths.covers(text):
             self._needs["paths"][text] = None
         return path
@@ -115,11 +115,7 @@ class Connections:
         Credentials must not follow an expression to another host, so any server but the manager's usual one
         needs a connection of its own.
         """
-        own = (
-            self._mapped.get(manager.name.casefold())
-            or self._mapped.get(manager.id.casefold())
-            or _as_conn_id(manager.name)
-        )
+        own = self._given(manager.name) or self._given(manager.id) or self._named_after(manager.name)
         self._needs["connections"][own] = None
         if manager.kind == ABSENT:
             self.document.warnings.append(f"{manager.name} has no .conmgr file, so it is simply the connection {own!r}")
@@ -131,9 +127,17 @@ class Connections:
         def choose(text: str) -> str:
             server = pick(text)
             key = server.casefold()
-            return self._mapped.get(key) or (own if not key or key in usual() else _as_conn_id(server))
+            return self._given(server) or (own if not key or key in usual() else self._named_after(server))
 
         return Expr(f"@[{self._variable(manager, name)}]", choose)
+
+    def _given(self, name: str) -> str | None:
+        return self._mapped.get(name.casefold())
+
+    def _named_after(self, name: str) -> str:
+        """Messages show this id and not the name, so it can be mapped too, unless it is another manager's name."""
+        conn_id = _as_conn_id(name)
+        return conn_id if conn_id.casefold() in self._managers else self._given(conn_id) or conn_id
 
     def _database(self, manager: Manager) -> Expr | None:
         """Follow an expression to another database. The usual one is whichever the Airflow connection names."""
@@ -169,12 +173,13 @@ class Connections:
 
         return name, pick, usual
 
-    def _initial(self, expression: str) -> str:
+    def _initial(self, expression: str, scope: Scope | None = None) -> str:
         """Give what an expression comes to before anything has run, or nothing if that cannot be told."""
-        values = Values(self.scope.by_key, lambda reference: "")
+        scope = scope or self.scope
+        values = Values(scope.by_key, lambda reference: "")
         values[TIME_ZONE] = UTC
         try:
-            return str(compile_expression(expression, self.scope, cast_to=WSTR).run(values) or "")
+            return str(compile_expression(expression, scope, cast_to=WSTR).run(values) or "")
         except SsisError:
             return ""
 

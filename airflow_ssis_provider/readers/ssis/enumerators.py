@@ -57,7 +57,7 @@ def _file(task: TaskReader) -> Preparable:
     from airflow_ssis_provider.steps.enumerators.file import FileEnumerator
 
     return FileEnumerator(
-        task.connections.path(task.setting("Directory")),
+        task.path(task.setting("Directory")),
         task.setting("FileSpec") or "*",
         recurse=task.setting("Recurse", False),
         name_form=task.choice("FileNameRetrieval", _NAME_FORMS),

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow_ssis_provider.model.settings import Expr
+from airflow_ssis_provider.model.variables import Scope
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.connections import Connections
 from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, Manager
 from airflow_ssis_provider.readers.ssis.properties import PropertyReader
+
+T = TypeVar("T")
 
 # What these say has no bearing on what a run does.
 _COSMETIC = {"Name", "Description", "DelayValidation", "LoggingMode", "OperationName", "WindowStyle"}
@@ -18,10 +21,11 @@ _SOURCE_TYPES = ("DirectInput", "FileConnection", "Variable")
 class TaskReader(PropertyReader):
     """An executable's settings. ``expressions`` holds the property expressions that nothing has read yet."""
 
-    def __init__(self, source: DtsExecutable, connections: Connections) -> None:
+    def __init__(self, source: DtsExecutable, connections: Connections, scope: Scope | None) -> None:
         super().__init__(source.properties, source.kind)
         self.source = source
         self.connections = connections
+        self.scope = scope
         self.options = connections.options
         self.paths = connections.paths
         self.expressions = dict(source.expressions)
@@ -79,6 +83,10 @@ class TaskReader(PropertyReader):
     def file(self, reference: str) -> str | Expr:
         """Return the path in a file, flat-file or Excel connection manager. The action maps it with ``paths``."""
         return self.connections.file(self.manager(reference))
+
+    def path(self, path: T) -> T:
+        """Note that an installation must map a path of the task's own."""
+        return self.connections.path(path, self.scope)
 
     def finish(self) -> None:
         self.ignore(*_COSMETIC)

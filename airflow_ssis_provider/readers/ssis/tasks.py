@@ -123,7 +123,7 @@ def _file_system(task: TaskReader) -> Preparable:
 def _location(task: TaskReader, end: str) -> Any:
     reference = task.text(end)
     variable = task.flag(f"Is{end}PathVariable")
-    return task.connections.path(Expr(f"@[{reference}]")) if variable else task.file(reference)
+    return task.path(Expr(f"@[{reference}]")) if variable else task.file(reference)
 
 
 def _mail(task: TaskReader) -> Preparable:
@@ -137,7 +137,7 @@ def _mail(task: TaskReader) -> Preparable:
         sender=task.setting("FromLine") or None,
         subject=task.setting("Subject"),
         priority=task.choice("Priority", {name: name for name in ("low", "normal", "high")}, "normal"),
-        attachments=task.connections.path(task.setting("FileAttachments")),
+        attachments=task.path(task.setting("FileAttachments")),
         smtp_conn_id=conn_id,
         paths=task.paths,
         **task.sourced("MessageSource", "MessageSourceType", ("message", "message_file", "message_variable")),
@@ -158,7 +158,7 @@ def _process(task: TaskReader) -> Preparable:
     return ExecuteProcess(
         executable=saved if isinstance(executable, str) else executable,
         arguments=task.setting("Arguments"),
-        working_directory=task.connections.path(task.setting("WorkingDirectory")) or None,
+        working_directory=task.path(task.setting("WorkingDirectory")) or None,
         stdin_variable=task.text("StandardInputVariable") or None,
         stdout_variable=task.text("StandardOutputVariable") or None,
         stderr_variable=task.text("StandardErrorVariable") or None,
