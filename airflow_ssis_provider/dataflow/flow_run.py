@@ -58,7 +58,7 @@ class FlowRun:
             return
         if self._sessions:
             self._transactions.enter_context(self._noting_commit(session))
-        elif run.ledger and ctx.marks and not session.depth:
+        elif run.ledger and ctx.marks and not (session.depth or session.left_open):
             self._marked = not run.atomic and run.ledger.covers(session, ctx)
             if not self._marked:
                 run.expose(ctx)

@@ -33,9 +33,10 @@ from airflow_ssis_provider.steps.options import is_computed
 _PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
 _NAME = re.compile(rf"\s*({_PART})\s*(\.|\Z)")
 _CANNOT_SKIP = (
-    "; this database has no savepoints, so on_error cannot go on past a row that it refuses. Keep such rows from it: "
+    "; {}, so on_error cannot go on past a row that it refuses. Keep such rows from it: "
     "declare the columns' types, and check keys with a Lookup"
 )
+_NO_SAVEPOINTS, _ENDED = "this database has no savepoints", "the database has rolled back the whole transaction"
 Q = TypeVar("Q", bound="Sql")
 
 
@@ -186,7 +187,8 @@ class WritingStage(SqlStage[Q]):
             except StepError as error:
                 refused = session.dialect.refuses_row(error.__cause__ or error)
                 if session.failure or not refused:
-                    hint = _CANNOT_SKIP if refused and not (stop_at_first or session.driver.savepoint) else ""
+                    reason = _ENDED if session.driver.savepoint else _NO_SAVEPOINTS
+                    hint = _CANNOT_SKIP.format(reason) if refused and not stop_at_first else ""
                     raise self.failure(f"{batch.place(start)} or a later one: {error}{hint}", error.detail) from error
                 if count == 1:
                     faults[start] = RefusedError(session.dialect.explain_row(str(error)))

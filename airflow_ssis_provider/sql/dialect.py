@@ -15,7 +15,7 @@ from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, declared_column, described_column
 from airflow_ssis_provider.sql.driver import DatabaseDriver
 from airflow_ssis_provider.sql.session import Session, message_of
-from airflow_ssis_provider.sql.statement import PATTERNS, Trait
+from airflow_ssis_provider.sql.statement import PATTERNS, Statement, Trait
 from airflow_ssis_provider.sql.tokens import DASHES, NAME, STRING, Rule, SqlToken, lex, semicolon, statements, tokenize
 
 POSITIONS = "ssis_positions"
@@ -157,6 +157,10 @@ class Dialect:
         """Give the statements that make a call and get its outputs back."""
         raise StepError("this database has no output parameters; use result_set='single_row'", permanent=True)
 
+    def output_types(self, session: Session, statement: Statement) -> tuple[tuple[int, str], ...]:
+        """Give ``Signature.declared`` for a statement from ``read_outputs``, if that needs it."""
+        return ()
+
     def error_code(self, error: BaseException) -> object:
         """Give the SQLSTATE or the number of a driver's error."""
         first = next(iter(error.args), None)
@@ -224,8 +228,8 @@ class Dialect:
     def insert(self, session: Session, table: Table, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         session.execute_many(self.insert_sql(table, names), rows)
 
-    def can_copy(self, session: Session, table: Table, kind: DataType, column: TableColumn) -> bool:
-        """Say whether ``copy`` stores values of this type in this column as ``insert`` would."""
+    def can_copy(self, session: Session, table: Table, array: Array, kind: DataType, column: TableColumn) -> bool:
+        """Say whether ``copy`` stores these values in this column as ``insert`` would."""
         return False
 
     def copy(

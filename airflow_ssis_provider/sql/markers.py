@@ -43,6 +43,7 @@ class Signature:
     :param outputs: for each output, its position among all ``?`` or its name, and its variable's type
     :param returns: the type of the variable for the return value
     :param types: the type of each input that is a variable
+    :param declared: the slots of outputs, each with the type of the procedure's parameter, where that is known
     """
 
     inputs: tuple[str, ...] = ()
@@ -50,6 +51,7 @@ class Signature:
     outputs: tuple[tuple[int | str, str], ...] = ()
     returns: str | None = None
     types: tuple[str | None, ...] = ()
+    declared: tuple[tuple[int, str], ...] = ()
 
     @property
     def return_slot(self) -> int:

@@ -62,6 +62,7 @@ class Session:
         self.verbs: set[str] = set()  # of the statements that steps have sent
         self.definitions = 0  # how many statements may have changed the columns of a table
         self.depth = 0  # the transaction and its savepoints
+        self.left_open = False  # a step's own SQL has begun a transaction, within which ours are savepoints
         self.failure = ""  # why the transaction cannot go on
         self.closed = False
         self._connector, self._stops, self._shielded, self._mask = connector, stops, shielded, mask
@@ -198,7 +199,7 @@ class Session:
 
         :param optional: do it even if the database cannot roll back
         """
-        if self.depth and not self.driver.savepoint:
+        if (self.depth or self.left_open) and not self.driver.savepoint:
             try:
                 yield
             except BaseException as error:  # part of the work may be done, so none of the transaction can commit
@@ -240,7 +241,7 @@ class Session:
     def begin(self, *, optional: bool = False) -> None:
         """Open the transaction, or a savepoint in it. ``commit`` or ``rollback`` ends the innermost."""
         with self.guard():
-            if self.depth:
+            if self.depth or self.left_open:
                 self._savepoint(self.driver.savepoint, self.depth)
             elif (reason := self.driver.why_no_rollback()) and not optional:
                 raise StepError(
@@ -258,7 +259,7 @@ class Session:
         if self.failure:
             raise StepError(self.failure, fatal=self.closed)
         try:
-            if self.depth > 1:
+            if self.depth > 1 or self.left_open:
                 self._savepoint(self.driver.release_savepoint, self.depth - 1)
             elif self.driver.aborted():
                 raise StepError(f"the transaction on {self.name!r} was aborted or left unbalanced, and cannot commit")
@@ -278,7 +279,7 @@ class Session:
         self.depth -= 1
         kept = False
         try:
-            if self.depth:
+            if self.depth or self.left_open:
                 self._savepoint(self.driver.undo_savepoint, self.depth)
                 kept = self.driver.kept_changes()
                 self._savepoint(self.driver.release_savepoint, self.depth)
@@ -286,7 +287,7 @@ class Session:
                 self.driver.end(commit=False)
                 kept = self.driver.kept_changes()
         except Exception as error:
-            if self.depth:
+            if self.depth or self.left_open:
                 self.failure = self.failure or f"the transaction on {self.name!r} has ended: {message_of(error)}"
                 return True
             self.close()

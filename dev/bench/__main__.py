@@ -29,6 +29,9 @@ WITHOUT_SCHEDULER = {
     "dataflow": _module("dataflow", "Data flows"),
 }
 TABLES = ["scheduler", "databases", "growth", *WITHOUT_SCHEDULER]
+if "SSIS_TEST_MSSQL" in os.environ:
+    WITHOUT_SCHEDULER["sql_server"] = _module("sql_server")
+    TABLES.append("sql_server")
 
 
 def main() -> None:

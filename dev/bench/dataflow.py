@@ -33,7 +33,7 @@ _TABLE = """
 _DIGEST = "select count(*), sum(hashtext(sales::text)) from sales"
 
 
-def _write(path: Path, start: int, count: int) -> Path:
+def write_sales(path: Path, start: int, count: int) -> Path:
     with path.open("w") as file:
         file.write(",".join(_TYPES) + "\n")
         for n in range(start, start + count):
@@ -43,7 +43,7 @@ def _write(path: Path, start: int, count: int) -> Path:
     return path
 
 
-def _flow(path: str | Expr, *, transform: bool = False) -> Step:
+def sales_flow(path: str | Expr, *, transform: bool = False) -> Step:
     transforms = [
         DerivedColumn(columns={"total": "price * qty", "code": 'UPPER(customer) + "-" + (DT_WSTR, 4) qty'}),
         Lookup(conn_id="bench", table="customers", keys=["customer"], columns=["region"]),
@@ -52,7 +52,7 @@ def _flow(path: str | Expr, *, transform: bool = False) -> Step:
     return Step(name="load", action=DataFlow(components=[ends[0], *transforms * transform, ends[1]]))
 
 
-def _run(node: Node) -> None:
+def run_alone(node: Node) -> None:
     outcome = Run(
         compile_node(SequenceNode(name="package", children=(node,), variables={"file": ""})), AirflowHost()
     ).execute()
@@ -82,34 +82,34 @@ def _timed(database: Database, load: Callable[[], None]) -> tuple[float, float, 
 
 
 def _speed(database: Database, folder: Path, rows: int, files: int) -> None:
-    large = _write(folder / "large.txt", 0, rows)
-    small = [_write(folder / f"{number:04}.csv", number * 100, 100) for number in range(files)]
+    large = write_sales(folder / "large.txt", 0, rows)
+    small = [write_sales(folder / f"{number:04}.csv", number * 100, 100) for number in range(files)]
     loop = Loop(
         name="files",
         control=ForeachControl(enumerator=FileEnumerator(str(folder), "*.csv"), mappings={0: "file"}),
-        children=(_flow(Expr("@file")),),
+        children=(sales_flow(Expr("@file")),),
     )
     cases = {
-        f"Typed copy, {rows:,} rows": (lambda: _pandas(database, [large]), _flow(str(large))),
+        f"Typed copy, {rows:,} rows": (lambda: _pandas(database, [large]), sales_flow(str(large))),
         "With two derived columns and a lookup": (
             lambda: _pandas(database, [large], transform=True),
-            _flow(str(large), transform=True),
+            sales_flow(str(large), transform=True),
         ),
         f"{files:,} files of 100 rows": (lambda: _pandas(database, small), loop),
     }
     # Imports are not timed, on either side.
     _pandas(database, small[:1])
-    _run(_flow(str(small[0])))
+    run_alone(sales_flow(str(small[0])))
     print("| CSV to PostgreSQL | pandas | Data flow | Faster by | In the client's CPU time |\n| --- |" + " ---: |" * 4)
     for name, (peer, node) in cases.items():
-        theirs, ours = _timed(database, peer), _timed(database, lambda node=node: _run(node))
+        theirs, ours = _timed(database, peer), _timed(database, lambda node=node: run_alone(node))
         assert theirs[2] == ours[2], f"{name}: the rows differ"
         ratios = f"{theirs[0] / ours[0]:.1f}x | {theirs[1] / ours[1]:.1f}x"
         print(f"| {name} | {theirs[0]:.2f} s | {ours[0]:.2f} s | {ratios} |")
 
 
 def _peak_megabytes(path: str) -> int:
-    _run(_flow(path, transform=True))
+    run_alone(sales_flow(path, transform=True))
     # getrusage would count the parent's memory too.
     return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
 
@@ -119,7 +119,7 @@ def _memory(database: Database, folder: Path, sizes: tuple[int, ...]) -> None:
     for rows in sizes:
         database.query("truncate sales")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            peak = fresh.submit(_peak_megabytes, str(_write(folder / "large.txt", 0, rows))).result()
+            peak = fresh.submit(_peak_megabytes, str(write_sales(folder / "large.txt", 0, rows))).result()
         assert database.query("select count(*) from sales") == [(rows,)]
         print(f"| {rows:,} | {peak} MB |")
 

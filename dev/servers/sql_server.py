@@ -61,6 +61,10 @@ class SqlServer:
         self._database("master").query(f"create database {name}")
         return self._database(name, driver)
 
+    def through(self, database: Database, driver: str) -> Database:
+        """Give the same database, as Airflow sees it through another driver."""
+        return self._database(json.loads(database.uri)["schema"], driver)
+
     def _database(self, name: str, driver: str = "pymssql") -> Database:
         import pymssql
 

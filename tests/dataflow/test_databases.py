@@ -18,6 +18,7 @@ from airflow_ssis_provider.dataflow import (
     flat_text,
 )
 from airflow_ssis_provider.model.nodes import Status, Transaction
+from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 from tests.support import package, run_package, step, variables
 
@@ -39,12 +40,15 @@ def people(each_database):
 
 
 def test_every_type_goes_in_and_comes_out(each_database, tmp_path):
-    moment, data = dict.fromkeys(["postgres", "duckdb"], ("timestamp", "bytea")).get(
-        each_database.kind, ("datetime(6)", "blob")
-    )
+    types = {
+        "postgres": "timestamp bytea bool",
+        "duckdb": "timestamp bytea bool",
+        "mssql": "datetime2 varbinary(9) bit",
+    }
+    moment, data, flag = types.get(each_database.kind, "datetime(6) blob boolean").split()
     at = '"at"' if each_database.kind == "duckdb" else "at"
     each_database.query(
-        f"create table t (t text, n bigint, d numeric(12, 2), f double precision, b boolean, day date, {at} {moment}, "
+        f"create table t (t text, n bigint, d numeric(12, 2), f double precision, b {flag}, day date, {at} {moment}, "
         f"clock time, data {data}, g varchar(40))"
     )
     columns = {"t": str, "n": int, "d": "DT_NUMERIC,12,2", "f": float, "b": bool, "day": dt.date, "at": dt.datetime}
@@ -131,6 +135,22 @@ def test_the_flow_joins_a_transaction(people, tmp_path):
     assert people.query("select * from people") == []
 
 
+@pytest.mark.parametrize(("ending", "kept"), [("commit", [(0,), (1,), (2,)]), ("rollback", [])])
+def test_the_flow_joins_a_transaction_that_sql_has_begun(people, tmp_path, ending, kept):
+    def sql(name, text, after=()):
+        return step(name, ExecuteSQL(conn_id="target", sql=text), after)
+
+    flow = DataFlow(components=[source(tmp_path, "id\n1\n1\n2\n", {"id": int}), load(on_error="ignore")])
+    steps = (
+        sql("begin", "begin" if people.kind == "mariadb" else "begin transaction"),
+        sql("first", "insert into people (id) values (0)", ["begin"]),
+        step("flow", flow, ["first"]),
+        sql("end", ending, ["flow"]),
+    )
+    assert run_package(package(*steps, retain_connection=True)).outcome.cause is None
+    assert people.query("select id from people order by id") == kept
+
+
 def test_a_transaction_may_read_another_database_and_its_own_rows(database, make_database):
     make_database(conn_id="other")
     database.query("create table people (id integer)")
@@ -142,7 +162,8 @@ def test_a_transaction_may_read_another_database_and_its_own_rows(database, make
 
 def test_a_source_that_writes_is_undone_too(people):
     people.query("insert into people values (0, 'a')")
-    failure(query("delete from people returning id"), DerivedColumn(columns={"x": "1 / id"}))
+    returning = "output deleted.id" if people.kind == "mssql" else "returning id"
+    assert "zero" in failure(query(f"delete from people {returning}"), DerivedColumn(columns={"x": "1 / id"}))
     assert people.query("select * from people") == [(0, "a")]
 
 
@@ -213,7 +234,7 @@ def test_a_lookup_does_not_choose_between_rows_that_differ(each_database, tmp_pa
 
 def test_lookup_with_its_own_matching(people, tmp_path):
     people.query("insert into people values (1, 'low'), (10, 'high')")
-    sql = "select name from people where id <= ? order by id desc limit 1"
+    sql = "select name from people where id = (select max(id) from people where id <= ?)"
     lookup = Lookup(
         conn_id="target", sql=sql, keys=["id"], parameters=["id"], cache=False, columns={"name": Column(str)}
     )

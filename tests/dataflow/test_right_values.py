@@ -296,7 +296,7 @@ def test_a_files_offset_is_shown_in_the_dags_zone(berlin, tmp_path, kind, cast, 
     assert imported_rows(source(tmp_path, content, {"at": kind}))[0][0].year == 2024
 
 
-@pytest.mark.parametrize("server", ["postgres", "mariadb"])
+@pytest.mark.parametrize("server", ["postgres", "mariadb", "pymssql", "pyodbc"])
 @pytest.mark.parametrize(
     ("column", "declared", "fits", "changed", "stored"),
     [
@@ -306,11 +306,19 @@ def test_a_files_offset_is_shown_in_the_dags_zone(berlin, tmp_path, kind, cast, 
         ("integer", float, "2", "1.6", None),
         ("date", dt.datetime, "2024-01-02 00:00", "2024-01-02 03:04", "2024-01-02"),
         ("date", str, "2024-01-02", "2024-01-02 03:04:00", "2024-01-02"),
+        ("time(1)", dt.time, "03:04:05.5", "03:04:05.55", None),
+        ("time", str, "03:04:05", "2024-01-02 03:04:05", None),
+        ("timestamp(3)", dt.datetime, "2024-01-02 03:04:05.678", "2024-01-02 03:04:05.6781", None),
+        ("timestamp(0)", str, "2024-01-02 03:04:05.000", "2024-01-02 03:04:05.001", None),
+        ("float(24)", float, "0.1", "1234567.89", None),
+        ("float(24)", str, "0.100000001", "16777217", None),
+        ("float(53)", int, "9007199254740992", "9007199254740993", None),
     ],
 )
 def test_a_table_rounds_no_value_unasked(make_database, tmp_path, server, column, declared, fits, changed, stored):
     database = make_database(server)
-    database.query(f"create table t (v {column})")
+    moment = {"mariadb": "datetime", "mssql": "datetime2"}.get(database.kind, "timestamp")
+    database.query(f"create table t (v {column.replace('timestamp', moment)})")
     read = source(tmp_path, f"v\n{fits}\n{changed}\n", {"v": declared})
     load = partial(DatabaseDestination, name="load", conn_id="target", table="t")
     assert "row 3, column 'v': truncation" in failure(read, load())
@@ -319,7 +327,53 @@ def test_a_table_rounds_no_value_unasked(make_database, tmp_path, server, column
     if stored:
         database.query("delete from t")
         succeed(source(tmp_path, f"v\n{changed}\n", {"v": declared}), load(on_truncation="ignore"))
-        assert database.query("select concat(v) from t") == [(stored,)]
+        assert [str(value) for (value,) in database.query("select v from t")] == [stored]
+
+
+@pytest.mark.parametrize(
+    ("server", "column", "fits", "changed"),
+    [
+        ("postgres", "money", "1.23", "1.239"),
+        ("postgres", "numeric(9, 2)[]", '"{1.5,NULL,2}"', '"{1.5,1.239}"'),
+        ("postgres", "timestamptz(0)[]", '"{2024-01-02 03:04:05+02}"', '"{2024-01-02 03:04:05.5+02}"'),
+        ("postgres", "price", "1.5", "1.55"),
+        ("mariadb", "double(9, 2)", "1.23", "1.239"),
+        ("mariadb", "int(11) unsigned", "1", "1.5"),
+        ("mariadb", "timestamp null", "2024-01-02 03:04:05", "2024-01-02 03:04:05.5"),
+        ("duckdb", "timestamp_ms", "2024-01-02 03:04:05.678", "2024-01-02 03:04:05.6781"),
+        ("duckdb", "decimal(9, 2)[]", '"[1.5, 2]"', '"[1.239]"'),
+        *(
+            (driver, *case)
+            for driver in ("pymssql", "pyodbc")
+            for case in [
+                ("datetime", "2024-01-02 03:04:05.007", "2024-01-02 03:04:05.001"),
+                ("smalldatetime", "2024-01-02 03:04:00", "2024-01-02 03:04:05"),
+                ("money", "1.2345", "1.23456"),
+                ("varchar(9)", "café", "大阪"),
+            ]
+        ),
+    ],
+    ids=lambda each: each.replace("-", ""),
+)
+def test_nor_does_a_type_of_one_database(make_database, tmp_path, server, column, fits, changed):
+    database = make_database(server)
+    if column == "price":
+        database.query("create domain price as numeric(9, 1)")
+    database.query(f"create table t (v {column})")
+    load = DatabaseDestination(conn_id="target", table="t")
+    assert "row 3, column 'v': truncation" in failure(source(tmp_path, f"v\n{fits}\n{changed}\n"), load)
+    succeed(source(tmp_path, f"v\n{fits}\n"), load)
+    assert database.query("select count(v) from t") == [(1,)]
+
+
+@pytest.mark.parametrize("server", ["mariadb", "pymssql"])
+def test_the_time_of_the_load_may_be_rounded(make_database, tmp_path, server):
+    database = make_database(server)
+    database.query("create table t (v text, at datetime, began datetime)")
+    now = DerivedColumn(columns={"at": "GETDATE()", "began": "@[System::StartTime]"})
+    for _ in range(3):
+        succeed(source(tmp_path, "v\na\n"), now, DatabaseDestination(conn_id="target", table="t"))
+    assert database.query("select count(at), count(began) from t") == [(3, 3)]
 
 
 def test_no_declared_type_drops_a_place_unasked(tmp_path):

@@ -78,7 +78,7 @@ def refuse_connection():
         ExecuteSQL(conn_id="target", sql="select id from seen where count(*) > 1"),
         ExecuteSQL(conn_id="target", sql="insert into seen values (1) on conflict (id) do nothing"),
         ExecuteSQL(conn_id="target", sql="insert seen seen values (?)", parameters=["id"]),
-        ExecuteSQL(conn_id="target", sql="WHILE 1 = 1 BEGIN PRINT 'x' END", translate=True),
+        ExecuteSQL(conn_id="target", sql="WHILE 1 = 1 BEGIN EXEC nothing_at_all; BREAK END", translate=True),
         ExecuteSQL(conn_id="target", sql="SELECT nothing FROM seen", translate=True),
         ExecuteSQL(conn_id="target", sql="select 1 as a", result_set="single_row", results={"b": "id"}),
         ExecuteProcess(executable="no-such-program"),

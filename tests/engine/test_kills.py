@@ -125,7 +125,7 @@ def test_no_kill_repeats_or_loses_anything(each_database, monkeypatch, kind):
 
     def play(model, kills=()):
         database.query("drop table if exists effect")
-        serial = "integer primary key" if database.kind == "sqlite" else "serial"
+        serial = {"sqlite": "integer primary key", "mssql": "int identity"}.get(database.kind, "serial")
         if database.kind == "duckdb":
             database.query("create or replace sequence ids")
             serial = "integer default nextval('ids')"

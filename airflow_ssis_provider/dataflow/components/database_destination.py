@@ -19,7 +19,15 @@ from airflow_ssis_provider.dataflow.rounding import would_change
 from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_type
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
-from airflow_ssis_provider.expressions.types import DATES, INSTANT, NAIVE_TIMESTAMPS, TEXTS, TIMES
+from airflow_ssis_provider.expressions.types import (
+    DATES,
+    INSTANT,
+    MAX_PRECISION,
+    NAIVE_TIMESTAMPS,
+    TEXTS,
+    TIMES,
+    numeric,
+)
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.bulk import as_text
 from airflow_ssis_provider.sql.columns import TableColumn, timestamp
@@ -63,8 +71,6 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         self._keeps_identity = not identity.isdisjoint(self._names)
         self._numbered = bool(identity) and not self._keeps_identity
         self._types = {name: self._type_to_send(types[name], self._columns[name].type) for name in self._names}
-        copied = ((real_type(kind), self._columns[name]) for name, kind in self._types.items())
-        self._copies = all(session.dialect.can_copy(session, self._table, *each) for each in copied)
         self.flow.transact(session)
         session.report(session.statement(session.dialect.insert_sql(self._table, self._names)))
 
@@ -90,6 +96,8 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
             return own if own.kind in TEXTS else WSTR
         if not (own.kind in TEXTS or has_no_scale(own) or (own.kind == INSTANT and column.kind != INSTANT)):
             return own
+        if column.precision and column.scale is not None and column.precision < MAX_PRECISION:
+            return numeric(column.precision + 1, column.scale + 1)  # so that the server rounds, as it would a number
         if column.kind in NAIVE_TIMESTAMPS:
             return timestamp(7)
         return dataclasses.replace(column, scale=7) if column.kind in {INSTANT, *TIMES} else column
@@ -124,12 +132,16 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
             if not names:
                 for _ in range(len(rows)):
                     session.execute(dialect.insert_sql(self._table, names))
-            elif self._copies:
+            elif all(self._can_copy(name, rows.columns[name]) for name in names):
                 typed = {name: (rows.columns[name], self._types[name]) for name in names}
                 dialect.copy(session, self._table, typed, self._numbered)
             else:
                 columns = (self._values(rows, name) for name in names)
                 dialect.insert(session, self._table, names, list(zip(*columns, strict=True)))
+
+    def _can_copy(self, name: str, array: Array) -> bool:
+        kind = real_type(self._types[name])
+        return self.session.dialect.can_copy(self.session, self._table, array, kind, self._columns[name])
 
     def _values(self, batch: Batch, name: str) -> list[Any]:
         values = _for_insert(batch.columns[name], self._types[name], self.session.dialect.typed_columns)

@@ -82,7 +82,7 @@ class Databases:
             session = self._reopen(*key)
         self._sessions[key] = session
         if transaction:
-            if _OPEN in self._held(session):
+            if session.left_open:
                 raise StepError(f"an earlier step has left its own transaction open on {session.name!r}")
             if (ledger := self._run.ledger) and self._is_marked(transaction.owner):
                 ledger.covers(session, transaction.owner)
@@ -97,7 +97,7 @@ class Databases:
 
     def is_busy(self, target: Target) -> bool:
         session = self._sessions.get((target, 0))
-        return bool(session and not session.closed and (session.depth or self.in_own_transaction(session)))
+        return bool(session and not session.closed and (session.depth or session.left_open))
 
     def connect(self, target: Target) -> Session:
         """Open a session that no step shares, and that the caller must close."""
@@ -180,6 +180,7 @@ class Databases:
 
     def keep_transaction(self, session: Session, ctx: CompileContext, still_open: bool) -> None:
         """Say whether a transaction that steps begin and end with their own SQL is now open."""
+        session.left_open = still_open
         if not still_open:
             self._held(session).pop(_OPEN, None)
         elif self._retention:
@@ -201,9 +202,6 @@ class Databases:
     def retains(self, session: Session) -> bool:
         """Say whether the session still holds what earlier steps left in it."""
         return bool(self._retention and session in self._retention.sessions)
-
-    def in_own_transaction(self, session: Session) -> bool:
-        return _OPEN in self._held(session)
 
     def close(self) -> None:
         """Close every connection. It never raises."""

@@ -382,7 +382,7 @@ class Postgres(Dialect):
         rows = session.query(_COLUMNS, [table.sql])
         return {name: declared_column(kind, self.column_types, default) for name, kind, default in rows}
 
-    def can_copy(self, session: Session, table: Table, kind: DataType, column: TableColumn) -> bool:
+    def can_copy(self, session: Session, table: Table, array: Array, kind: DataType, column: TableColumn) -> bool:
         """COPY would drop an offset, where INSERT moves the time to the session's zone."""
         is_wall_time = column.type and column.type.kind in TEMPORALS - {INSTANT}
         return table.takes_copy and not (kind.kind == INSTANT and is_wall_time)

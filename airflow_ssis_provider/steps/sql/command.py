@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature, key
-from airflow_ssis_provider.sql.script import TranslateFor, check_script, compile_script
+from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.options import is_computed
@@ -108,7 +109,7 @@ class SqlCommand:
 
         if session.depth or not (ledger and ctx.marks):
             return send()
-        if run.atomic or not ledger.row(session) or run.databases.in_own_transaction(session):
+        if run.atomic or not ledger.row(session) or session.left_open:
             return None
         if session.driver.pipelines:
             return send_write(run, ledger, ctx, write, use)
@@ -136,6 +137,9 @@ class SqlCommand:
         signature = self.signature.typed_by(values) if target else self.signature
         try:
             script = compile_script(text, signature, session.dialect, session.style, procedure, target, order)
+            if signature.outputs and (declared := _output_types(session, script)):
+                signature = replace(signature, declared=declared)
+                script = compile_script(text, signature, session.dialect, session.style, procedure, target, order)
         except StepError as error:
             error.detail = error.detail or run.values.secrets.mask(text)[:1000]
             error.fatal |= self._same_text and not isinstance(error, WrongSqlError)
@@ -154,6 +158,10 @@ class SqlCommand:
         if fixed and session.driver.pipelines and (query := script.plain_query):
             self._last_query = None if session.depth or calls_writer(session, query) else (session, query)
         return Execution(run, self._ctx, session, script, values, keep)
+
+
+def _output_types(session: Session, script: SqlScript) -> tuple[tuple[int, str], ...]:
+    return tuple(each for statement in script.statements for each in session.dialect.output_types(session, statement))
 
 
 def _check_count(traits: frozenset[Trait]) -> None:

@@ -85,7 +85,7 @@ class Execution:
         if Trait.STATEFUL not in traits and Trait.CONTROLS not in traits:
             return self._safely(use)
         controls = Trait.CONTROLS in traits and not session.depth
-        was_open = databases.in_own_transaction(session)
+        was_open = session.left_open
         succeeded = False
         try:
             output = self._safely(use)
@@ -120,7 +120,7 @@ class Execution:
             self.ctx.commits_in_parts = True
         several = script.several and (script.writes or session.dialect.queries_can_write)
         atomic = several or (script.writes and self.keep != 0)
-        if atomic and (Trait.ALONE in script.traits or self.run.databases.in_own_transaction(session)):
+        if atomic and (Trait.ALONE in script.traits or session.left_open):
             if script.several:
                 session.restricted |= Trait.LAST_RESULT in script.traits
                 return self._stepwise(use)
@@ -135,7 +135,7 @@ class Execution:
         :param work: is told whether it is in a transaction with a marker
         """
         run, ctx, session = self.run, self.ctx, self.session
-        if not (run.ledger and ctx.marks) or run.databases.in_own_transaction(session):
+        if not (run.ledger and ctx.marks) or session.left_open:
             return work(False)
         if not any(map(self._changes_data, statements)):
             if run.owed:
@@ -208,7 +208,7 @@ class Execution:
         where = [frame.index for _, frame in run.loops]
         done = self._resume(where)
         controls = Trait.CONTROLS in self.script.traits
-        inside = run.databases.in_own_transaction(self.session)
+        inside = self.session.left_open
 
         def send(unit: Unit, number: int, marked: bool) -> None:
             nonlocal inside

@@ -62,7 +62,7 @@ def test_a_failure_in_a_transaction(each_database, settings, expected):
 
 def test_a_forced_success_does_not_poison_the_transaction(each_database):
     table(each_database)
-    bad = sql("bad", "insert into t values (? + 10); select nothing from t", force_result=Status.SUCCESS)
+    bad = sql("bad", "insert into t values (? + 10); insert into t values (? + 10)", force_result=Status.SUCCESS)
     assert run_package(each([1, 2], bad, INSERT, transaction=Transaction.WHOLE)).outcome.status is Status.SUCCESS
     assert stored(each_database) == [1, 2]
 
@@ -97,7 +97,7 @@ def test_a_transaction_has_one_database(database, make_database):
 
 def test_a_database_follows_its_expression(each_database, make_database):
     other = table(make_database(each_database.kind, "other"))
-    name = {"postgres": "select current_database()", "mariadb": "select database()"}
+    name = {"postgres": "select current_database()", "mariadb": "select database()", "mssql": "select db_name()"}
     name = other.query(name.get(other.kind, "select file from pragma_database_list"))[0][0]
     database = Database("target", connection_string=Expr('"Initial Catalog=" + @name + ";Password=x"'))
     run = run_package(package(sql("a", "insert into t values (1)", conn_id=database), variables={"name": name}))
@@ -116,7 +116,8 @@ def test_credentials_stay_with_their_host(database):
 @pytest.mark.parametrize("middle", ["select 1", "alone"])
 def test_a_script_that_failed_halfway_repeats_nothing(each_database, middle):
     table(each_database)
-    middle = middle.replace("alone", "create table u (a int)" if each_database.kind == "mariadb" else "vacuum")
+    alone = {"mariadb": "create table u (a int)", "mssql": "exec ('select 1')"}
+    middle = middle.replace("alone", alone.get(each_database.kind, "vacuum"))
     model = each([1], sql("a", f"insert into t values (?); {middle};\nGO\ninsert into late values (1)"))
     failed = run_package(model)
     assert failed.outcome.status is Status.FAILURE
@@ -126,7 +127,8 @@ def test_a_script_that_failed_halfway_repeats_nothing(each_database, middle):
 
 
 def test_a_temporary_table_needs_a_retained_connection(each_database):
-    steps = (sql("a", "create temporary table x (a int)"), sql("b", "insert into t select a from x", ["a"]))
+    kind, name = ("", "#x") if each_database.kind == "mssql" else ("temporary", "x")
+    steps = (sql("a", f"create {kind} table {name} (a int)"), sql("b", f"insert into t select a from {name}", ["a"]))
     retained = package(SequenceNode(name="s", children=steps, retain_connection=True))
     failed = run_package(retained)
     table(each_database)
@@ -141,7 +143,8 @@ def test_a_temporary_table_needs_a_retained_connection(each_database):
 )
 def test_transactions_in_sql(each_database, last, retain, error):
     table(each_database)
-    steps = (sql("a", "begin"), sql("b", "insert into t values (1)", ["a"]), sql("c", last, ["b"]))
+    begin = "begin tran" if each_database.kind == "mssql" else "begin"
+    steps = (sql("a", begin), sql("b", "insert into t values (1)", ["a"]), sql("c", last, ["b"]))
     cause = run_package(package(SequenceNode(name="s", children=steps, retain_connection=retain))).outcome.cause
     assert error in cause.message if error else cause is None
     assert stored(each_database) == ([] if error else [1])
@@ -173,7 +176,7 @@ def test_a_marker_commits_with_the_work(each_database):
     mine = marker_row(session, "k", "me")
     assert mine.claim(session) == ""
     with pytest.raises(KeyError), session.atomic():
-        session.execute_many("insert into t values (?)", [(1,), (2,)])
+        session.execute("insert into t values (?), (?)", [1, 2])
         assert mine.update(session, "lost")
         raise KeyError
     assert (mine.claim(session), stored(each_database)) == ("", [])

@@ -76,11 +76,11 @@ def test_the_catalogue(each_database):
     assert shelf["schema"] in smo("schemas")
     assert shelf["table_catalog"] in smo("databases")
     if each_database.kind not in ("sqlite", "duckdb"):
-        each_database.query(
-            f"create procedure p() {'begin atomic' * (each_database.kind == 'postgres') or 'begin'} end"
-        )
+        body = {"postgres": "() begin atomic end", "mssql": "as return"}.get(each_database.kind, "() begin end")
+        each_database.query(f"create procedure p {body}")
         assert smo("procedures") == ["p"]
-    with pytest.raises(StepError, match="has no jobs"):
-        smo("jobs")
+    if each_database.kind != "mssql":
+        with pytest.raises(StepError, match="has no jobs"):
+            smo("jobs")
     with pytest.raises(StepError, match="TABLE_SCHEMA is empty"):
         smo("tables", schema=Expr('""'))

@@ -79,7 +79,7 @@ def test_full_result(each_driver, count):
 
 def test_an_endless_result_is_refused_while_fetching(each_database, monkeypatch):
     monkeypatch.setattr(recordset, "MAX_ROWS", 9_000)
-    numbers = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 999)"
+    numbers = f"with n(i) as ({' union all '.join(f'select {i}' for i in range(200))})"
     run = attempt(f"{numbers} select a.i from n a, n b, n c, n d", result_set="full")
     assert "at most 9,000 rows" in run.outcome.cause.message
 

@@ -15,19 +15,23 @@ from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.columns import TableColumn
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.dialects.sql_server.batch import VERBS, tokenize_tsql, with_count
-from airflow_ssis_provider.sql.dialects.sql_server.driver import TIME_TEXT, TsqlDriver, bracketed
-from airflow_ssis_provider.sql.dialects.sql_server.loading import load_json, reads_json, table_column
-from airflow_ssis_provider.sql.dialects.sql_server.parameters import VARIABLE_TYPES
+from airflow_ssis_provider.sql.dialects.sql_server.driver import TsqlDriver, bracketed
+from airflow_ssis_provider.sql.dialects.sql_server.loading import fits_json, load_json, reads_json, table_column
+from airflow_ssis_provider.sql.dialects.sql_server.outputs import declared_types, reading
 from airflow_ssis_provider.sql.dialects.sql_server.pymssql import Pymssql
 from airflow_ssis_provider.sql.dialects.sql_server.pyodbc import Pyodbc
 from airflow_ssis_provider.sql.dialects.sql_server.traits import traits_of
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import Trait, words_of
+from airflow_ssis_provider.sql.statement import Statement, Trait, outermost, words_of
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, lex, without_blanks
 
 _MOST_ROWS, _MOST_VALUES = 1_000, 2_000  # in one statement
+_RETURNING = re.compile(r" OUTPUT (?:INSERTED|DELETED|\$) (?!.* INTO )")
 _DBMS_NAME = 17  # ODBC's code for it
 _UNMAPPED = 33557097  # Babelfish's number for any error for which it does not know SQL Server's
+_ABOUT_A_VALUE = re.compile(
+    "invalid (?:input|byte|Unicode)|unsupported Unicode|out of range|overflow|violates|too long"
+)
 _ODBC_NUMBER = re.compile(r"\[SQL Server\].*?\((\d+)\) \(SQL\w+\)", re.DOTALL)
 _SERVER_TEXT = re.compile(r"(?:.*?\[SQL Server\])?(.+?) ?(?:\(\d+\) \(SQL\w+\)|DB-Lib error message 20018)", re.DOTALL)
 _FILES = "SELECT name AS NAME, physical_name AS LOCATION FROM sys.database_files WHERE type = {}"
@@ -89,13 +93,16 @@ class SqlServer(Dialect):
             yield [*lex("EXEC "), *batch] if is_name and first[-1].text != ":" else batch
 
     def traits(self, words: str) -> frozenset[Trait]:
-        return traits_of(words)
+        """A lone statement with OUTPUT is counted by its rows, for which Babelfish has no @@ROWCOUNT."""
+        traits = traits_of(words)
+        lone = Trait.CHANGES in traits and Trait.COMPOUND not in traits
+        return traits | {Trait.RETURNS} if lone and _RETURNING.search(outermost(words)) else traits
 
     def as_sent(self, tokens: Sequence[SqlToken], traits: frozenset[Trait]) -> Sequence[SqlToken]:
         if Trait.LAST_RESULT in traits:
             message = "@@ROWCOUNT cannot see a statement of an earlier batch; put both in one, or use row_count="
             raise StepError(message, permanent=True)
-        counts = not traits.isdisjoint({Trait.CHANGES, Trait.COPIES}) and Trait.CALLS not in traits
+        counts = traits & {Trait.CHANGES, Trait.COPIES} and not traits & {Trait.CALLS, Trait.RETURNS}
         return with_count(tokens, words_of(tokens)) if counts else tokens
 
     def write_call(self, call: ProcedureCall, first_output: int) -> list[SqlToken]:
@@ -107,14 +114,10 @@ class SqlServer(Dialect):
         return [*lex("EXEC "), *result, *call.name, SPACE, *call._replace(arguments=arguments).listed("@{} = ")]
 
     def read_outputs(self, outputs: Outputs) -> list[CallPart]:
-        declared, selected = [], []
-        for slot, first in outputs.initial.items():
-            kind = VARIABLE_TYPES.get(outputs.signature.output_type(slot), "sql_variant")
-            declared += [*lex(f"DECLARE @ssis_{slot} {kind} = "), first, *lex("; ")]
-            as_text = f"CAST(@ssis_{slot} AS varchar(27)) AS {TIME_TEXT}{slot}"
-            selected.append(as_text if kind == "datetime2" else f"@ssis_{slot} AS ssis_{slot}")
-        held, _ = outputs.as_variables()
-        return [([*declared, *held, *lex(f"\n;SELECT {', '.join(selected)}")], tuple(outputs.initial))]
+        return [reading(outputs)]
+
+    def output_types(self, session: Session, statement: Statement) -> tuple[tuple[int, str], ...]:
+        return declared_types(session, statement, session.definitions)
 
     def error_code(self, error: BaseException) -> object:
         """pyodbc has the SQLSTATE, which is the same for many errors, and the number only in its message."""
@@ -123,7 +126,7 @@ class SqlServer(Dialect):
 
     def is_wrong_sql(self, error: BaseException) -> bool:
         if self.error_code(error) == _UNMAPPED:
-            return bool(re.search("does not exist|syntax error|not (?:currently )?supported", str(error)))
+            return not _ABOUT_A_VALUE.search(str(error))
         return super().is_wrong_sql(error)
 
     def refuses_row(self, error: BaseException) -> bool:
@@ -157,8 +160,8 @@ class SqlServer(Dialect):
             with suppress(Exception):
                 session.driver.command(f"SET IDENTITY_INSERT {table.sql} OFF")
 
-    def can_copy(self, session: Session, table: Table, kind: DataType, column: TableColumn) -> bool:
-        return kind.kind not in ("DT_BYTES", "DT_IMAGE") and reads_json(session)
+    def can_copy(self, session: Session, table: Table, array: Array, kind: DataType, column: TableColumn) -> bool:
+        return fits_json(array) and reads_json(session)
 
     def copy(
         self, session: Session, table: Table, columns: Mapping[str, tuple[Array, DataType]], numbered: bool

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
@@ -11,7 +10,14 @@ from typing import Any, ClassVar, NamedTuple
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.verbatim import PreciseMoment, read_moment, write_json
 from airflow_ssis_provider.sql.dialects.sql_server.batch import COUNT, tokenize_tsql
-from airflow_ssis_provider.sql.dialects.sql_server.parameters import VARIABLE_TYPES, Parameter, parameter, terms_of
+from airflow_ssis_provider.sql.dialects.sql_server.parameters import (
+    VARIABLE_TYPES,
+    Neighbours,
+    Parameter,
+    dotted_name,
+    parameter,
+    terms_of,
+)
 from airflow_ssis_provider.sql.driver import Adapters, AutocommitDriver
 from airflow_ssis_provider.sql.statement import Statement, Style, Trait
 
@@ -22,7 +28,6 @@ _COLUMNS = (
     "CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int) FROM {}sys.columns WHERE object_id = OBJECT_ID(@name)"
 )
 _SYNONYM = "SELECT base_object_name FROM {}sys.synonyms WHERE object_id = OBJECT_ID(@name)"
-_BRACKETED = re.compile(r"\[((?:[^\]]|\]\])*)\]|(?<=\.)(?=\.)")
 
 
 class CatalogColumn(NamedTuple):
@@ -113,12 +118,10 @@ class TsqlDriver(AutocommitDriver):
     def bound(self, text: str, parameters: dict[str, Parameter]) -> tuple[str, list[Any]]:
         """Write the call that runs a batch with these parameters. Neither driver then looks at the user's text."""
         declared = ", ".join(f"{name} {each.type}" for name, each in parameters.items())
-        values = [each.value for each in parameters.values()]
-        return f"EXEC sp_executesql {self._markers([text, declared, *values])}", [text, declared, *_given(values)]
-
-    def _markers(self, values: Sequence[Any]) -> str:
-        """pyodbc would ask the server for the type of a NULL."""
-        return ", ".join("NULL" if value is None else self.marker for value in values)
+        values = [text, declared, *(each.value for each in parameters.values())]
+        # pyodbc would ask the server for the type of a NULL.
+        markers = ", ".join("NULL" if value is None else self.marker for value in values)
+        return f"EXEC sp_executesql {markers}", [value for value in values if value is not None]
 
     def parameters_of(self, statement: Statement, values: Sequence[Any]) -> tuple[str, dict[str, Parameter]]:
         """Give the text and its parameters. A NULL of no known type is written in, to take that of its place."""
@@ -162,7 +165,7 @@ class TsqlDriver(AutocommitDriver):
         taken = ", ".join(f"{name} = {name[1:]}" for name in parameters)
         return f"DECLARE {variables}; SELECT {taken} FROM {_VALUES}; DROP TABLE {_VALUES}; "
 
-    def _neighbours(self, statement: Statement, marker: int) -> Any:
+    def _neighbours(self, statement: Statement, marker: int) -> Neighbours:
         return terms_of(statement.plain, tokenize_tsql).neighbours(marker, self._column_types)
 
     def _column_types(self, table: tuple[str, ...]) -> dict[str, str]:
@@ -171,16 +174,19 @@ class TsqlDriver(AutocommitDriver):
         return self._types[table]
 
     def columns(self, table: Sequence[str]) -> list[CatalogColumn]:
-        """List those of a table or a view. There are none for a missing one, or for one on a linked server."""
-        if len(table) > 3:
+        return [CatalogColumn(*row) for row in self.catalog(_COLUMNS, table)]
+
+    def catalog(self, query: str, name: Sequence[str]) -> list[Any]:
+        """Ask about an object in its own database. There are no rows for a missing one, or one on a linked server."""
+        if len(name) > 3:
             return []
-        table = ["tempdb", "", table[-1]] if table[-1].startswith("#") else table
-        database = f"{bracketed(table[:1])}." if len(table) == 3 and table[0] else ""
-        name = {"@name": Parameter("nvarchar(4000)", bracketed(table))}
-        if rows := self.rows(*self.bound(_COLUMNS.format(database), name)):
-            return [CatalogColumn(*row) for row in rows]
-        other = self.command(*self.bound(_SYNONYM.format(database), name))
-        return self.columns([part.replace("]]", "]") for part in _BRACKETED.findall(other)]) if other else []
+        name = ["tempdb", "", name[-1]] if name[-1].startswith("#") else name
+        database = f"{bracketed(name[:1])}." if len(name) == 3 and name[0] else ""
+        given = {"@name": Parameter("nvarchar(4000)", bracketed(name))}
+        if rows := self.rows(*self.bound(query.format(database), given)):
+            return rows
+        meant = self.command(*self.bound(_SYNONYM.format(database), given))
+        return self.catalog(query, dotted_name(list(tokenize_tsql(meant)), 0)) if meant else []
 
     def read_settings(self) -> None:
         self._types.clear()  # there may be another database, or a new temporary table
@@ -198,7 +204,3 @@ class TsqlDriver(AutocommitDriver):
 
     def in_transaction(self) -> bool:
         return bool(self.command("SELECT @@TRANCOUNT") > self._ours)
-
-
-def _given(values: Sequence[Any]) -> list[Any]:
-    return [value for value in values if value is not None]

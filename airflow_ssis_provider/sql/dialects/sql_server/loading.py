@@ -73,6 +73,16 @@ def reads_json(session: Session) -> bool:
     return True
 
 
+def fits_json(array: Array) -> bool:
+    """Babelfish reads neither binary data nor long text from JSON, and they would gain little."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_string(array.type):
+        return (pc.max(pc.binary_length(array)).as_py() or 0) <= LONG_TEXT
+    return not pa.types.is_binary(array.type)
+
+
 def load_json(session: Session, table: str, columns: Mapping[str, tuple[Array, DataType]], in_order: bool) -> None:
     """:param in_order: the table numbers its rows, which is sure to follow only an ORDER BY"""
     import pyarrow as pa
@@ -90,14 +100,10 @@ def load_json(session: Session, table: str, columns: Mapping[str, tuple[Array, D
 def _sql_type(array: Array, kind: DataType) -> str:
     """Give a type that holds the values whole, so that the INSERT checks them. OPENJSON would cut text silently."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     if kind.kind in DECIMALS | INTEGERS and (size := digits(kind)):
         return "bigint" if kind.kind in INTEGERS - {"DT_UI8"} else "decimal({}, {})".format(*size)
     if kind.kind == INSTANT or kind.kind in NAIVE_TIMESTAMPS:
         return "datetimeoffset" if pa.types.is_string(array.type) else "datetime2"
     names = {**dict.fromkeys(FLOATS, "float"), **dict.fromkeys(TIMES, "time"), "DT_DBDATE": "date", "DT_BOOL": "bit"}
-    if kind.kind in names:
-        return names[kind.kind]
-    is_long = pa.types.is_string(array.type) and (pc.max(pc.binary_length(array)).as_py() or 0) > LONG_TEXT
-    return f"nvarchar({'max' if is_long else LONG_TEXT})"
+    return names.get(kind.kind, f"nvarchar({LONG_TEXT})")

@@ -157,7 +157,7 @@ def terms_of(sql: str, tokenize: Callable[[str], Iterator[SqlToken]]) -> Terms:
         if word in _BETWEEN_TERMS and not continues:
             term, clause = [], clause if word == "," else word
             if clause in _BEFORE_TABLE:
-                tables.add(_dotted(tokens, names, place + 1))
+                tables.add(dotted_name(tokens, place + 1))
         if depth or word != "=" or clause not in _ASSIGNING:
             term.append(names[place].upper())
         if token.kind is TokenKind.MARKER:
@@ -171,7 +171,8 @@ def _name(token: SqlToken) -> str:
     )
 
 
-def _dotted(tokens: list[SqlToken], names: list[str], start: int) -> tuple[str, ...]:
+def dotted_name(tokens: list[SqlToken], start: int) -> tuple[str, ...]:
+    """Give the parts of the name that begins here, if one does."""
     parts = [""]
     for place in range(start, len(tokens)):
         if tokens[place].text == ".":
@@ -179,5 +180,5 @@ def _dotted(tokens: list[SqlToken], names: list[str], start: int) -> tuple[str, 
         elif parts[-1] or tokens[place].kind not in (TokenKind.WORD, TokenKind.QUOTED):
             break
         else:
-            parts[-1] = names[place]
+            parts[-1] = _name(tokens[place])
     return tuple(parts) if parts[-1] and parts[-1].upper() not in _BEFORE_TABLE else ()
