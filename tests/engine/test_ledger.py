@@ -292,7 +292,7 @@ def test_a_marker_that_can_no_longer_be_written_does_not_fail_a_repeated_write(d
 
 def test_a_script_goes_on_after_its_last_commit(each_database, strike):
     each_database.query("create table t (i int)")
-    alone = {"mariadb": "analyze table t", "mssql": "\nGO\nexec ('select 1')\nGO\n"}.get(each_database.kind, "vacuum")
+    alone = {"mariadb": "analyze table t", "mssql": "exec ('select 1')"}.get(each_database.kind, "vacuum")
     script = insert(sql=f"insert into t values (?); {alone}; insert into t values (? + 10)")
     strike(each_database, 3, kill)
     tries = Tries(package(loop(script, count=2)))

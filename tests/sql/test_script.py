@@ -45,6 +45,25 @@ def test_a_routine_stays_whole(dialect, routine):
     assert sent(f"{routine}; select 1;", dialect) == [routine, "select 1"]
 
 
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("insert t values (?) exec p; q2: exec q", None),
+        ("set nocount on; exec p ?", None),
+        ("exec p ?; if 1 = 1 exec q", None),
+        ("insert t values (?); exec p; select @@identity", None),
+        ("insert t values (?); delete t", None),
+        (";insert t exec o ?\np -- one\n", None),
+        ("p ?; delete t -- two\nexec q;", ["EXEC p :1", "delete t -- two", "EXEC q"]),
+        ("insert t values (?) exec p", ["insert t values (:1)", "EXEC p"]),
+    ],
+)
+def test_a_list_of_statements_with_a_call_goes_one_by_one(sql, expected):
+    script = compile_script(sql, Signature(("a",)), DIALECTS["SQL Server"], Style.NUMERIC, False)
+    found = [statement.plain.replace("?", ":1") for statement in script.statements]
+    assert found == expected if expected else len(found) == 1
+
+
 def test_delimiter():
     sql = "DELIMITER $$\ncreate procedure p() begin do 1; end$$\nDELIMITER ;\ndo 2;"
     assert sent(sql, "MySQL") == ["create procedure p() begin do 1; end", "do 2"]

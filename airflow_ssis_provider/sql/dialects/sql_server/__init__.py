@@ -14,16 +14,17 @@ from airflow_ssis_provider.sql.calls import SPACE, CallPart, Outputs, ProcedureC
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.columns import TableColumn
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName
-from airflow_ssis_provider.sql.dialects.sql_server.batch import VERBS, tokenize_tsql, with_count
+from airflow_ssis_provider.sql.dialects.sql_server.batch import tokenize_tsql, with_count
 from airflow_ssis_provider.sql.dialects.sql_server.driver import TsqlDriver, bracketed
 from airflow_ssis_provider.sql.dialects.sql_server.loading import fits_json, load_json, reads_json, table_column
 from airflow_ssis_provider.sql.dialects.sql_server.outputs import declared_types, reading
 from airflow_ssis_provider.sql.dialects.sql_server.pymssql import Pymssql
 from airflow_ssis_provider.sql.dialects.sql_server.pyodbc import Pyodbc
 from airflow_ssis_provider.sql.dialects.sql_server.traits import traits_of
+from airflow_ssis_provider.sql.dialects.sql_server.units import units
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait, outermost, words_of
-from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, lex, without_blanks
+from airflow_ssis_provider.sql.tokens import SqlToken, lex
 
 _MOST_ROWS, _MOST_VALUES = 1_000, 2_000  # in one statement
 _RETURNING = re.compile(r" OUTPUT (?:INSERTED|DELETED|\$) (?!.* INTO )")
@@ -87,10 +88,7 @@ class SqlServer(Dialect):
         return tokenize_tsql(text)
 
     def split(self, batch: list[SqlToken]) -> Iterator[list[SqlToken]]:
-        """Variables last for a batch, so it stays whole. It may begin with a procedure's name and no EXEC."""
-        if first := without_blanks(batch)[:2]:
-            is_name = first[0].kind in (TokenKind.WORD, TokenKind.QUOTED) and first[0].text.upper() not in VERBS
-            yield [*lex("EXEC "), *batch] if is_name and first[-1].text != ":" else batch
+        return units(batch)
 
     def traits(self, words: str) -> frozenset[Trait]:
         """A lone statement with OUTPUT is counted by its rows, for which Babelfish has no @@ROWCOUNT."""
