@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 Array = Any  # pyarrow's, which has no type annotations
+JSON_ESCAPED = r'["\\\x00-\x1f]'
 
 
 def as_text(array: Array) -> Array:
@@ -32,15 +32,12 @@ def csv_of(columns: Mapping[str, Array]) -> memoryview:
 
 
 def json_of(arrays: Sequence[Array]) -> str:
-    """Write an array of rows, each an array of texts and nulls."""
+    """Write an array of rows, each an array of texts and nulls. No text may have a match for ``JSON_ESCAPED``."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     def written(array: Array) -> Array:
-        text = as_text(array)
-        if pa.types.is_string(array.type) and pc.match_substring_regex(text, r'["\\\x00-\x1f]').true_count:
-            return pa.array([json.dumps(each, ensure_ascii=False) for each in text.to_pylist()])
-        return pc.binary_join_element_wise('"', text, '"', "").fill_null("null")
+        return pc.binary_join_element_wise('"', as_text(array), '"', "").fill_null("null")
 
     rows = pc.binary_join_element_wise(*map(written, arrays), ",")
     return f"[[{pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), '],[')[0].as_py()}]]"

@@ -20,7 +20,7 @@ from airflow_ssis_provider.expressions.types import (
     DataType,
     digits,
 )
-from airflow_ssis_provider.sql.bulk import Array, json_of
+from airflow_ssis_provider.sql.bulk import JSON_ESCAPED, Array, json_of
 from airflow_ssis_provider.sql.columns import (
     STANDARD_TYPES,
     WHOLE_MINUTES,
@@ -74,12 +74,13 @@ def reads_json(session: Session) -> bool:
 
 
 def fits_json(array: Array) -> bool:
-    """Babelfish reads neither binary data nor long text from JSON, and they would gain little."""
+    """Babelfish reads neither binary data nor long text from JSON, and would store an escape with its backslash."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     if pa.types.is_string(array.type):
-        return (pc.max(pc.binary_length(array)).as_py() or 0) <= LONG_TEXT
+        is_short = (pc.max(pc.binary_length(array)).as_py() or 0) <= LONG_TEXT
+        return is_short and not pc.match_substring_regex(array, JSON_ESCAPED).true_count
     return not pa.types.is_binary(array.type)
 
 
