@@ -53,9 +53,10 @@ def time_zone(values: Values) -> dt.tzinfo:
 
 
 def now(zone: dt.tzinfo) -> dt.datetime:
-    """The clock time in a zone, in whole milliseconds."""
+    """The clock time in a zone, in ticks of 1/300 s, so that taking away DATEPART("ms") leaves a whole second."""
     moment = dt.datetime.now(zone)
-    return as_clock(moment.replace(microsecond=moment.microsecond // 1000 * 1000))
+    ticks = moment.microsecond // 1000 * 3 // 10
+    return as_clock(moment.replace(microsecond=(ticks * 10 + 1) // 3 * 1000))
 
 
 def as_clock(moment: dt.datetime) -> dt.datetime:

@@ -76,8 +76,14 @@ def test_a_wall_time_gets_no_zone():
 
 @pytest.mark.parametrize("clock", ["GETDATE()", "GETUTCDATE()"])
 def test_both_clocks_give_the_present_instant(clock):
-    before = dt.datetime.now(dt.UTC) - dt.timedelta(milliseconds=1)
+    before = dt.datetime.now(dt.UTC) - dt.timedelta(milliseconds=5)
     assert before <= run(f"@a = {clock}") <= dt.datetime.now(dt.UTC)
+
+
+def test_taking_its_milliseconds_from_the_clock_leaves_that_second():
+    for _ in range(50):
+        now = run("@a = GETDATE()")
+        assert run('@a = DATEADD("ms", 0 - DATEPART("ms", @b), @b)', b=now) == now.replace(microsecond=0)
 
 
 def test_the_two_clocks_still_give_the_zones_offset():

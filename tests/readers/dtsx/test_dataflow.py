@@ -224,6 +224,16 @@ def test_text_is_stored_as_the_type_of_its_column(flow, database, tmp_path):
     assert database.query("select * from typed") == [(1.5, "2024-02-01")]
 
 
+def test_a_single_widens_exactly_into_a_double(flow, database):
+    database.query("create table rate (a double precision)")
+    outputs = {"out": ({"a": {"dataType": "r4"} | to("a")},)}
+    flow.add("OLEDBSource", "read", outputs=outputs, manager="shop", AccessMode=2, SqlCommand="select 0.1 as a")
+    mapped = {"read.a": to("a", dataType="r8")}
+    flow.add("OLEDBDestination", "load", [("read.out", mapped)], manager="shop", OpenRowset="rate")
+    flow.run()
+    assert database.query("select * from rate") == [(13421773 / 2**27,)]
+
+
 def add_sales(flow, database, **name):
     database.query("insert into sale (shop, qty) values ('B', 2), ('A', 5), ('B', 3), ('A', 1), ('D', 9)")
     outputs = {"out": ({"shop": TEXT | to("shop") | name, "qty": NUMBER | to("qty")},)}

@@ -169,7 +169,8 @@ def stored_as(part: PipelineComponent, external: Element, source: str) -> Column
     narrowed = ours.kind in NUMBERS - INTEGERS and theirs.kind in INTEGERS
     flagged = ours.kind in NUMBERS and theirs.kind == "DT_BOOL"
     dated = ours.kind in TEMPORALS and theirs.kind == "DT_DBDATE"
-    kind = unlimited(theirs) if parsed or narrowed or flagged or dated else None
+    widened = (ours.kind, theirs.kind) == ("DT_R4", "DT_R8")  # exactly, so 0.1 becomes 0.10000000149
+    kind = unlimited(theirs) if parsed or narrowed or flagged or dated or widened else None
     # It is the driver that reads a number here, and with a decimal point whatever the package's locale.
     return Column(kind, source=source, fast_parse=theirs.kind in NUMBERS)
 
