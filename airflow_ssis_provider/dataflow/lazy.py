@@ -12,7 +12,7 @@ def load_extra(name: str) -> Any:
     try:
         return import_module(name)
     except ModuleNotFoundError as error:
-        message = f"a data flow needs {error.name}: pip install 'airflow-provider-ssis[dataflow]'"
+        message = f"a data flow needs {error.name}; install the provider with its extra 'dataflow'"
         raise StepError(message, permanent=True, fatal=True) from error
 
 

@@ -94,7 +94,7 @@ assert not tried and "airflow" not in sys.modules
 from tests.support import run_package
 print(run_package(model).outcome.cause.message)
 """)
-    assert "a data flow needs pyarrow: pip install" in printed
+    assert "a data flow needs pyarrow; install the provider" in printed
 
 
 def test_a_dag_is_parsed_without_the_extra():

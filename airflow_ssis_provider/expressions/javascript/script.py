@@ -26,7 +26,7 @@ def _engine() -> Any:
     try:
         import quickjs  # type: ignore[import-untyped,unused-ignore]
     except ImportError:
-        raise ExpressionError("JavaScript needs: pip install 'airflow-provider-ssis[javascript]'") from None
+        raise ExpressionError("for JavaScript, install the provider with its extra 'javascript'") from None
     return quickjs
 
 

@@ -8,11 +8,13 @@ cannot read statements without semicolons.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.sql.dialects import TSQL, load
+from airflow_ssis_provider.sql.dialects.sql_server.batch import spans, tokenize_tsql
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
 from airflow_ssis_provider.sql.translation.types import NotTranslated
 from airflow_ssis_provider.sql.translation.writer import MARKER
@@ -20,7 +22,7 @@ from airflow_ssis_provider.sql.translation.writer import MARKER
 try:
     import sqlglot
 except ImportError:
-    raise StepError("translate=True needs sqlglot: pip install 'airflow-provider-ssis[translate]'") from None
+    raise StepError("translate=True needs sqlglot; install the provider with its extra 'translate'") from None
 from sqlglot.errors import ParseError, SqlglotError
 
 CALL, _NAME = "ssis_call_", "ssis_name_"
@@ -74,16 +76,7 @@ _SYNTAX = {
     "CHAR", "NCHAR", "VARCHAR", "NVARCHAR", "DECIMAL", "NUMERIC", "FLOAT", "DATETIME2", "TIME", "VARBINARY", "BINARY",
     "DATETIMEOFFSET", "PIVOT", "UNPIVOT", "OPTION",
 }  # fmt: skip
-STARTS = {
-    "SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "EXEC", "EXECUTE", "SET",
-    "USE", "IF", "ELSE", "BEGIN", "END", "COMMIT", "ROLLBACK", "SAVE", "DECLARE", "WHILE", "PRINT", "RETURN",
-    "RAISERROR", "GOTO", "BREAK", "CONTINUE", "WAITFOR", "DBCC", "GRANT", "REVOKE", "DENY", "BACKUP", "RESTORE",
-    "BULK", "CHECKPOINT", "OPEN", "CLOSE", "DEALLOCATE", "KILL", "RECONFIGURE", "REVERT", ";",
-}  # fmt: skip
 _EXPONENT = re.compile(r"(?:^| )\d+E [-+](?: \d+)?$")
-_GOES_ON_AFTER = {
-    "UNION", "ALL", "EXCEPT", "INTERSECT", "AS", "THEN", "FOR", "INNER",
-}  # fmt: skip
 
 
 class Cursor:
@@ -95,7 +88,7 @@ class Cursor:
 
     @classmethod
     def of(cls, text: str) -> Cursor:
-        return cls(without_blanks(load(TSQL).tokenize(text)))
+        return cls(without_blanks(tokenize_tsql(text)))
 
     def __bool__(self) -> bool:
         return self.place < len(self.tokens)
@@ -167,24 +160,13 @@ class Cursor:
 
     def statement(self) -> Cursor:
         """Cut off the next statement, which ends where another must start."""
-        awaited = self._awaited(self.peek())
-        for place in self._outer():
-            word, before, after = self.words[place], self.words[place - 1], "".join(self.words[place + 1 : place + 2])
-            if place == self.place:
-                continue
-            if word in awaited or (word == "(" and after == "SELECT" and "VALUES" in awaited):
-                awaited = self._awaited(word) if self.peek() == "WITH" else ()
-            elif word in STARTS and (word == ";" or not _goes_on(before, word, after)):
-                return self._upto(place)
-        return self._upto(len(self.words))
+        is_view = self.words[self.place : self.place + 2] == ["CREATE", "VIEW"]  # which takes all its batch
+        end = len(self.words) if is_view else self._ends[bisect_right(self._ends, self.place)]
+        return self._upto(end - (self.words[end - 1] == ";" and end > self.place + 1))
 
-    def _awaited(self, verb: str) -> Collection[str]:
-        return {
-            "WITH": ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE"),
-            "INSERT": ("SELECT", "VALUES", "EXEC", "EXECUTE"),
-            "UPDATE": ("SET", "STATISTICS"),
-            "ALTER": ("ADD", "DROP", "ALTER"),
-        }.get(verb, ())
+    @cached_property
+    def _ends(self) -> list[int]:
+        return [span.end for span in spans(self.words)]
 
     def _outer(self) -> Iterator[int]:
         depth = 0
@@ -241,16 +223,6 @@ class Cursor:
         hinted = "".join(self.words[place + 2 : place + 3]) in HINTS
         is_alias = before == "AS" or (before == ")" and self.words[place - 4 : place - 3] != ["TOP"])  # with columns
         return named and not (hinted or is_alias)
-
-
-def _goes_on(before: str, word: str, after: str) -> bool:
-    if word == "IF":
-        return after == "EXISTS" and before in ("TABLE", "VIEW", "INDEX", "SCHEMA", "COLUMN", "CONSTRAINT", "PROCEDURE")
-    if word == "SET":
-        return before in ("UPDATE", "DELETE")
-    if before == "ON":  # ON DELETE CASCADE, but not SET NOCOUNT ON DELETE FROM
-        return word in ("UPDATE", "DELETE") and after in ("CASCADE", "NO", "SET")
-    return before in _GOES_ON_AFTER and word in ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
 
 
 def _check(node: Any) -> None:

@@ -8,13 +8,14 @@ from functools import partial
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.dialect import Dialect
+from airflow_ssis_provider.sql.dialects.sql_server.batch import VERBS
 from airflow_ssis_provider.sql.statement import Style, Trait, parse
 from airflow_ssis_provider.sql.tokens import SqlToken, TokenKind, without_blanks
 from airflow_ssis_provider.sql.translation.changes import Changes
 from airflow_ssis_provider.sql.translation.definitions import Definitions
 from airflow_ssis_provider.sql.translation.existence import OTHER_IF, only_statement, question
 from airflow_ssis_provider.sql.translation.queries import Queries
-from airflow_ssis_provider.sql.translation.syntax import STARTS, Cursor, unquoted
+from airflow_ssis_provider.sql.translation.syntax import Cursor, unquoted
 from airflow_ssis_provider.sql.translation.tables import Catalog, Tables, key
 from airflow_ssis_provider.sql.translation.types import INT, NotTranslated
 from airflow_ssis_provider.sql.translation.writer import MARKER, TOO_DEEP, Value, Writer
@@ -99,7 +100,7 @@ class Translator:
                 continue
             start, statement = cursor.place, cursor.statement()
             verb, words = statement.peek(), statement.words
-            if not start and verb not in (*STARTS, "(", "{", "WITH", "THROW"):
+            if not start and verb not in (*VERBS, "(", "{"):
                 made = self._call(statement)  # a batch may begin with a procedure's bare name
             elif statement.take("IF"):
                 made = self._if(statement, cursor)

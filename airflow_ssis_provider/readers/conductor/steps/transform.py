@@ -114,7 +114,7 @@ class _Jq:
     def _start(self) -> subprocess.Popen[bytes]:
         spec = find_spec("jq")
         if spec is None or spec.origin is None:
-            raise ExpressionError("jq is not installed; run: pip install 'airflow-provider-ssis[conductor]'")
+            raise ExpressionError("jq is not installed; install the provider with its extra 'conductor'")
         arguments = [Path(__file__).with_name("jq_worker.py"), Path(spec.origin).parent, SECONDS, MEMORY]
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", "-X", "utf8", *map(str, arguments)],
