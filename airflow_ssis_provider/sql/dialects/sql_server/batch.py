@@ -23,6 +23,11 @@ _RESERVED = {
 # These need a semicolon before them, except after IF, BEGIN and their kin.
 _UNRESERVED = frozenset({"WITH", "THROW"})
 VERBS = {*_RESERVED, *_UNRESERVED, "ADD", "COPY", "DISABLE", "ENABLE", "GET", "MOVE", "RECEIVE", "RENAME", "SEND"}
+_OBJECTS = {
+    *("DATABASE", "FUNCTION", "INDEX", "LOGIN", "PROC", "PROCEDURE", "ROLE", "SCHEMA", "SEQUENCE", "STATISTICS"),
+    *("SYNONYM", "TABLE", "TRIGGER", "TYPE", "USER", "VIEW", "FULLTEXT", "PARTITION"),
+}
+_IN_SET_CLAUSE = frozenset({"(", "NULL", "DEFAULT", "CHANGE_TRACKING", "STOPLIST", "SEARCH"})
 # The words that give a statement what it still lacks.
 _SOURCES = {
     "INSERT": {"SELECT", "VALUES", *CALLS},
@@ -62,14 +67,14 @@ def spans(words: Sequence[str]) -> Iterator[Span]:
     outer: list[str] = []
     has_source = False  # an INSERT has its rows, an UPDATE its SET, or a GRANT its grantee
     for place, word in enumerate(words):
-        if outer and not (depth or cases) and (outer[-1] == ";" or _begins(words, place, verb, has_source)):
+        if outer and not (depth or cases) and (outer[-1] == ";" or _begins(words, place, verb, outer, has_source)):
             yield Span(first, place, verb, tuple(outer))
             first, outer, has_source = place, [], False
         if not outer:
             verb = ":" if _is_label(words, place) else word
         elif not depth and verb == "WITH" and word in CHANGES | {"SELECT"}:
             verb = word
-        elif depth == 0 or (depth == 1 and words[place - 1] == "(" and outer[-1:] != ["TOP"] and verb == "INSERT"):
+        elif depth == 0 or (words[place - 1] == "(" and outer[-1:] != ["TOP"] and verb == "INSERT"):
             has_source |= word in _SOURCES.get(verb, ())
         cases += (word == "CASE") - (word == "END" and cases > 0)
         depth += word in ("(", "{")
@@ -84,28 +89,36 @@ def _is_label(words: Sequence[str], place: int) -> bool:
     return words[place + 1 : place + 2] == [":"] and words[place + 2 : place + 3] != [":"] and words[place] != ":"
 
 
-def _begins(words: Sequence[str], place: int, verb: str, has_source: bool) -> bool:
+def _begins(words: Sequence[str], place: int, verb: str, outer: list[str], has_source: bool) -> bool:
     """Say whether a word that is outside any parentheses or CASE begins a new statement."""
     word, before, after = words[place], words[place - 1], [*words[place + 1 : place + 3], "", ""]
     if verb in ("MERGE", "WITH") or (verb in _PERMISSIONS and not has_source) or before in ("WITH", "BULK"):
         return False
     if _is_label(words, place) or (verb == ":" and before == ":"):
         return True
+    if word == "WITH":
+        return verb in _FLOW and after[1] in ("AS", "(")
     if word not in _RESERVED:
-        return word in _UNRESERVED and verb in _FLOW and before not in ("TRAN", "TRANSACTION")
+        return word == "THROW" and verb in _FLOW and before not in ("TRAN", "TRANSACTION")
     united = before in ("UNION", "EXCEPT", "INTERSECT", "FOR") or (before == "ALL" and words[place - 2] == "UNION")
     return not (
         united
         or (not has_source and word in _SOURCES.get(verb, ()))
-        or (verb == "ALTER" and (word in ("SET", "ALTER", "DROP") or before == "ON") and not _alters_other(after))
+        or (verb in ("CREATE", "ALTER") and _is_clause(outer, word, after))
         or (word == "IF" and after[0] == "EXISTS" and after[1] != "(")
-        or (word == "FETCH" and before in ("ROW", "ROWS"))
+        or (word == "FETCH" and before in ("ROW", "ROWS") and "FROM" not in after)
         or (word == "MERGE" and after[0] in ("JOIN", "RANGE"))
     )
 
 
-def _alters_other(after: list[str]) -> bool:
-    return after[0] in ("TABLE", "DATABASE", "INDEX", "FROM")
+def _is_clause(outer: list[str], word: str, after: list[str]) -> bool:
+    """Say whether a reserved word belongs to the CREATE or ALTER whose words so far are ``outer``."""
+    if word in CHANGES:
+        is_rule = outer[-1] == "ON" and after[0] in ("CASCADE", "NO", "SET")
+        return is_rule or outer[-1] in ("AFTER", "BEFORE") or (outer[-1], after[0]) == ("START", "POPULATION")
+    if word == "SET":
+        return after[0] in _IN_SET_CLAUSE or outer[:-1] == ["ALTER", "DATABASE"] or outer[-1] == "CONFIGURATION"
+    return outer[0] == "ALTER" and word in ("ALTER", "DROP") and after[0] not in _OBJECTS
 
 
 def with_count(tokens: Sequence[SqlToken], words: list[str]) -> Sequence[SqlToken]:
