@@ -73,6 +73,9 @@ class DatabaseDriver:
         if self._commits and not in_transaction:
             self.connection.commit()
 
+    def stop_reading(self, cursor: Any) -> None:
+        """Before ``abandon``, do whatever may wait for the server, while a request to stop can still cut that off."""
+
     def abandon(self, cursor: Any, stream: bool) -> None:
         """Give up a statement after an error, and commit nothing."""
         self.finish(cursor, True)

@@ -68,6 +68,7 @@ class Session:
         self._connector, self._stops, self._shielded, self._mask = connector, stops, shielded, mask
         self._cursor: Any = None
         self._canceller: threading.Thread | None = None
+        self._starting = threading.RLock()
         self._ended = threading.Event()
         self._cut_off = False
         sockets = open_sockets()
@@ -350,6 +351,8 @@ class Session:
                     self._call(driver.send, cursor, statement, values, cancel=self._cancel)
                 yield cursor, named
             except BaseException:
+                with suppress(Exception):
+                    driver.stop_reading(cursor)
                 self._release_cursor()
                 with suppress(Exception):
                     if not self._cut_off:
@@ -402,11 +405,16 @@ class Session:
             self._stops.cancel = outer
 
     def _cancel(self) -> None:
-        if not self._canceller:
+        """The canceller is on record before it acts, or the cursor could be closed under it."""
+        with self._starting:
+            if self._canceller:
+                return
             self._ended.clear()
-            canceller = threading.Thread(target=self._cancel_or_cut_off, daemon=True)
-            canceller.start()
-            self._canceller = canceller
+            self._canceller = threading.Thread(target=self._cancel_or_cut_off, daemon=True)
+            if self._stops.cancel == self._cancel:
+                self._canceller.start()
+            else:  # the statement has just ended, and it would cancel the next
+                self._canceller = None
 
     def _cancel_or_cut_off(self) -> None:
         """The server may ignore the cancellation, and sending it may hang as well."""
@@ -428,7 +436,9 @@ class Session:
                 return
 
     def _stop_cancelling(self) -> None:
-        if canceller := self._canceller:
+        with self._starting:
+            canceller = self._canceller
+        if canceller:
             self._ended.set()
             canceller.join()
             self._canceller = None

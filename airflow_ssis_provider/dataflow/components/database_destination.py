@@ -113,9 +113,9 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         locale = None
         if own.kind in TEXTS and wanted.kind in DATES:
             array, locale = pc.replace_substring_regex(array, r"^(\d{4})(\d\d)(\d\d)\b", r"\1-\2-\3"), self._locale
-        array, faults = convert(array, own, wanted, locale)
+        converted, faults = convert(array, own, wanted, locale)
         self.mark_faults(batch, faults, name)
-        return array
+        return _with_seventh_digits(converted, array) if own.kind in TEXTS and wanted.kind in TIMES else converted
 
     @cached_property
     def _started(self) -> dt.datetime:
@@ -160,6 +160,14 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         for pattern, rows in groupby(order, patterns.__getitem__):
             omitted = {name for name, is_null in zip(optional, pattern, strict=True) if is_null}
             yield [name for name in self._names if name not in omitted], batch.take(list(rows))
+
+
+def _with_seventh_digits(times: Array, texts: Array) -> Array:
+    """Arrow's times have six digits of a second, so if the text that they came from has more, they go as text."""
+    digits = pc.struct_field(pc.extract_regex(texts, r":\d\d\.\d{6}(?P<digit>[1-9])"), 0)
+    if digits.null_count == len(digits):
+        return times
+    return pc.binary_join_element_wise(times.cast(pa.string()), digits.fill_null(""), "")
 
 
 def _for_insert(array: Array, kind: DataType, typed: bool) -> list[Any]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.expressions.verbatim import PreciseMoment, read_moment, write_json
+from airflow_ssis_provider.expressions.verbatim import PreciseMoment, read_moment, verbatim, write_json
 from airflow_ssis_provider.sql.dialects.sql_server.batch import COUNT, tokenize_tsql
 from airflow_ssis_provider.sql.dialects.sql_server.parameters import (
     VARIABLE_TYPES,
@@ -52,6 +53,7 @@ class Cursor:
         self.description: Sequence[Any] | None = None
         self.rowcount, self._ended = -1, True
         self._fetch: Callable[[int], Any] = cursor.fetchmany
+        self.cancelled = False  # another thread sets this
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> None:
         self.own.execute(sql, tuple(values)) if values else self.own.execute(sql)
@@ -60,15 +62,23 @@ class Cursor:
     def nextset(self) -> bool:
         if more := bool(self.own.nextset()):
             self._start()
+        self._heed_cancel()
         return more
 
     def fetchmany(self, count: int) -> Any:
         """Once a result has run out, pymssql would go on with the rows of the next."""
         rows = () if self._ended else self._fetch(count)
         self._ended = len(rows) < count
+        self._heed_cancel()
         return rows
 
+    def _heed_cancel(self) -> None:
+        """A reply that a cancel has cut short can look complete."""
+        if self.cancelled:
+            raise InterruptedError("the statement was cancelled")
+
     def _start(self) -> None:
+        self._heed_cancel()
         self.description, self.rowcount, self._ended = self.own.description, -1, False
         if self.description and self.description[0][0] == COUNT:
             self.description, self.rowcount = None, int(self.own.fetchall()[0][0])
@@ -89,6 +99,7 @@ class TsqlDriver(AutocommitDriver):
         self._adapters[PreciseMoment] = None
         self._ours = False  # ``begin`` has opened the transaction
         self._scoped = False  # the last insert had parameters, and so a scope of its own
+        self.variants: Sequence[int] = ()  # where ``reader`` may put a StepError for a sql_variant that it cannot read
         self._types: dict[tuple[str, ...], dict[str, str]] = {}
         self.command("SET NOCOUNT ON; SET CURSOR_CLOSE_ON_COMMIT OFF")  # pymssql alone turns that on
 
@@ -97,9 +108,9 @@ class TsqlDriver(AutocommitDriver):
         return cursor.fetchmany  # type: ignore[no-any-return]
 
     def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
-        if not any(times := [str(column[0]).startswith(TIME_TEXT) for column in description]):
+        if not (any(times := [str(column[0]).startswith(TIME_TEXT) for column in description]) or self.variants):
             return None
-        return lambda row: [read_moment(each) if each and time else each for each, time in zip(row, times, strict=True)]
+        return lambda row: [_as_used(each, time) for each, time in zip(row, times, strict=True)]
 
     def command(self, text: str, values: Sequence[Any] = ()) -> Any:
         rows = self.rows(text, values)
@@ -188,6 +199,10 @@ class TsqlDriver(AutocommitDriver):
         meant = self.command(*self.bound(_SYNONYM.format(database), given))
         return self.catalog(query, dotted_name(list(tokenize_tsql(meant)), 0)) if meant else []
 
+    def cancel(self, cursor: Any) -> None:
+        if cursor:
+            cursor.cancelled = True
+
     def read_settings(self) -> None:
         self._types.clear()  # there may be another database, or a new temporary table
 
@@ -204,3 +219,15 @@ class TsqlDriver(AutocommitDriver):
 
     def in_transaction(self) -> bool:
         return bool(self.command("SELECT @@TRANCOUNT") > self._ours)
+
+
+def _as_used(value: Any, is_time: bool) -> Any:
+    """A value that cannot be read is refused only here, so that a row which nothing uses fails no step."""
+    if isinstance(value, StepError):
+        raise value
+    return read_moment(value) if value and is_time else value
+
+
+def precise_time(time: dt.time, digit: int) -> Any:
+    """A time of day with a seventh digit of a second can be held only as text."""
+    return verbatim(text := f"{time.isoformat('microseconds')}{digit}", text) if digit else time

@@ -7,15 +7,14 @@ import datetime as dt
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.expressions.verbatim import verbatim, with_seventh_digit
-from airflow_ssis_provider.sql.dialects.sql_server.driver import Cursor, TsqlDriver
+from airflow_ssis_provider.expressions.verbatim import with_seventh_digit
+from airflow_ssis_provider.sql.dialects.sql_server.driver import Cursor, TsqlDriver, precise_time
 from airflow_ssis_provider.sql.dialects.sql_server.parameters import LONG_TEXT
 from airflow_ssis_provider.sql.statement import Statement
 
@@ -46,10 +45,7 @@ def _zone(data: bytes) -> dt.timezone:
 
 def _time(data: bytes) -> Any:
     hour, minute, second, nanoseconds = struct.unpack("<3hxxI", data)
-    time = dt.time(hour, minute, second, nanoseconds // 1000)
-    if digit := nanoseconds // 100 % 10:
-        return verbatim(text := f"{time.isoformat('microseconds')}{digit}", text)
-    return time
+    return precise_time(dt.time(hour, minute, second, nanoseconds // 1000), nanoseconds // 100 % 10)
 
 
 def _decimal(data: bytes) -> Decimal:
@@ -60,10 +56,11 @@ def _whole(data: bytes) -> int:
     return int.from_bytes(data, "little", signed=len(data) > 1)
 
 
-def _narrow_text(data: bytes) -> str:
-    if not data.isascii():
-        raise StepError("ODBC does not give the code page of a sql_variant's text; CAST it to nvarchar", permanent=True)
-    return data.decode()
+def _narrow_text(data: bytes) -> str | StepError:
+    if data.isascii():
+        return data.decode()
+    message = "ODBC does not give the code page of a sql_variant's text; CAST it to nvarchar"
+    return StepError(message, permanent=True, fatal=True)
 
 
 def _money(data: bytes) -> Decimal:
@@ -134,9 +131,10 @@ class Pyodbc(TsqlDriver):
 
     def reader(self, cursor: Any) -> Callable[[int], Any]:
         sized = (place for place, column in enumerate(cursor.description) if column[3] >= _VARIANT_SIZE)
-        places = [place for place in sized if _attribute(cursor, place, _COLUMN_TYPE) == _VARIANT]
+        places = self.variants = [place for place in sized if _attribute(cursor, place, _COLUMN_TYPE) == _VARIANT]
         return partial(_with_variants, cursor, places) if places else super().reader(cursor)
 
     def cancel(self, cursor: Any) -> None:
-        with suppress(AttributeError):  # no statement is running
+        super().cancel(cursor)
+        if cursor:
             cursor.own.cancel()
