@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Array = Any  # pyarrow's, which has no type annotations
-JSON_ESCAPED = r'["\\\x00-\x1f]'
 
 
 def as_text(array: Array) -> Array:
@@ -32,7 +31,7 @@ def csv_of(columns: Mapping[str, Array]) -> memoryview:
 
 
 def json_of(arrays: Sequence[Array]) -> str:
-    """Write an array of rows, each an array of texts and nulls. No text may have a match for ``JSON_ESCAPED``."""
+    """Write an array of rows, each an array of texts and nulls. No text may have a character that JSON escapes."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -1,7 +1,9 @@
 """What only a server that speaks T-SQL can show. `make test-mssql` runs these."""
 
 import datetime as dt
+import random
 from decimal import Decimal
+from itertools import chain
 from uuid import UUID
 
 import pytest
@@ -252,6 +254,15 @@ def test_text_becomes_the_columns_type_or_is_redirected(database, either_load, t
         (7, dt.datetime(2024, 3, 4), None, None),
     ]
     assert "row 4, column 'i'" in failure(read, load())
+
+
+def test_any_text_is_loaded_as_it_is(database, either_load):
+    database.query("create table a (i int, s nvarchar(40)); create table b (i int, s nvarchar(40))")
+    chance, signs = random.Random(1), [*"~0123\"\\\n\r\t '%{}[],é大😀", "\uff5e", "\\u0041"]
+    rows = [(i, "".join(chance.choices(signs, k=chance.randrange(7)))) for i in range(300)]
+    database.query(f"insert a values {', '.join(['(?, ?)'] * len(rows))}", *chain(*rows))
+    succeed(DatabaseSource(conn_id="target", table="a"), load())
+    assert database.query("select * from b order by i") == rows
 
 
 def test_numbers_and_times_become_text_whole(database, either_load, tmp_path):

@@ -20,7 +20,7 @@ from airflow_ssis_provider.expressions.types import (
     DataType,
     digits,
 )
-from airflow_ssis_provider.sql.bulk import JSON_ESCAPED, Array, json_of
+from airflow_ssis_provider.sql.bulk import Array, json_of
 from airflow_ssis_provider.sql.columns import (
     STANDARD_TYPES,
     WHOLE_MINUTES,
@@ -33,6 +33,8 @@ from airflow_ssis_provider.sql.dialects.sql_server.driver import CatalogColumn, 
 from airflow_ssis_provider.sql.dialects.sql_server.parameters import LONG_TEXT
 from airflow_ssis_provider.sql.session import Session
 
+# Babelfish would store JSON's own escapes as they are written, so these go as ~0, ~1 and so on. The ~ must be first.
+_ESCAPED = '~"\\\n\r\t'
 _NARROW = ("char", "varchar", "text")
 _TYPES = STANDARD_TYPES | {
     **{name: DataType(kind) for name, kind in [("tinyint", "DT_UI1"), ("smallint", "DT_I2"), ("int", "DT_I4")]},
@@ -74,13 +76,13 @@ def reads_json(session: Session) -> bool:
 
 
 def fits_json(array: Array) -> bool:
-    """Babelfish reads neither binary data nor long text from JSON, and would store an escape with its backslash."""
+    """Babelfish reads neither binary data nor long text from JSON, and they would gain little."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     if pa.types.is_string(array.type):
-        is_short = (pc.max(pc.binary_length(array)).as_py() or 0) <= LONG_TEXT
-        return is_short and not pc.match_substring_regex(array, JSON_ESCAPED).true_count
+        is_short = (pc.max(pc.binary_length(_escaped(array)[0])).as_py() or 0) <= LONG_TEXT
+        return is_short and not pc.match_substring_regex(array, r"[\x00-\x08\x0b\x0c\x0e-\x1f]").true_count
     return not pa.types.is_binary(array.type)
 
 
@@ -92,10 +94,26 @@ def load_json(session: Session, table: str, columns: Mapping[str, tuple[Array, D
     sent += [(pa.arange(0, len(sent[0][0])), DataType("DT_I4"))] * in_order
     declared = ", ".join(f"c{place} {_sql_type(*column)} '$[{place}]'" for place, column in enumerate(sent))
     names = ", ".join(bracketed([name]) for name in columns)
-    selected = ", ".join(f"c{place}" for place in range(len(columns)))
+    arrays, readings = zip(*(_escaped(array) for array, _ in sent), strict=True)
+    selected = ", ".join(readings[place].format(f"c{place}") for place in range(len(columns)))
     order = f" ORDER BY c{len(columns)}" * in_order
     sql = f"INSERT INTO {table} ({names}) SELECT {selected} FROM OPENJSON(?) WITH ({declared}){order}"
-    session.execute(sql, [json_of([array for array, _ in sent])])
+    session.execute(sql, [json_of(arrays)])
+
+
+def _escaped(array: Array) -> tuple[Array, str]:
+    """Give a column with none of the characters that JSON escapes, and the SQL that restores them in ``{}``."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if not pa.types.is_string(array.type) or not pc.match_substring_regex(array, r'["\\\n\r\t]').true_count:
+        return array, "{}"
+    reading = "{}"
+    for number, character in enumerate(_ESCAPED):
+        if pc.match_substring(array, character).true_count:
+            array = pc.replace_substring(array, character, f"~{number}")
+            reading = reading.format(f"REPLACE({{}}, '~{number}', NCHAR({ord(character)}))")
+    return array, reading.format("{} COLLATE Latin1_General_BIN2")
 
 
 def _sql_type(array: Array, kind: DataType) -> str:
