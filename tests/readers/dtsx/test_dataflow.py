@@ -234,6 +234,18 @@ def test_a_single_widens_exactly_into_a_double(flow, database):
     assert database.query("select * from rate") == [(13421773 / 2**27,)]
 
 
+@pytest.mark.parametrize(("locale", "point"), [(1033, "."), (1045, ",")])
+def test_money_is_written_without_trailing_zeros(flow, tmp_path, locale, point):
+    amounts = ["70", "7.5", "0", "-100.01", "0.0001"]
+    sql = " union all ".join(f"select {each} as a" for each in amounts)
+    outputs = {"out": ({"a": {"dataType": "cy"} | to("a")},)}
+    flow.flat_file("out.txt", ["a"], LocaleID=locale)
+    flow.add("OLEDBSource", "read", outputs=outputs, manager="shop", AccessMode=2, SqlCommand=sql)
+    flow.add("FlatFileDestination", "write", [("read.out", {"read.a": to("a", dataType="cy")})], manager="out.txt")
+    flow.run()
+    assert (tmp_path / "out.txt").read_text().split()[1:] == [each.replace(".", point) for each in amounts]
+
+
 def add_sales(flow, database, **name):
     database.query("insert into sale (shop, qty) values ('B', 2), ('A', 5), ('B', 3), ('A', 1), ('D', 9)")
     outputs = {"out": ({"shop": TEXT | to("shop") | name, "qty": NUMBER | to("qty")},)}
