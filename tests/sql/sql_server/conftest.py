@@ -8,7 +8,7 @@ from tests.sql.sql_server.scripted import Scripted
 @pytest.fixture(params=DRIVERS)
 def server(request, monkeypatch):
     """A scripted server as the connection ``target``, once for each real driver."""
-    pytest.importorskip(request.param)
+    pytest.importorskip(request.param, exc_type=ImportError)
     with Scripted(request.param) as scripted:
         try:
             monkeypatch.setenv("AIRFLOW_CONN_TARGET", scripted.uri(request.param))

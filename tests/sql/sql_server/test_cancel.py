@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import threading
 import time
 from dataclasses import replace
 from itertools import repeat
@@ -11,6 +12,8 @@ import pytest
 
 from airflow_ssis_provider.model.nodes import Constraint, Status
 from airflow_ssis_provider.sql import rows, session
+from airflow_ssis_provider.sql.dialects.sql_server.driver import TsqlDriver
+from airflow_ssis_provider.sql.dialects.sql_server.pyodbc import Pyodbc
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from dev.servers.tds import Count, Pause, Result
 from tests.sql.sql_server.scripted import counted
@@ -80,6 +83,7 @@ def test_a_timeout_that_comes_between_batches_of_rows(server, monkeypatch, heede
     monkeypatch.setattr(rows, "FETCH_ROWS", 16)
     server.heeds_cancels = heeded
     server.on("UPDATE", endless())
+    monkeypatch.setattr(Pyodbc, "cancel", TsqlDriver.cancel)  # as if the reading thread were the quicker
     check = session.Session.check
 
     def slow_check(self):
@@ -104,6 +108,28 @@ def test_a_cancelled_write_is_never_a_success(server):
         server.cancelled.clear()
         outcome = timed_write(chance.uniform(0.001, 0.02))
         assert LATE in outcome.cause.message if outcome.cause else not server.cancelled
+
+
+@pytest.mark.parametrize("server", ["pyodbc"], indirect=True)
+def test_a_cursor_is_not_closed_while_it_is_being_cancelled(server, monkeypatch):
+    """The thread that asks for the cancel is held up, and so is the one that sends it."""
+    events, start, cancel, finish = [], threading.Thread.start, Pyodbc.cancel, Pyodbc.finish
+
+    def slow_start(thread):
+        start(thread)
+        time.sleep(0.05 * isinstance(threading.current_thread(), threading.Timer))
+
+    def slow_cancel(driver, cursor):
+        cancel(driver, cursor)
+        time.sleep(0.03)
+        events.append("cancelled")
+
+    monkeypatch.setattr(threading.Thread, "start", slow_start)
+    monkeypatch.setattr(Pyodbc, "cancel", slow_cancel)
+    monkeypatch.setattr(Pyodbc, "finish", lambda *given: (events.append("closed"), finish(*given)))
+    server.on("UPDATE", Pause())
+    assert LATE in timed_write(0.03).cause.message
+    assert events[-3:] == ["cancelled", "closed", "closed"]
 
 
 @pytest.mark.parametrize("server", ["pymssql"], indirect=True)

@@ -6,6 +6,7 @@ import ctypes
 import datetime as dt
 import struct
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache, partial
@@ -121,6 +122,7 @@ class Pyodbc(TsqlDriver):
 
     def set_up(self) -> None:
         self.connection.autocommit = True
+        self._cancelling = threading.Lock()
         readers = {_TIMESTAMP: _moment, _OFFSET: _moment, _TIME: _time, _UDT: bytes, _VARIANT: bytes}
         for code, read in readers.items():
             self.connection.add_output_converter(code, lambda data, read=read: None if data is None else read(data))
@@ -136,5 +138,11 @@ class Pyodbc(TsqlDriver):
 
     def cancel(self, cursor: Any) -> None:
         super().cancel(cursor)
-        if cursor:
-            cursor.own.cancel()
+        with self._cancelling:
+            if cursor:
+                cursor.own.cancel()
+
+    def stop_reading(self, cursor: Any) -> None:
+        """Closing waits for the server to end its reply, and would crash a cancel that is under way."""
+        with self._cancelling:
+            cursor.close()
