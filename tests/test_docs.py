@@ -30,7 +30,7 @@ BLOCKS = {
     for number, (language, code) in enumerate(re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S), 1)
 }
 # Commands that install or start something, a log's lines, and a line of Airflow's own settings.
-NOT_RUN = {"README:2", "dataflow:1", "failures:1", "monitoring:1", "migration:2"}
+NOT_RUN = {"README:2", "dataflow:1", "failures:1", "monitoring:1", "migration:2", "sql-server:1"}
 CHECKS = {}
 
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 from functools import partial
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pytest
 
 from airflow_ssis_provider.dataflow import (
@@ -24,9 +25,12 @@ from airflow_ssis_provider.dataflow import (
     Sort,
     UnionAll,
 )
+from airflow_ssis_provider.dataflow.rounding import would_change
+from airflow_ssis_provider.expressions.types import INSTANT, WSTR, DataType
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.sql import rows as fetching
+from airflow_ssis_provider.sql.columns import TableColumn
 from tests.dataflow.helpers import failure, rows_and_errors, rows_of, source, succeed
 from tests.support import package, run_package, step, variables
 
@@ -335,7 +339,7 @@ def test_a_table_rounds_no_value_unasked(make_database, tmp_path, server, column
     [
         ("postgres", "money", "1.23", "1.239"),
         ("postgres", "numeric(9, 2)[]", '"{1.5,NULL,2}"', '"{1.5,1.239}"'),
-        ("postgres", "timestamptz(0)[]", '"{2024-01-02 03:04:05+02}"', '"{2024-01-02 03:04:05.5+02}"'),
+        ("postgres", "timestamptz(0)[]", '"{2999-01-02 03:04:05+02}"', '"{2999-01-02 03:04:05.5+02}"'),
         ("postgres", "price", "1.5", "1.55"),
         ("mariadb", "double(9, 2)", "1.23", "1.239"),
         ("mariadb", "int(11) unsigned", "1", "1.5"),
@@ -364,6 +368,14 @@ def test_nor_does_a_type_of_one_database(make_database, tmp_path, server, column
     assert "row 3, column 'v': truncation" in failure(source(tmp_path, f"v\n{fits}\n{changed}\n"), load)
     succeed(source(tmp_path, f"v\n{fits}\n"), load)
     assert database.query("select count(v) from t") == [(1,)]
+
+
+@pytest.mark.parametrize(("seconds", "refused"), [(-90, True), (-30, False), (90, True)])
+def test_only_a_time_from_within_the_run_counts_as_read_from_the_clock(seconds, refused):
+    now = dt.datetime.now(dt.UTC).replace(microsecond=500_000)
+    moments = pa.array([str(now + dt.timedelta(seconds=seconds))])
+    faults = would_change(moments, WSTR, TableColumn(DataType(INSTANT, scale=0)), now - dt.timedelta(minutes=1))
+    assert bool(faults) is refused
 
 
 @pytest.mark.parametrize("server", ["mariadb", "pymssql"])

@@ -111,7 +111,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             columns[name], faults = self.cast(array, self.shape.columns[name].type, WSTR, self.settings.rules(Column()))
             self.mark_faults(batch, faults, name)
             if self.ctx.ssis_rules and self.shape.columns[name].type.kind == "DT_CY":  # SSIS writes 7.5000 as 7.5
-                columns[name] = pc.replace_substring_regex(columns[name], r"[.,]?0+$", "")
+                columns[name] = pc.replace_substring_regex(columns[name], r"([.,]\d*[1-9])0+$|[.,]0+$", r"\1")
         data = self._encoded(batch.only(columns))
         with self._writing():
             self._file.draft.write(data)

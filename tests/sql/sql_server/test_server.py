@@ -119,6 +119,7 @@ def test_an_instant_stays_one_and_a_clock_time_shows_as_it_is(database):
         ("delete a where i < 3\nupdate a set i = 0 -- all", 5),
         ("delete a output deleted.i where i < 3", 2),
         ("delete a output deleted.i where i < 0", 0),
+        ("set nocount on; delete top (2) a output deleted.i; update a set i = 0 output inserted.i", 5),
         ("if 1 = 0 delete a else delete a where i = 1", 1),
         ("declare @n int = 0 while @n < 3 begin set @n += 1 delete a where i = @n end", 3),
         (";with low as (select i from a where i < 3) insert a select i from low union all select 9", 3),

@@ -23,11 +23,10 @@ from airflow_ssis_provider.sql.dialects.sql_server.pyodbc import Pyodbc
 from airflow_ssis_provider.sql.dialects.sql_server.traits import traits_of
 from airflow_ssis_provider.sql.dialects.sql_server.units import units
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import Statement, Trait, outermost, words_of
+from airflow_ssis_provider.sql.statement import Statement, Trait, words_of
 from airflow_ssis_provider.sql.tokens import SqlToken, lex
 
 _MOST_ROWS, _MOST_VALUES = 1_000, 2_000  # in one statement
-_RETURNING = re.compile(r" OUTPUT (?:INSERTED|DELETED|\$) (?!.* INTO )")
 _DBMS_NAME = 17  # ODBC's code for it
 _UNMAPPED = 33557097  # Babelfish's number for any error for which it does not know SQL Server's
 _ABOUT_A_VALUE = re.compile(
@@ -91,10 +90,7 @@ class SqlServer(Dialect):
         return units(batch)
 
     def traits(self, words: str) -> frozenset[Trait]:
-        """A lone statement with OUTPUT is counted by its rows, for which Babelfish has no @@ROWCOUNT."""
-        traits = traits_of(words)
-        lone = Trait.CHANGES in traits and Trait.COMPOUND not in traits
-        return traits | {Trait.RETURNS} if lone and _RETURNING.search(outermost(words)) else traits
+        return traits_of(words)
 
     def as_sent(self, tokens: Sequence[SqlToken], traits: frozenset[Trait]) -> Sequence[SqlToken]:
         if Trait.LAST_RESULT in traits:

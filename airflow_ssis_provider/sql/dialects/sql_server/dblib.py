@@ -5,11 +5,10 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
+from contextlib import suppress
 from ctypes import POINTER, c_int, c_uint64, c_void_p
 from functools import cache
 from typing import Any
-
-from airflow_ssis_provider.exceptions import StepError
 
 _TIMES, _VARIANT = (41, 42, 43), 98  # its codes for time, datetime2 and datetimeoffset, and for sql_variant
 _Handler = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_int, c_int, c_void_p, c_void_p, c_void_p, c_int)
@@ -49,12 +48,16 @@ _library = cache(_Library)
 class CurrentResult:
     """Whichever result a connection is reading. Use it only while that connection is open."""
 
-    def __init__(self, connection: Any) -> None:
-        with _finding:
-            self._calls, self._handle = _library().calls, _library().handle(connection)
-        if not self._handle:
-            message = "this pymssql cannot be made to read every value exactly; use an ODBC connection"
-            raise StepError(message, permanent=True, fatal=True)
+    def __init__(self, handle: c_void_p) -> None:
+        self._calls, self._handle = _library().calls, handle
+
+    @classmethod
+    def of(cls, connection: Any) -> CurrentResult | None:
+        """Give None for a build of pymssql that hides its library, or a server that does not answer a PRINT."""
+        with _finding, suppress(AttributeError, OSError):
+            if handle := _library().handle(connection):
+                return cls(handle)
+        return None
 
     def is_variant(self, place: int) -> bool:
         return bool(self._calls.dbcoltype(self._handle, place + 1) == _VARIANT)

@@ -18,6 +18,7 @@ from airflow_ssis_provider.sql.dialects.sql_server.driver import Cursor, TsqlDri
 from airflow_ssis_provider.sql.statement import Statement
 
 _GLANCE = 20  # milliseconds between looks for a cancel
+_LOSES_DIGIT = "through this build of pymssql a time could lose its seventh digit; use an ODBC connection"
 _sending: ContextVar[_Cursor | None] = ContextVar("sending", default=None)
 
 
@@ -64,7 +65,7 @@ class Pymssql(TsqlDriver):
         module.set_wait_callback(_wait)
         self.connection.autocommit(True)
         self.connection.server_side_params = True
-        self._result = CurrentResult(self.connection._conn)
+        self._result = CurrentResult.of(self.connection._conn)
         super().set_up()
 
     def cursor(self, statement: Statement | None = None, stream: bool = False) -> Cursor:
@@ -75,30 +76,38 @@ class Pymssql(TsqlDriver):
 
     def reader(self, cursor: Any) -> Callable[[int], Any]:
         """It drops a time's seventh digit, and gives the inner bytes of a sql_variant without their type."""
+        if not (result := self._result):
+            return partial(_refusing_fine_times, cursor)
         places = range(len(cursor.description))
-        self.variants = list(filter(self._result.is_variant, places))
-        times = list(filter(self._result.has_seven_digits, places))
-        return partial(self._exactly, cursor, times) if times or self.variants else super().reader(cursor)
+        self.variants = list(filter(result.is_variant, places))
+        times = list(filter(result.has_seven_digits, places))
+        return partial(self._exactly, cursor, result, times) if times or self.variants else super().reader(cursor)
 
-    def _exactly(self, cursor: Any, times: Sequence[int], count: int) -> list[Any]:
+    def _exactly(self, cursor: Any, result: CurrentResult, times: Sequence[int], count: int) -> list[Any]:
         """DB-Library holds one row at a time."""
         rows: list[Any] = []
         while len(rows) < count and (fetched := cursor.fetchone()):
             rows.append(row := list(fetched))
             for place in times:
                 if row[place] is not None:
-                    row[place] = _with_ticks(row[place], self._result.ticks(place))
+                    row[place] = _with_ticks(row[place], result.ticks(place))
             for place in self.variants:
                 if row[place] is not None:
                     row[place] = _unreadable(cursor.description[place][0] or f"number {place + 1}")
         return rows
 
 
+def _refusing_fine_times(cursor: Any, count: int) -> Any:
+    rows = cursor.fetchmany(count)
+    if any(isinstance(value, dt.datetime | dt.time) and value.microsecond % 1000 for row in rows for value in row):
+        raise StepError(_LOSES_DIGIT, permanent=True, fatal=True)
+    return rows
+
+
 def _with_ticks(value: dt.datetime | dt.time, ticks: int) -> Any:
     microseconds, digit = divmod(ticks % 10_000_000, 10)
     if microseconds != value.microsecond:
-        message = "this pymssql reads ahead, so that a time would lose its last digit; use an ODBC connection"
-        raise StepError(message, permanent=True, fatal=True)
+        raise StepError(_LOSES_DIGIT, permanent=True, fatal=True)
     return with_seventh_digit(value, digit) if isinstance(value, dt.datetime) else precise_time(value, digit)
 
 

@@ -12,6 +12,7 @@ _CONTROL = rf" (?:{_BEGINS}|COMMIT|ROLLBACK|EXEC|EXECUTE) "
 _OUTSIDE = "DATABASE|BACKUP|RESTORE|RECONFIGURE|FULLTEXT|DBCC|WHILE|KILL|TRY|SNAPSHOT|RESUMABLE"
 _COUNTING = (("NOCOUNT", "ON"), ("NOCOUNT", "OFF"))
 _BODY = re.compile(r" (?:CREATE|ALTER) (?:OR ALTER )?(?:PROC|PROCEDURE|FUNCTION|TRIGGER|VIEW) (#)?")
+_OUTPUT = re.compile(r"^(?>.*? OUTPUT (?:INSERTED|DELETED|\$) )(?!.* INTO )")
 _OF_BATCH = {
     Trait.QUERY: PATTERNS[Trait.QUERY],
     Trait.HARMLESS: PATTERNS[Trait.HARMLESS],
@@ -19,7 +20,8 @@ _OF_BATCH = {
     Trait.CONTROLS: _CONTROL,
     Trait.NESTS: rf" (?:{_BEGINS}|COMMIT|ROLLBACK) ",
     # One that the batch has begun only nests in ours, and going back to its own savepoint ends nothing.
-    Trait.COMMITS: rf"^(?:(?! {_BEGINS} | SAVE ).)*? (?:COMMIT|(?<!WITH )ROLLBACK) | WHILE @@TRANCOUNT [^;]*? COMMIT ",
+    Trait.COMMITS: rf"^(?:(?! {_BEGINS} | SAVE ).)*? (?:COMMIT|(?<!WITH )ROLLBACK) "
+    r"| WHILE @@TRANCOUNT [^;]{0,80}? COMMIT ",
     Trait.LAST_ID: r"^(?:(?! INSERT | MERGE | EXEC | EXECUTE | INTO ).)*? (?:@@IDENTITY|SCOPE_IDENTITY) ",
     Trait.STATEFUL: " SP_SET_SESSION_CONTEXT ",
 }
@@ -38,12 +40,19 @@ def traits_of(text: str) -> frozenset[Trait]:
     found |= {
         Trait.SETTING: all(_is_setting(span) or span.outer[:2] == ("SET", "NOCOUNT") for span in every),
         Trait.CHANGES: changes,
+        Trait.RETURNS: _only_outputs(every),
         Trait.COPIES: any(span.fills for span in every),
         Trait.CALLS: any(span.verb in CALLS or (span.verb == "TRUNCATE" and not changes) for span in every),
         Trait.COMPOUND: len(every) > 1 and not reads,
         Trait.LAST_RESULT: bool(every) and not {"@@ROWCOUNT", "ROWCOUNT_BIG"}.isdisjoint(words[: every[0].end]),
     }
     return frozenset(trait for trait, holds in found.items() if holds)
+
+
+def _only_outputs(every: list[Span]) -> bool:
+    """Such a batch is counted by its rows, as Babelfish has no @@ROWCOUNT after an OUTPUT."""
+    work = [span for span in every if span.changes or span.verb in ("SELECT", "FETCH")]
+    return bool(work) and all(span.changes and _OUTPUT.search(" ".join(span.outer)) for span in work)
 
 
 def _is_setting(span: Span) -> bool:
