@@ -9,6 +9,7 @@ import pytest
 
 from airflow_ssis_provider.dataflow import DatabaseCommand
 from airflow_ssis_provider.model.codec import Codec
+from airflow_ssis_provider.sql.dialects.sql_server import dblib
 from dev.servers.tds import Error, Result
 from tests.dataflow.helpers import failure, rows_of, succeed
 from tests.dataflow.test_databases import load, query
@@ -55,6 +56,15 @@ def test_each_row_of_each_result_has_its_own_seventh_digit(server):
 def test_a_time_of_day_goes_back_with_its_seventh_digit(server):
     server.on("SELECT v", Result(["v time"], [("01:02:03.0000004",)]))
     assert as_bound(server, first_value())[1] == "01:02:03.0000004"
+
+
+@pytest.mark.parametrize("server", ["pymssql"], indirect=True)
+def test_a_pymssql_that_hides_its_library_refuses_only_what_it_might_change(server, monkeypatch):
+    monkeypatch.setattr(dblib, "_library", object)
+    server.on("SELECT coarse", Result(["v datetime2"], [("2024-02-01T03:04:05.003",)]))
+    server.on("SELECT fine", Result(["v datetime2"], [("2024-02-01T03:04:05.1234567",)]))
+    assert first_value("SELECT coarse") == dt.datetime(2024, 2, 1, 3, 4, 5, 3000)
+    assert "seventh digit; use an ODBC connection" in error_of("SELECT fine", result_set="single_row")
 
 
 def instant(text):
