@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 Array = Any  # pyarrow's, which has no type annotations
@@ -12,7 +13,24 @@ def as_text(array: Array) -> Array:
     """A Boolean becomes 0 or 1, which a column of numbers takes too."""
     import pyarrow as pa
 
-    return (array.cast(pa.int8()) if pa.types.is_boolean(array.type) else array).cast(pa.string())
+    texts = (array.cast(pa.int8()) if pa.types.is_boolean(array.type) else array).cast(pa.string())
+    return _without_exponents(texts) if _is_fine(array) else texts
+
+
+def _is_fine(array: Array) -> bool:
+    """Past six places, Arrow writes the smallest decimals with an exponent: zero is 0E-8."""
+    import pyarrow as pa
+
+    return bool(pa.types.is_decimal(array.type) and array.type.scale > 6)
+
+
+def _without_exponents(texts: Array) -> Array:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    small = pc.match_substring(texts, "E").fill_null(False)
+    plain = [format(Decimal(text), "f") for text in texts.filter(small).to_pylist()]
+    return pc.replace_with_mask(texts, small, pa.array(plain, pa.string())) if plain else texts
 
 
 def csv_of(columns: Mapping[str, Array]) -> memoryview:
@@ -23,7 +41,8 @@ def csv_of(columns: Mapping[str, Array]) -> memoryview:
     def written(array: Array) -> Array:
         if pa.types.is_binary(array.type):
             return pa.array([None if data is None else f"\\x{data.hex()}" for data in array.to_pylist()], pa.string())
-        return as_text(array) if pa.types.is_null(array.type) or pa.types.is_boolean(array.type) else array
+        is_ours = pa.types.is_null(array.type) or pa.types.is_boolean(array.type) or _is_fine(array)
+        return as_text(array) if is_ours else array
 
     sink, rows = pa.BufferOutputStream(), pa.record_batch({name: written(each) for name, each in columns.items()})
     csv.write_csv(rows, sink, csv.WriteOptions(include_header=False, batch_size=len(rows)))

@@ -103,6 +103,7 @@ class Dialect:
     text_types: tuple[object, ...] = ()  # if the driver gives other types as str too, its codes for real text
     instant_types: tuple[object, ...] = ()  # the driver's codes for columns that hold instants but take no offset
     column_types: ClassVar[Mapping[str, DataType]] = STANDARD_TYPES  # by a type's name, or the driver's code for it
+    most_copied = 10_000  # the columns that ``copy`` takes
     converts_text = True  # it can be left to make numbers and dates of text, and text of them
 
     def serves(self, module: str, connection: Any) -> bool:

@@ -370,6 +370,38 @@ def test_nor_does_a_type_of_one_database(make_database, tmp_path, server, column
     assert database.query("select count(v) from t") == [(1,)]
 
 
+@pytest.mark.parametrize("server", ["postgres", "mariadb", "pymssql", "pyodbc"])
+@pytest.mark.parametrize("column", ["varchar(40)", "decimal(18, 8)"])
+def test_the_smallest_decimals_get_no_exponent(make_database, tmp_path, server, column):
+    database = make_database(server)
+    database.query(f"create table t (i int, v {column})")
+    given = ["0.00000000", "0.00000010", "-0.00000001", None, "1.50000000"]
+    text = "i,v\n" + "".join(f"{n},{each or ''}\n" for n, each in enumerate(given))
+    numbers = source(tmp_path, text, columns={"i": int, "v": "DT_NUMERIC,18,8"})
+    succeed(numbers, DatabaseDestination(conn_id="target", table="t"))
+    stored = [value for (value,) in database.query("select v from t order by i")]
+    assert stored == (given if column.startswith("varchar") else [each and Decimal(each) for each in given])
+
+
+@pytest.mark.parametrize("time", ["timestamp", "timestamptz"])
+def test_a_boolean_is_a_number_whichever_way_its_row_is_sent(make_database, time):
+    database = make_database("postgres")
+    database.query(f"create table t (n int, s text, b bool, at {time})")
+    rows = DatabaseSource(conn_id="target", sql="select true n, false s, true b, timestamptz '2024-01-01 10:00Z' as at")
+    succeed(rows, DatabaseDestination(conn_id="target", table="t"))
+    assert database.query("select n, s, b from t") == [(1, "0", True)]
+
+
+@pytest.mark.parametrize("side", ["input", "reference"])
+def test_a_guid_matches_its_text_in_any_spelling(make_database, side):
+    make_database("postgres")
+    guid = "6f9619ff-8b86-d011-b42d-00c04fc964ff"
+    for text in (guid, guid.upper(), f"{{{guid}}}"):
+        ours, theirs = (f"'{text}'::text", f"'{guid}'::uuid")[:: 1 if side == "input" else -1]
+        lookup = Lookup(conn_id="target", sql=f"select {theirs} g, 7 id", keys=["g"], columns=["id"])
+        assert [row[1] for row in rows_of(DatabaseSource(conn_id="target", sql=f"select {ours} g"), lookup)] == [7]
+
+
 @pytest.mark.parametrize(("seconds", "refused"), [(-90, True), (-30, False), (90, True)])
 def test_only_a_time_from_within_the_run_counts_as_read_from_the_clock(seconds, refused):
     now = dt.datetime.now(dt.UTC).replace(microsecond=500_000)

@@ -20,7 +20,9 @@ from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_typ
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.expressions.types import (
+    BOOL,
     DATES,
+    I8,
     INSTANT,
     MAX_PRECISION,
     NAIVE_TIMESTAMPS,
@@ -132,7 +134,7 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
             if not names:
                 for _ in range(len(rows)):
                     session.execute(dialect.insert_sql(self._table, names))
-            elif all(self._can_copy(name, rows.columns[name]) for name in names):
+            elif len(names) <= dialect.most_copied and all(self._can_copy(name, rows.columns[name]) for name in names):
                 typed = {name: (rows.columns[name], self._types[name]) for name in names}
                 dialect.copy(session, self._table, typed, self._numbered)
             else:
@@ -144,7 +146,10 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         return self.session.dialect.can_copy(self.session, self._table, array, kind, self._columns[name])
 
     def _values(self, batch: Batch, name: str) -> list[Any]:
-        values = _for_insert(batch.columns[name], self._types[name], self.session.dialect.typed_columns)
+        array, kind, column = batch.columns[name], self._types[name], self._columns[name].type
+        if kind == BOOL and column not in (None, BOOL):  # 0 or 1, as when it is copied
+            array, kind = array.cast(pa.int64()), I8
+        values = _for_insert(array, kind, self.session.dialect.typed_columns)
         return self.as_instants(values, self._described[name][1])
 
     def _by_defaults(self, batch: Batch) -> Iterator[tuple[list[str], Batch]]:

@@ -310,6 +310,8 @@ def _key_type(ours: DataType, theirs: DataType, ssis_rules: bool) -> DataType:
     """The type in which keys are compared. SQLite gives dates as text, and has no Booleans or short floats."""
     if ours.kind == "DT_R4" and theirs != ONLY_NULLS:
         return ours
+    if "DT_GUID" in (kinds := {ours.kind, theirs.kind}) and kinds & TEXTS:  # it has several spellings
+        return DataType("DT_GUID")
     if common := meet(ours, theirs, ssis_rules):
         return unlimited(common)
     kind = theirs if isinstance(ours, FallbackText) else ours

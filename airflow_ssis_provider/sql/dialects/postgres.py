@@ -16,12 +16,12 @@ from itertools import count
 from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
-from airflow_ssis_provider.expressions.types import INSTANT, TEMPORALS, DataType
+from airflow_ssis_provider.expressions.types import INSTANT, TEMPORALS, WSTR, DataType
 from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
 from airflow_ssis_provider.sql.bulk import Array, csv_of
 from airflow_ssis_provider.sql.calls import CallPart, Outputs
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
-from airflow_ssis_provider.sql.columns import TableColumn, declared_column
+from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, declared_column
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table, TableName
 from airflow_ssis_provider.sql.dialects.libpq import Pipeline
 from airflow_ssis_provider.sql.dialects.postgres_tsql import TARGET
@@ -279,6 +279,7 @@ class Postgres(Dialect):
     name = "PostgreSQL"
     drivers: ClassVar = {"psycopg": Psycopg, "psycopg2": Psycopg2}
     conn_types = ("postgres",)
+    column_types = STANDARD_TYPES | {"text": WSTR, "character": WSTR}
     token_rules = (ESCAPED, *Dialect.token_rules, DOLLARS, _OPERATORS)
     nested_comments = question_operator = True
     text_types = (18, 19, 25, 705, 1042, 1043)

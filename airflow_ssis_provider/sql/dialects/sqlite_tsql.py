@@ -68,13 +68,13 @@ def _scaled(value: Decimal, scale: int, rounding: str) -> int | float:
 def _whole(value: Any, bits: int) -> int:
     low, number = 0 if bits == 8 else -(2 ** (bits - 1)), value if isinstance(value, int) else int(_decimal(value))
     if not low <= number < low + 2**bits or (isinstance(value, float) and abs(value) >= 1e15):
-        raise OverflowError("arithmetic overflow")
+        raise ValueError("arithmetic overflow")
     return number
 
 
 def _finite(value: float) -> float:
     if not math.isfinite(value):
-        raise OverflowError("arithmetic overflow")
+        raise ValueError("arithmetic overflow")
     return value
 
 

@@ -131,7 +131,7 @@ VARIANTS = [
     (("nvarchar", ""), ""),
     (("varchar", "plain"), "plain"),
     (("varbinary", b"\0\xff"), b"\0\xff"),
-    (("uniqueidentifier", UUID(int=171)), str(UUID(int=171)).upper()),
+    (("uniqueidentifier", UUID(int=171)), UUID(int=171)),
     (("date", "2024-02-01"), dt.date(2024, 2, 1)),
     (("time(3)", "01:02:03.004"), dt.time(1, 2, 3, 4000)),
     (("datetime", "2024-02-01 03:04:05.007"), dt.datetime(2024, 2, 1, 3, 4, 5, 7000)),

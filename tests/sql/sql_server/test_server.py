@@ -123,6 +123,12 @@ def test_an_instant_stays_one_and_a_clock_time_shows_as_it_is(database):
         ("if 1 = 0 delete a else delete a where i = 1", 1),
         ("declare @n int = 0 while @n < 3 begin set @n += 1 delete a where i = @n end", 3),
         (";with low as (select i from a where i < 3) insert a select i from low union all select 9", 3),
+        ("declare @ids table (i int) insert @ids select top 2 i from a delete a where i in (select -i from @ids)", 0),
+        ("create table #t (i int) insert into #t values (1), (9) delete a where i in (select i from #t)", 1),
+        ("create table #t (i int) insert into #t values (1), (9)", 2),
+        ("if not exists (select 1 from a where i > 9) return\ndelete a", 0),
+        ("delete a where i = 1 if 1 = 1 return; else print 'x' delete a", 1),
+        ("begin try begin tran delete a commit end try begin catch rollback; throw end catch", 5),
         ("truncate table a; insert a values (1)", 1),
         ("select * into b from a", 5),
         ("delete a where i = 9\nGO\ndelete a where i = 1", 1),
@@ -133,6 +139,24 @@ def test_rows_are_counted(database, sql, count):
     database.query("create table trail (i int)")
     database.query("create trigger noted on a after insert, update, delete as insert trail values (1), (2)")
     assert execute(sql, {"n": -1}, row_count="n")["n"] == count
+
+
+def test_rows_that_the_batch_has_rolled_back_are_not_counted(database):
+    database.query(FIVE_ROWS)
+    assert "no row count" in attempt("begin tran delete a rollback", {"n": -1}, row_count="n").outcome.cause.message
+
+
+def test_a_guid_is_one_through_either_driver(database):
+    guid = UUID("6f9619ff-8b86-d011-b42d-00c04fc964ff")
+    assert first_row(f"select cast('{guid}' as uniqueidentifier), cast(null as uniqueidentifier)") == [guid, None]
+
+
+@pytest.mark.parametrize("width", [96, 97, 300])
+def test_a_wide_table_is_loaded(database, width):
+    columns, row = ", ".join(f"c{n} int" for n in range(width)), tuple(range(width))
+    database.query(f"create table a ({columns}); create table b ({columns}, id int identity); insert a values {row}")
+    succeed(DatabaseSource(conn_id="target", table="a"), load())
+    assert [tuple(each) for each in database.query("select * from b")] == [(*row, 1)]
 
 
 @pytest.mark.parametrize("sql", ["exec drain", "drain", "delete a where i = 1; if @@rowcount = 0 print 'none'"])

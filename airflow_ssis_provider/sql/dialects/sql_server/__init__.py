@@ -57,8 +57,9 @@ class SqlServer(Dialect):
         *(102, 109, 110, 137, 156, 174, 195, 201, 205, 207, 208, 209, 213, 229, 544),
         *(2812, 4104, 8120, 8144),
     )
-    row_codes = (220, 232, 241, 242, 244, 245, 248, 515, 547, 550, 2601, 2627, 2628, 8114, 8115, 8134, 8152, 8169)
+    row_codes = (220, 232, 241, 242, 244, 245, 248, 515, 517, 547, 550, 2601, 2627, 2628, 8114, 8115, 8134, 8152, 8169)
     batches_rows = False  # both drivers send each row by itself
+    most_copied = 96  # Babelfish's OPENJSON takes little more
     converts_text = False  # text that is no number or date ends the transaction, and '' becomes 0 or 1900
     catalog = information_schema("{0}_CATALOG", "1 = 1") | {
         "catalogs": "SELECT name AS CATALOG_NAME FROM sys.databases",

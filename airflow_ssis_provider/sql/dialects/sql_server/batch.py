@@ -8,6 +8,9 @@ from typing import NamedTuple
 from airflow_ssis_provider.sql.tokens import BRACKETS, DASHES, NAME, STRING, SqlToken, TokenKind, tokenize
 
 COUNT = "ssis_rows"  # the one column of the result that ``with_count`` adds
+_REPORT = f"SELECT @{COUNT} AS {COUNT}"
+# What goes before and after these statements in a batch that is counted. A rollback may undo any part of the count.
+_AROUND = {"RETURN": (f"{_REPORT}; ", ""), "ROLLBACK": ("", f"IF @{COUNT} > 0 SET @{COUNT} = NULL")}
 
 CHANGES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "BULK"})
 CALLS = frozenset({"EXEC", "EXECUTE"})
@@ -56,6 +59,12 @@ class Span(NamedTuple):
     @property
     def changes(self) -> bool:
         return self.verb in CHANGES and self.outer[1:2] != ("STATISTICS",)
+
+    @property
+    def is_scratch(self) -> bool:
+        """Whether the table that it changes is a variable or a temporary one."""
+        rest = self.outer[self.outer.index(self.verb) + 1 :]
+        return next((word for word in rest if word not in ("TOP", "PERCENT", "INTO", "FROM")), " ")[0] in "@#"
 
     @property
     def fills(self) -> bool:
@@ -129,20 +138,21 @@ def with_count(tokens: Sequence[SqlToken], words: list[str]) -> Sequence[SqlToke
     """
     places = [place for place, token in enumerate(tokens) if token.kind is not TokenKind.BLANK]
     every = list(spans(words))
-    counted = [span for span in every if span.changes] or [span for span in every if span.fills]
+    changes = [span for span in every if span.changes]
+    counted = [span for span in changes if not span.is_scratch] or changes or [span for span in every if span.fills]
     if len(every) == 1 and counted:
         return [*tokens, _added(f"\n;SELECT ROWCOUNT_BIG() AS {COUNT}")]
     if not counted or not {"@@ROWCOUNT", "@@ERROR", "ROWCOUNT_BIG"}.isdisjoint(words):  # counting would reset them
         return tokens
-    made, done = [_added(f"DECLARE @{COUNT} bigint = 0; ")], 0
-    for first, end, _, outer in counted:
-        closing = (
-            f"{';' * (outer[-1] != ';')} SET @{COUNT} += ROWCOUNT_BIG() END{';' * (words[end : end + 1] != ['ELSE'])} "
-        )
-        start, stop = places[first], places[end - 1] + 1
-        made += [*tokens[done:start], _added(" BEGIN "), *tokens[start:stop], _added(closing)]
-        done = stop
-    return [*made, *tokens[done:], _added(f"\n;SELECT @{COUNT} AS {COUNT}")]
+    made, done, counting = [_added(f"DECLARE @{COUNT} bigint = 0; ")], 0, set(counted)
+    for span in every:
+        if around := ("", f"SET @{COUNT} += ROWCOUNT_BIG()") if span in counting else _AROUND.get(span.verb):
+            before, after = around
+            ending = f"{';' * (span.outer[-1] != ';')} {after} END{';' * (words[span.end : span.end + 1] != ['ELSE'])} "
+            start, stop = places[span.first], places[span.end - 1] + 1
+            made += [*tokens[done:start], _added(f" BEGIN {before}"), *tokens[start:stop], _added(ending)]
+            done = stop
+    return [*made, *tokens[done:], _added(f"\n;{_REPORT}")]
 
 
 def _added(text: str) -> SqlToken:

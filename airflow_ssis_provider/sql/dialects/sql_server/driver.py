@@ -81,7 +81,8 @@ class Cursor:
         self._heed_cancel()
         self.description, self.rowcount, self._ended = self.own.description, -1, False
         if self.description and self.description[0][0] == COUNT:
-            self.description, self.rowcount = None, int(self.own.fetchall()[0][0])
+            count = self.own.fetchall()[0][0]
+            self.description, self.rowcount = None, -1 if count is None else int(count)
         elif self.description:
             self._fetch = self._reader(self.own)
 

@@ -21,6 +21,7 @@ from airflow_ssis_provider.sql.statement import Statement
 
 _DAY_ZERO = dt.datetime(1900, 1, 1)
 _TIMESTAMP, _VARIANT, _UDT, _TIME, _OFFSET, _WVARCHAR = 93, -150, -151, -154, -155, -9  # ODBC's codes for types
+_GUID = -11
 _COLUMN_TYPE, _VARIANT_TYPE = 2, 1216  # and for what SQLColAttribute tells
 _VARIANT_SIZE = 8_000
 
@@ -64,6 +65,11 @@ def _narrow_text(data: bytes) -> str | StepError:
     return StepError(message, permanent=True, fatal=True)
 
 
+def _guid(data: bytes) -> UUID:
+    """pyodbc gives text, unless it is told otherwise for the whole process."""
+    return UUID(bytes_le=data)
+
+
 def _money(data: bytes) -> Decimal:
     return Decimal(_whole(data[4:] + data[:4] if len(data) == 8 else data)).scaleb(-4)
 
@@ -80,7 +86,7 @@ _VARIANTS: dict[int, Callable[[bytes], Any]] = {
     _TIME: _time,
     91: lambda data: dt.date(*struct.unpack("<3h", data)),
     -7: lambda data: bool(data[0]),
-    -11: lambda data: str(UUID(bytes_le=data)).upper(),
+    _GUID: _guid,
 }
 
 
@@ -123,7 +129,7 @@ class Pyodbc(TsqlDriver):
     def set_up(self) -> None:
         self.connection.autocommit = True
         self._cancelling = threading.Lock()
-        readers = {_TIMESTAMP: _moment, _OFFSET: _moment, _TIME: _time, _UDT: bytes, _VARIANT: bytes}
+        readers = {_TIMESTAMP: _moment, _OFFSET: _moment, _TIME: _time, _GUID: _guid, _UDT: bytes, _VARIANT: bytes}
         for code, read in readers.items():
             self.connection.add_output_converter(code, lambda data, read=read: None if data is None else read(data))
         super().set_up()
