@@ -1,4 +1,4 @@
-"""Loads and loops on the server that SSIS_TEST_MSSQL names, beside pandas with fast_executemany and a raw cursor."""
+"""Loads into the server that SSIS_TEST_MSSQL names, beside pandas with fast_executemany."""
 
 from __future__ import annotations
 
