@@ -45,7 +45,7 @@ def wrong(dag: DAG, task: BaseOperator) -> None:
     ssis.ForLoop("a", condition="", paralel=3)  # wrong: call-arg
     ssis.ForLoop("a", condition="", parallel=Expr("@n"))  # wrong: arg-type
     ssis.ForeachADO("a", batch_size="3")  # wrong: arg-type
-    ssis.Foreach("a", enumerator=[1, 2])  # wrong: arg-type
+    ssis.Foreach("a", enumerator={1, 2})  # wrong: arg-type
     ssis.DoWhile("a", condition="", transaction="iteraton")  # wrong: arg-type
     ssis.DoWhile("a", condition="", language="js")  # wrong: arg-type
     ssis.Sequence("a", parallel=3)  # wrong: call-arg

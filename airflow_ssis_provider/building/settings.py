@@ -135,7 +135,9 @@ def make_node(kind: type[N], settings: Mapping[str, Any], **fields: Any) -> N:
 def _settable(part: Any) -> list[str]:
     if isinstance(part, EmbeddedOperator):
         return list(vars(part.operator))
-    return [*field_names(part), *(field_names(part.enumerator) if isinstance(part, ForeachControl) else ())]
+    # An enumerator that is none is refused when the loop is compiled.
+    has_more = isinstance(part, ForeachControl) and dataclasses.is_dataclass(part.enumerator)
+    return [*field_names(part), *(field_names(part.enumerator) if has_more else ())]
 
 
 def _put(part: Any, expressions: Mapping[str, str]) -> Any:

@@ -35,6 +35,8 @@ def compile_node(node: Node, parent: CompileContext | None = None, event: Event 
     if ctx.reach in (Reach.PYTHON, Reach.OUTSIDE) and not ctx.effects:
         ctx.may(Effect.UNKNOWN)
     ctx.handlers = {kind: compile_node(handler, ctx, kind) for kind, handler in node.handlers.items()}
+    if isinstance(executable, LoopExecutable):
+        executable.driver.complete()
     if ctx.transaction is ctx or ctx.reach in (Reach.PYTHON, Reach.OUTSIDE):
         ctx.acts_outside()
     if ctx.transaction is ctx:

@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_ssis_provider.engine.built_path import BuiltPath, may_stray
-from airflow_ssis_provider.engine.copies import uses_heapq
 from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.system import system_variables
+from airflow_ssis_provider.engine.user_code import uses_heapq
 from airflow_ssis_provider.engine.values import Values
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
 from airflow_ssis_provider.expressions import (
@@ -63,7 +63,8 @@ class CompileContext:
         )
         self.parallel = isinstance(node, Loop) and bool(node.parallel)
         self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write
-        self.databases: set[Any] = set()  # likewise the databases that it uses
+        self.functions: list[Any] = []  # likewise the user's functions that it calls, which may write more
+        self.databases: set[Any] = set()  # the databases that it uses
         self.ledgers: set[Any] = set()  # and those that it writes to exactly once
         self.effects = Effect.NONE  # and what it may do to stored data
         self.fixed_sql: bool | None = None  # whether all its SQL, and where that goes, is the same for every item
@@ -257,6 +258,8 @@ class CompileContext:
     def calls(self, function: Any) -> None:
         """Note a user's function, which the node calls."""
         self.lends_copies |= uses_heapq(function)
+        for ctx in self.outward() if function else ():
+            ctx.functions.append(function)
         self.acts_outside()
 
     def owns(self, key: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Callable, Iterable
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from airflow_ssis_provider.engine.tracked import PLAIN, TRACKED, Edit, Tracked, like
@@ -30,23 +29,6 @@ def is_mutable(value: Any) -> bool:
     except TypeError:
         return True
     return hash(value) == object.__hash__(value)
-
-
-def uses_heapq(function: Any, depth: int = 3) -> bool:
-    """Look through a function and the helpers that it names. ``heapq`` changes a list without calling its methods."""
-    function = getattr(function, "func", None) or getattr(function, "__func__", function)  # a partial, or a method
-    if not (depth and isinstance(function, FunctionType)):
-        return getattr(function, "__module__", None) == "_heapq"
-    names, scope = _names(function.__code__), function.__globals__
-    used = [scope[name] for name in names & scope.keys()]
-    used += [vars(each).get(name) for each in used if isinstance(each, ModuleType) for name in names]
-    helpers = (each for each in used if isinstance(each, FunctionType | BuiltinFunctionType))
-    return "heapq" in names or any(uses_heapq(each, depth - 1) for each in helpers)
-
-
-def _names(code: CodeType) -> set[str]:
-    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))
-    return {*code.co_names, *code.co_freevars, *inner}
 
 
 def is_small(value: Any) -> bool:

@@ -29,6 +29,9 @@ class Driver(ABC):
     def __init__(self, ctx: CompileContext) -> None:
         self.ctx = ctx
 
+    def complete(self) -> None:  # noqa: B027
+        """Check what can only be checked once the loop's steps and handlers are compiled."""
+
     def start(self, run: Run, frame: Frame) -> None:  # noqa: B027
         """Run once, before the first test."""
 

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from airflow.sdk import BaseOperator
 
 from airflow_ssis_provider.building import controls
-from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
+from airflow_ssis_provider.building.controls import Assignment, Condition, Items, Language, Parameters, Source
 from airflow_ssis_provider.building.keywords import LoopKeywords
 from airflow_ssis_provider.building.layout import Arrangement
 from airflow_ssis_provider.building.reading import Place, check_single, check_unmapped
@@ -18,7 +18,7 @@ from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.precedence import is_plain
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
-from airflow_ssis_provider.model.nodes import Control, Event, Loop, Preparable, SequenceNode, Step
+from airflow_ssis_provider.model.nodes import Control, Event, Loop, SequenceNode, Step
 from airflow_ssis_provider.model.settings import Computed
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
@@ -118,15 +118,15 @@ class Foreach(LoopGroup):
     """
     SSIS's Foreach Loop container.
 
-    :param enumerator: gives the items
-    :param mappings: the variable for each column of an item, by position or name
+    :param enumerator: an enumerator, a list, or a task that returns one
+    :param mappings: the variable for each column of an item, by position or name; by default, that of its name
     """
 
     def __init__(
         self,
         group_id: str,
         *,
-        enumerator: Preparable,
+        enumerator: Items,
         mappings: Mapping[Any, str] | None = None,
         **kwargs: Unpack[LoopKeywords],
     ) -> None:
@@ -139,7 +139,7 @@ class ForeachADO(LoopGroup):
 
     :param source: the name of a variable that holds rows, or a task whose XCom does
     :param sql: a query to take the rows from instead, on ``conn_id``, with ``parameters``
-    :param mappings: the variable for each column, by position or name
+    :param mappings: the variable for each column, by position or name; by default, that of its name
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from airflow.sdk import TaskGroup, XComArg
 
 from airflow_ssis_provider.building import controls
 from airflow_ssis_provider.building.bodies import lift, link, read_by, reroute
-from airflow_ssis_provider.building.controls import Assignment, Condition, Language, Parameters, Source
+from airflow_ssis_provider.building.controls import Assignment, Condition, Items, Language, Parameters, Source
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.keywords import LoopOperatorKeywords
 from airflow_ssis_provider.building.reading import (
@@ -30,7 +30,7 @@ from airflow_ssis_provider.building.settings import LoopSettings, make_node
 from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
-from airflow_ssis_provider.model.nodes import Control, Loop, Node, Preparable, Step
+from airflow_ssis_provider.model.nodes import Control, Loop, Node, Step
 from airflow_ssis_provider.model.settings import Computed
 from airflow_ssis_provider.monitoring.link import LoopsLink
 from airflow_ssis_provider.operators.base import PublicOperator, StepOperator, as_data
@@ -170,14 +170,14 @@ class ForeachOperator(LoopOperator):
     """
     SSIS's Foreach Loop, as one task.
 
-    :param enumerator: gives the items
-    :param mappings: the variable for each column of an item, by position or name
+    :param enumerator: an enumerator, a list, or a task that returns one
+    :param mappings: the variable for each column of an item, by position or name; by default, that of its name
     """
 
     def __init__(
         self,
         *,
-        enumerator: Preparable,
+        enumerator: Items,
         mappings: Mapping[Any, str] | None = None,
         body: Body,
         **kwargs: Unpack[LoopOperatorKeywords],
@@ -192,7 +192,7 @@ class ForeachADOOperator(LoopOperator):
 
     :param source: the name of a variable that holds rows, or a task whose XCom does
     :param sql: a query to take the rows from instead, on ``conn_id``, with ``parameters``
-    :param mappings: the variable for each column, by position or name
+    :param mappings: the variable for each column, by position or name; by default, that of its name
     """
 
     def __init__(

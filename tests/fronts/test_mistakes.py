@@ -18,7 +18,6 @@ from airflow_ssis_provider import (
     ForeachADO,
     ForLoop,
     ForLoopOperator,
-    ItemEnumerator,
     OnFailure,
     PackageVariable,
     SsisError,
@@ -46,6 +45,11 @@ def map_past_the_last_column():
         empty()
 
 
+def each(enumerator=(1, 2), **keywords):
+    with Foreach("each", enumerator=enumerator, **{"variables": {"i": 0}} | keywords):
+        empty()
+
+
 def always_true_script():
     with DoWhile("spin", condition="true", language="javascript"):
         empty()
@@ -64,6 +68,17 @@ MISTAKES = {
     "always true": lambda: loop(condition="1 == 1"),
     "'spin'.*always true": always_true_script,
     "mappings names column 2": map_past_the_last_column,
+    "'each': mappings goes from column to variable.*write mappings={0: 'i'}": lambda: each(mappings={"i": 0}),
+    "'each': mappings goes from column to variable.*mappings={'id': 'i'}": lambda: each(mappings={"i": "id"}),
+    "'each': mappings must be a dict.*leave it out": lambda: each(mappings=["i"]),
+    "'each': mappings goes from a column's position": lambda: each(mappings={0: 0}),
+    "'weeks.a': results goes from column to variable": lambda: loop(lambda: sql("a", "one", results={"i": 0})),
+    "'each': enumerator must be .*VariableEnumerator\\('rows'\\)": lambda: each("rows"),
+    "'each': enumerator must be .*sorted": lambda: each({1, 2}),
+    "'each': enumerator must be .*not a generator; write list": lambda: each(n for n in (1, 2)),
+    "'each': enumerator must be .*key and value": lambda: each({"a": "{{ ds }}"}),
+    "'each': enumerator must be .*range\\(3\\)": lambda: each(3),
+    "'each': enumerator must be .*@task": lambda: each(lambda: [1]),
     "batch_size must be a whole number from 1": lambda: loop(batch_size=0),
     "parallel must be a whole number": lambda: loop(parallel=-1),
     "mode must be one of": lambda: loop(mode="fast"),
@@ -121,11 +136,11 @@ READERS = {
     "an expansion": lambda xcom: pair().partial(a=1).expand(b=xcom),
     "a mapped step": lambda xcom: ExecuteSQLOperator.partial(task_id="reader", parameters=[xcom]).expand(sql=["?"]),
     "a loop's inputs": lambda xcom: in_block(DoWhile("reader", condition="FALSE", inputs={"x": xcom})),
-    "a loop's source": lambda xcom: in_block(ForeachADO("reader", source=xcom)),
+    "a loop's source": lambda xcom: in_block(ForeachADO("reader", source=xcom, mappings={})),
     "a loop operator": lambda xcom: DoWhileOperator(
         task_id="reader", condition="FALSE", inputs={"x": xcom}, body=print
     ),
-    "a nested loop": lambda xcom: loop(lambda: in_block(Foreach("reader", enumerator=ItemEnumerator(xcom))), "outer"),
+    "a nested loop": lambda xcom: loop(lambda: in_block(Foreach("reader", enumerator=xcom, mappings={})), "outer"),
 }
 
 

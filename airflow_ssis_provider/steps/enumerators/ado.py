@@ -65,6 +65,10 @@ class ADOEnumerator:
         first = self.rows[:1] if isinstance(self.rows, list) else []
         return Recordset(row for row in first if type(row) in (tuple, dict))
 
+    def sample(self) -> Recordset:
+        written = isinstance(self.rows, list | tuple) or is_table(self.rows)
+        return _rows(self._tables(self.rows, self.mode)[0]) if written and self.mode == "first_table" else Recordset()
+
     def __str__(self) -> str:
         return str(self.source or ("rows" if self.sql is None else brief(shown(self.sql))))
 

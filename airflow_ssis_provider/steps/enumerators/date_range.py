@@ -60,6 +60,8 @@ class DateRangeEnumerator:
     def preview(self) -> Recordset:
         return Recordset((), self.columns)
 
+    sample = preview
+
     def __str__(self) -> str:
         return (
             f"{shown(self.start)} {'through' if self.include_end else 'up to'} {shown(self.end)} by {shown(self.step)}"

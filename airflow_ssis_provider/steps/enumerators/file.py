@@ -11,6 +11,7 @@ from typing import Any, Literal
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.options import check_now, choice, invalid, shown
@@ -59,6 +60,9 @@ class FileEnumerator:
         check_now(ctx, _order, self.order)
         current = ctx.settings(self)
         return lambda run: run.interrupts.call(current(run)._files, run)
+
+    def sample(self) -> Recordset:
+        return Recordset([""])
 
     def __str__(self) -> str:
         return f"files {shown(self.pattern)} in {shown(self.folder)}"

@@ -14,8 +14,9 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import MAX_ROWS, Recordset
-from airflow_ssis_provider.model.settings import AnyComputed, Template
-from airflow_ssis_provider.steps.loops.foreach import WHOLE_ITEM, Unaligned
+from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
+from airflow_ssis_provider.steps.loops.by_name import WHOLE_ITEM
+from airflow_ssis_provider.steps.loops.foreach import Unaligned
 from airflow_ssis_provider.steps.options import check_now, invalid, shown
 
 
@@ -49,6 +50,11 @@ class ItemEnumerator:
 
     def preview(self) -> Recordset:
         return Recordset((), self.columns)
+
+    def sample(self) -> Recordset:
+        if self.columns or isinstance(self.items, Expr | Template):
+            return self.preview()
+        return self._rows(self.items[:1] if isinstance(self.items, range) else self.items)
 
     def __str__(self) -> str:
         return f"{len(self.items)} items" if isinstance(self.items, list | tuple | range) else shown(self.items)

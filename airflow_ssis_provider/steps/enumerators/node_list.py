@@ -12,6 +12,7 @@ from lxml import etree
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.loops.foreach import Unaligned
@@ -95,6 +96,14 @@ class NodeListEnumerator:
             return now._select(ctx.ssis_rules, *inputs)
 
         return lambda run: run.interrupts.call(items, run)
+
+    def sample(self) -> Recordset:
+        """A column whose XPath is a plain name, such as ``@id`` or ``s:city``, goes by that name."""
+        listed = isinstance(self.inner_xpath, list | tuple) and self.item_type in (None, "elements")
+        paths = map(str, self.inner_xpath or ()) if listed else ()
+        return Recordset(
+            (), (re.split("[@:]", path.strip())[-1] if _ONE_NAME.fullmatch(path) else path for path in paths)
+        )
 
     def __str__(self) -> str:
         return f"{shown(self.xpath or 'nodes')} of {shown(self.file or self.variable or 'a document')}"

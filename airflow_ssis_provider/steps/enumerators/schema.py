@@ -79,6 +79,8 @@ class SchemaRowsetEnumerator:
     def preview(self) -> Recordset:
         return Recordset((), self.columns)
 
+    sample = preview
+
     def __str__(self) -> str:
         return f"the {self.schema} of {Database.of(self.conn_id, self.database)}"
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.steps.enumerators.catalog import CatalogRow, catalog_rows
 
@@ -82,6 +83,9 @@ class SMOEnumerator:
             return [self._item(entry, listing) for entry in found]
 
         return items
+
+    def sample(self) -> Recordset:
+        return Recordset([] if self.form == "objects" else [""])
 
     def __str__(self) -> str:
         return f"the {self.kind} of {Database.of(self.conn_id, self.database)}"

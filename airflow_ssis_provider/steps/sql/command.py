@@ -22,6 +22,7 @@ from airflow_ssis_provider.sql.markers import Signature, key
 from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
+from airflow_ssis_provider.steps.loops.foreach import check_direction
 from airflow_ssis_provider.steps.options import is_computed
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.sql.runner import Execution
@@ -53,6 +54,7 @@ class SqlCommand:
         types = tuple(ctx.variable(each).type.name if isinstance(each, str) else None for each in parameters)
         if not isinstance(given.outputs, Mapping):
             raise ctx.refuse("outputs must map a marker's position or name to a variable, as {1: 'total'}")
+        check_direction(ctx, "outputs", list(given.outputs.items()))
         outputs = tuple(
             (place if isinstance(place, int) else key(place), ctx.variable(name).type.name)
             for place, name in given.outputs.items()

@@ -13,7 +13,7 @@ from airflow_ssis_provider.engine.ledger import MarkerError
 from airflow_ssis_provider.engine.notes import UNCOUNTED
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.steps.loops.foreach import column_position
+from airflow_ssis_provider.steps.loops.foreach import check_direction, column_position
 from airflow_ssis_provider.steps.paths import PathMap
 from airflow_ssis_provider.steps.sql.command import SqlCommand, no_count
 from airflow_ssis_provider.steps.sql.runner import SqlResult
@@ -89,6 +89,7 @@ class _Binder:
         if not isinstance(given.results, Mapping | tuple):
             raise ctx.refuse(f"results must map columns to variables, as {{0: 'total'}}, not {given.results!r}")
         pairs = list(given.results.items() if isinstance(given.results, Mapping) else given.results)
+        check_direction(ctx, "results", pairs)
         if pairs and kind == "none":
             raise ctx.refuse("results needs a result_set of 'single_row', 'full' or 'xml'")
         for column, name in pairs if kind != "single_row" else ():

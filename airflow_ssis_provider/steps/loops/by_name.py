@@ -1,0 +1,155 @@
+"""The mappings of a Foreach that was given none: each of its variables takes the column of its name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, Protocol, runtime_checkable
+
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.user_code import assignments
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.recordset import Recordset
+from airflow_ssis_provider.model.variables import qualify, shorten
+
+WHOLE_ITEM = -1
+
+ColumnKey = int | str  # a position or a name
+
+_MISSPELT = 0.8  # how alike two names must be for one to pass for the other
+_SHOWN = 20
+_ON_PURPOSE = "mappings={} if it needs nothing from its items"
+
+
+@runtime_checkable
+class Sampled(Protocol):
+    """An enumerator that may know before the run what its items are like."""
+
+    def sample(self) -> Recordset:
+        """Give items like those of a run, or only the names of their columns. With neither, nothing is known."""
+
+
+class ByName:
+    """
+    Tells the variables that wait for a column from those that the loop has for its own use.
+
+    Make it once the loop's steps and handlers are compiled.
+    """
+
+    def __init__(self, ctx: CompileContext, enumerator: Any) -> None:
+        declared = {shorten(qualify(name)): ctx.variable(name) for name in ctx.node.variables}
+        self.variables = {name: variable for name, variable in declared.items() if not variable.symbol.read_only}
+        if not self.variables:
+            raise ctx.refuse(
+                'it has no variable to take its items; give it variables={"name": ""}, '
+                f'mappings={{0: "name"}} for one that is declared outside it, or {_ON_PURPOSE}'
+            )
+        assigned = set(map(qualify, assignments(ctx.functions).names))
+        self._unwritten = [
+            name
+            for name, variable in self.variables.items()
+            if variable.symbol.key not in ctx.writes and variable.symbol.name not in assigned
+        ]
+        # These would never hold anything, so they cannot be meant as constants.
+        self.waiting = [name for name in self._unwritten if self._is_blank(name)]
+        self.sample = enumerator.sample() if isinstance(enumerator, Sampled) else Recordset()
+
+    def named(self, items: Recordset) -> Recordset:
+        """Give the items the names that only their enumerator or their class knows, so that these are stored too."""
+        columns = self.sample.columns or (getattr(items[0], "_fields", ()) if items else ())
+        if items.columns or not columns:
+            return items
+        for item in items:
+            if not isinstance(item, Sequence) or (len(item), getattr(item, "_fields", columns)) != (
+                len(columns),
+                columns,
+            ):
+                raise _mistake(f"not all its items have the columns {_listed(columns)}; give it items of one kind")
+        return Recordset(items, columns)
+
+    def mappings(self, items: Recordset) -> list[tuple[ColumnKey, str]]:
+        if items.columns:
+            return self._to_columns(items.columns)
+        keys: dict[Any, None] = {}
+        width = 0
+        for item in items:
+            if isinstance(item, Mapping):
+                keys |= dict.fromkeys(item)
+            elif isinstance(item, list | tuple):
+                width = max(width, len(item))
+        if keys:
+            return self._to_columns([key for key in keys if isinstance(key, str)], alike_are_one=True)
+        return [self._to_whole(width)] if items else []
+
+    def _is_blank(self, name: str) -> bool:
+        variable = self.variables[name]
+        return variable.initial is None or (
+            variable.type.name != "Object" and variable.initial == variable.type.default
+        )
+
+    def _to_columns(self, columns: Sequence[str], *, alike_are_one: bool = False) -> list[tuple[ColumnKey, str]]:
+        """:param alike_are_one: the names come from several dicts, each of which may spell them in its own way"""
+        found: dict[str, str] = {}
+        for name in self.variables:
+            own = name.rpartition("::")[2]
+            alike = [column for column in columns if column.casefold() == own.casefold()]
+            matches = [column for column in alike if column == own] or alike
+            if len(matches) > 1 and not alike_are_one:
+                raise _mistake(
+                    f"variable {name!r} could take any of {len(matches)} columns of that name; give them names of "
+                    f"their own, or say which with mappings={{{columns.index(matches[0])}: {name!r}}}"
+                )
+            if matches:
+                found[name] = own if alike_are_one else matches[0]
+        taken = {column.casefold() for column in found.values()}
+        spare = {column.casefold(): column for column in columns if column.casefold() not in taken}
+        for name in (name for name in self.variables if name not in found):
+            near = get_close_matches(name.casefold(), spare, 1, _MISSPELT)
+            if near or name in self.waiting or (not found and name in self._unwritten):
+                raise self._no_column(name, columns, spare, found)
+        if not found:
+            raise _mistake(
+                f"none of its variables is named as a column, and the columns are {_listed(columns)}; "
+                f"add one that is, or give {_ON_PURPOSE}"
+            )
+        return [(column, name) for name, column in found.items()]
+
+    def _no_column(self, name: str, columns: Sequence[str], spare: dict[str, str], found: dict[str, str]) -> StepError:
+        near = [spare[each] for each in get_close_matches(name.casefold(), spare, 1)]
+        whole = self.variables[name].type.name == "Object" and not found
+        guess: ColumnKey = near[0] if near else WHOLE_ITEM if whole else next(iter(spare.values()), "column")
+        mappings = {column: each for each, column in found.items()} | {guess: name}
+        return _mistake(
+            f"variable {name!r} has no column of its name, and would keep its initial value; the columns are "
+            f"{_listed(columns)}. {f'Did you mean {near[0]!r}? ' if near else ''}Name the two alike, or give mappings, "
+            f"as in mappings={mappings}. A variable that mappings leaves out keeps its value"
+        )
+
+    def _to_whole(self, width: int) -> tuple[ColumnKey, str]:
+        """:param width: the most values in an item, if any is a list or a tuple"""
+        # Python code fills a list or a dict without assigning it.
+        single = [name for name in self._unwritten if not isinstance(self.variables[name].initial, list | dict | set)]
+        names = single or self._unwritten
+        if len(names) == 1 and (not width or self.variables[names[0]].type.name == "Object"):
+            return WHOLE_ITEM, names[0]
+        if len(names) == 1 and width == 1:
+            return 0, names[0]
+        if not names:
+            problem = "its steps write each of its variables, so none is clearly for the item"
+        elif len(names) > 1:
+            problem = f"it cannot tell what {' and '.join(map(repr, names))} should take"
+        else:
+            problem = f"variable {names[0]!r} cannot hold the {width} values of one"
+        places = dict(enumerate((names or list(self.variables))[: width or 1]))
+        raise _mistake(
+            f"its items have no column names, and {problem}; give mappings by position, as in mappings={places}"
+            + ("" if names else f", or {_ON_PURPOSE}")
+        )
+
+
+def _listed(columns: Sequence[str]) -> str:
+    return ", ".join(map(repr, columns[:_SHOWN])) + (", …" if len(columns) > _SHOWN else "")
+
+
+def _mistake(message: str) -> StepError:
+    return StepError(message, permanent=True, fatal=True)
