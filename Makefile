@@ -7,7 +7,7 @@ DEV := $(VENV)/.dev
 DEV_SERVERS := $(VENV)/.dev-servers
 
 # The behaviour table, the contracts with Airflow, and two resumes from the Loops tab on a real scheduler.
-ON_EACH_AIRFLOW := tests/fronts/test_behaviour.py tests/runtime/test_compat.py \
+ON_EACH_AIRFLOW := tests/fronts/test_behaviour.py tests/runtime/test_compat.py tests/test_testing.py \
 	tests/ui/test_page.py::test_a_running_loop_fails_and_its_item_is_skipped \
 	tests/ui/test_page.py::test_a_failure_is_one_click_from_the_run_and_resumes
 

@@ -360,6 +360,18 @@ def pages(reader, definition, code):
     }
 
 
+@check("testing:1", "testing:2")
+def unit_tests(reader, dag_file, tests):
+    reader.execute(dag_file)
+    reader.monkeypatch.setitem(sys.modules, "reorder", SimpleNamespace(**reader.names))
+    reader.execute(tests)
+    names = reader.names
+    assert [name for name in names if name.startswith("test_")] == ["test_orders", "test_a_refusal", "test_the_query"]
+    names["test_orders"]()
+    names["test_a_refusal"]()
+    names["test_the_query"](reader.folder, reader.monkeypatch)
+
+
 @pytest.mark.parametrize("names", CHECKS, ids="+".join)
 def test_example(names, run_dag, make_database, tmp_path, monkeypatch, capsys):
     reader = Reader(run_dag, make_database("postgres"), tmp_path, monkeypatch)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, aclosing, contextmanager
+from datetime import UTC, datetime
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+from uuid import uuid4
 
 import structlog
 from airflow import __version__
-from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, XComArg, exceptions
+from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, XComArg, exceptions, timezone
 from airflow.sdk.bases.operator import ExecutorSafeguard
 from airflow.sdk.definitions._internal.contextmanager import DagContext, TaskGroupContext
 from airflow.sdk.definitions._internal.setup_teardown import SetupTeardownContext
@@ -31,6 +36,7 @@ HAS_LOOPS = find_spec("airflow.sdk.definitions._internal.loop") is not None  # 3
 AWAITING_INPUT: tuple[type[BaseException], ...] = tuple(filter(None, [getattr(exceptions, "TaskAwaitingInput", None)]))
 WAITS_FOR_REMOVED = __version__.startswith("3.2.")  # a task never starts after a mapped one that has lost instances
 CLEAR_DROPS_XCOM = HAS_LOOPS  # before 3.4, the XComs of a cleared task stay until it starts again
+BRANCHES_IN_MAPPED_GROUPS = HAS_LOOPS  # before 3.4, a branch in a mapped group skips nothing
 _CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 
 
@@ -349,3 +355,137 @@ def may_come_from_xcom(mapped: MappedOperator, name: str) -> bool:
         owners: list[Any] = [mapped.dag, mapped.task_group]
         return name not in mapped.partial_kwargs and not any(name in each.default_args for each in owners if each)
     return isinstance(given, dict) and isinstance(given.get(name), XComArg)
+
+
+# From here on, what `testing` needs to run tasks with no Airflow behind them.
+
+
+def manual_run(dag: DAG, logical_date: datetime, conf: dict[str, Any]) -> Any:
+    """Describe a run as ``dag.test()`` would make it, but with the same id each time."""
+    from airflow.sdk.api.datamodels._generated import DagRun
+    from airflow.serialization.encoders import coerce_to_core_timetable
+
+    moment = timezone.coerce_datetime(logical_date.astimezone(UTC))
+    start, end = coerce_to_core_timetable(dag.timetable).infer_manual_data_interval(run_after=moment)
+    fields: dict[str, Any] = {"dag_id": dag.dag_id, "run_id": "manual__test", "run_type": "manual", "state": "running"}
+    fields |= {"logical_date": moment, "run_after": moment, "data_interval_start": start, "data_interval_end": end}
+    fields |= {"start_date": datetime.now(UTC), "end_date": None, "partition_key": None, "consumed_asset_events": []}
+    return DagRun(**fields, conf=conf, triggering_user_name="dag_test")
+
+
+@contextmanager
+def standing_alone(dag: DAG, channel: Any) -> Iterator[None]:
+    """Send tasks' requests to ``channel``, and cut off secrets backends, listeners, mail and the metadata database."""
+    from unittest import mock
+
+    from airflow import settings
+    from airflow.sdk import Connection
+    from airflow.sdk.execution_time import secrets, supervisor, task_runner
+    from airflow.secrets.environment_variables import EnvironmentVariablesBackend
+
+    def no_session(*args: Any, **kwargs: Any) -> None:
+        raise RuntimeError("a task cannot open Airflow's metadata database")
+
+    if allow_classes := getattr(task_runner, "_register_deserialization_allowed_classes", None):
+        allow_classes(dag, structlog.get_logger("task"))
+    environment = EnvironmentVariablesBackend()
+    environment._set_connection_class(Connection)
+    backends = [environment, secrets.ExecutionAPISecretsBackend()]
+    with (
+        supervisor.set_supervisor_comms(channel),
+        mock.patch.object(supervisor, "ensure_secrets_backend_loaded", lambda: backends),
+        mock.patch.multiple(task_runner, get_listener_manager=mock.Mock(), _send_error_email_notification=mock.Mock()),
+        mock.patch.multiple(settings, Session=no_session, NonScopedSession=no_session, create=True),
+    ):
+        yield
+
+
+def reply(kind: str, **fields: Any) -> Any:
+    """Make one of the supervisor's answers."""
+    from airflow.sdk.execution_time import comms
+
+    return getattr(comms, kind).model_construct(**fields)
+
+
+def task_try(task: Operator, dag_run: Any, map_index: int = -1, try_number: int = 1, **facts: Any) -> Any:
+    """Make the ``ti`` of one try. ``facts`` are more of what the API server says as a task starts."""
+    from airflow.sdk.api.datamodels._generated import TIRunContext
+    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+    retries = task.retries or 0
+    told = TIRunContext.model_construct(dag_run=dag_run, max_tries=retries, should_retry=try_number <= retries, **facts)
+    fields: dict[str, Any] = {"dag_id": dag_run.dag_id, "run_id": dag_run.run_id, "task_id": task.task_id}
+    fields |= {"id": uuid4(), "dag_version_id": uuid4(), "map_index": map_index, "try_number": try_number}
+    fields |= {"task": task, "max_tries": retries, "start_date": datetime.now(UTC), "state": "running"}
+    return RuntimeTaskInstance.model_construct(**fields, _ti_context_from_server=told)
+
+
+def loop_pass(group: Any, number: int) -> dict[str, Any]:
+    """Give the facts for a task in one of Airflow's own loops."""
+    from airflow.sdk.api.datamodels._generated import LoopContext
+
+    last = group.dag.task_dict[group.terminal_task_id]
+    fields = {"node_id": group.node_id, "max_iterations": group.max_iterations, "region_id": uuid4(), "trajectory": 0}
+    fields |= {"terminal_task_id": last.task_id, "terminal_is_mapped": last.get_needs_expansion()}
+    return {"loop": LoopContext.model_construct(index=number, **fields)}
+
+
+def run_try(ti: Any, context: Any, clock: Any, report: Callable[[str], None]) -> tuple[Any, BaseException | None]:
+    """
+    Do as a worker does, and return the task's last message and its error.
+
+    :param clock: takes the place of ``time`` for sensors
+    :param report: hears the state, before the callbacks run
+    """
+    from unittest import mock
+
+    from airflow.sdk.bases import sensor
+    from airflow.sdk.execution_time import task_runner
+
+    log = structlog.get_logger("task")
+    with mock.patch.object(sensor, "time", clock), ExitStack() as process:
+        process.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        process.enter_context(mock.patch.dict(os.environ))
+        state, message, error = task_runner.run(ti, context, log)
+        report(state.value)
+        context["exception"] = error
+        task_runner.finalize(ti, state, context, log, error)
+    return message, error
+
+
+def await_trigger(deferral: Any, ti: Any) -> tuple[str, dict[str, Any]]:
+    """Run a deferred task's trigger. Return the state that this gives the task, and the facts for its next start."""
+    import asyncio
+
+    module, _, name = deferral.classpath.rpartition(".")
+    trigger = getattr(import_module(module), name)(**serde().deserialize(deferral.trigger_kwargs))
+    trigger.task_instance = ti
+
+    async def first_event() -> Any:
+        try:
+            async with aclosing(trigger.run()) as events:
+                return await anext(events, None)
+        finally:
+            await trigger.cleanup()
+
+    seconds = deferral.trigger_timeout.total_seconds() if deferral.trigger_timeout else None
+    try:
+        event = asyncio.run(asyncio.wait_for(first_event(), seconds))
+        if state := getattr(event, "task_instance_state", None):
+            return state.value, {}
+        method, arguments = deferral.next_method, {**serde().deserialize(deferral.next_kwargs), "event": event.payload}
+    except TimeoutError:
+        method, arguments = "__fail__", {"error": "Trigger timeout"}
+    except Exception as error:
+        method, arguments = "__fail__", {"error": "Trigger failure", "traceback": [repr(error)]}
+    return "scheduled", {"next_method": method, "next_kwargs": serde().serialize(arguments)}
+
+
+def map_length(mapped: Any, ti: Any) -> int | None:
+    """Count the instances of a mapped task or group, or return None if an XCom that it needs is not there."""
+    given = (mapped._get_specified_expand_input() if isinstance(mapped, MappedOperator) else mapped._expand_input).value
+    try:
+        factors: Any = given.values() if isinstance(given, dict) else [given]
+        return math.prod(len(each.resolve({"ti": ti}) if isinstance(each, XComArg) else each) for each in factors)
+    except (TypeError, ValueError, exceptions.XComNotFound):
+        return None

@@ -82,7 +82,7 @@ class _Pass:
         self, step: EmbeddedOperator, task: TaskHost, ctx: CompileContext, run: Run, attributes: dict[str, Any]
     ) -> None:
         self._step, self._task, self._ctx, self._run, self._attributes = step, task, ctx, run, attributes
-        self._operator: BaseOperator = _fresh(step.operator)
+        self._operator: BaseOperator = fresh(step.operator)
         self._context: Context = step_context(task, ctx, run, self._operator)
         self._callbacks = Callbacks(self._operator, step.callbacks, self._context, ctx, run)
 
@@ -197,7 +197,7 @@ def _end_as(state: str) -> None:
         raise StepError(f"it ended as {state}; see the lines above")
 
 
-def _fresh(operator: BaseOperator) -> BaseOperator:
+def fresh(operator: BaseOperator) -> BaseOperator:
     """Copy whatever rendering or running could change in place."""
     twin = operator.prepare_for_execution()
     attributes = vars(twin)

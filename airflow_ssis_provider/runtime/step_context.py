@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
 _RETURN = "return_value"
-_FIRST_POKE = Note[datetime]("first_poke", per_iteration=True)
+FIRST_POKE = Note[datetime]("first_poke", per_iteration=True)
 
 
 def xcom(key: str) -> Note[Any]:
@@ -31,7 +31,7 @@ def xcom(key: str) -> Note[Any]:
 def clear_xcoms(run: Run, ctx: CompileContext) -> None:
     """As in Airflow, a try starts without those of the try before."""
     own = f"{ctx.path}/"
-    for key in [key for key in run.outputs if f"{key}/".startswith(own) and key != own + _FIRST_POKE.name]:
+    for key in [key for key in run.outputs if f"{key}/".startswith(own) and key != own + FIRST_POKE.name]:
         del run.outputs[key]
 
 
@@ -93,7 +93,7 @@ class StepInstance:
 
     def get_first_reschedule_date(self, context: Context) -> datetime:
         """A sensor's timeout counts from its first poke in this iteration."""
-        return _FIRST_POKE.setdefault(self._run, self._ctx, datetime.now(UTC))
+        return FIRST_POKE.setdefault(self._run, self._ctx, datetime.now(UTC))
 
     def _outside(self, task_ids: Any, dag_id: str | None, key: str, options: dict[str, Any]) -> Any:
         """An ancestor's XCom cannot change, so it is fetched once and not in every iteration."""

@@ -49,6 +49,8 @@ from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.store import XComStore
 from airflow_ssis_provider.runtime.templates import PathTemplates, environment_for
 
+RUN_CLASS = "ssis_run_class"  # the key under which a unit test's context has a ``Run`` of its own
+
 _NOT_ENTERED: dict[str | None, Status] = {
     "skipped": Status.SKIPPED,
     "failed": Status.BLOCKED,
@@ -225,7 +227,8 @@ class TaskHost(AirflowHost):
         _teach_yaml()
         interrupts = Interrupts(compat.is_asking)
         observers = [self.logs, self.monitor, *([self.outlets] if self.package.step_outlets else [])]
-        run = Run(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
+        kind = cast(type[Run], self.context.get(RUN_CLASS, Run))
+        run = kind(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
         run.final_try, run.clears = not self.will_retry, self.clears
         run.left_out = rerun.is_left_out(self)
         return run

@@ -5,8 +5,11 @@ import json
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import airflow.sdk
 import pytest
@@ -39,6 +42,20 @@ def test_no_other_module_imports_what_is_not_public():
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(PRIVATE)
     }
     assert users == {"compat.py"}
+
+
+def test_a_task_runs_with_no_airflow_behind_it():
+    """tests/test_testing.py covers the rest of this part, against ``dag.test()``."""
+    with DAG("alone", schedule="@daily") as dag:
+        mapped = BashOperator.partial(task_id="mapped").expand(bash_command=["a", "b"], cwd=["/", "/tmp", "/"])
+        dated = task(task_id="dated")(lambda ds=None, params=None: [ds, params])().operator
+    dag_run, sent, states = compat.manual_run(dag, datetime(2025, 3, 4, tzinfo=UTC), {"n": 1}), [], []
+    with compat.standing_alone(dag, SimpleNamespace(send=lambda msg: sent.append(msg))):
+        assert compat.map_length(mapped, compat.task_try(mapped, dag_run)) == 6
+        ti = compat.task_try(dated, dag_run)
+        last, error = compat.run_try(ti, ti.get_template_context(), time, states.append)
+    assert (type(last).__name__, error, states) == ("SucceedTask", None, ["success"])
+    assert [msg.value for msg in sent if type(msg).__name__ == "SetXCom"] == [["2025-03-04", {"n": 1}]]
 
 
 def test_the_current_dag_and_group():
