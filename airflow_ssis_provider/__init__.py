@@ -46,7 +46,16 @@ __all__ = sorted(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _MODULES[name].startswith(("groups.", "operators.", "building.")):
+        # Now, as a task may be made before the first loop; and only now, as other DAGs may use the name otherwise.
+        import_module(f"{__name__}.runtime.compat").accept_parameter("ssis")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def _preload() -> None:
+    """Import every module that a DAG may need."""
+    for module in _EXPORTS:
+        import_module(f"{__name__}.{module}")
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import jinja2
 from airflow.sdk import DAG, XComArg, literal
 
+from airflow_ssis_provider.engine.template_names import parse
 from airflow_ssis_provider.model.settings import Expr, Template
 
 T = TypeVar("T")
@@ -70,9 +71,7 @@ def _is_jinja(text: str) -> bool:
     """Text such as PostgreSQL's ``'{{1,2},{3,4}}'`` has braces too; a template parses, and names something."""
     if "{{" not in text and "{%" not in text:
         return False
-    try:
-        tree = jinja2.Environment().parse(text)
-    except jinja2.TemplateSyntaxError:
+    if (tree := parse(text)) is None:
         # A mistyped template must fail when it is rendered, and not pass as text.
         return "{{ " in text or "{% " in text
     return bool(tree.find(jinja2.nodes.Name) or tree.find(jinja2.nodes.Include))

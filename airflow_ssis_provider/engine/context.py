@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from airflow_ssis_provider.engine.built_path import BuiltPath, may_stray
 from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.system import system_variables
+from airflow_ssis_provider.engine.template_names import require_variables
 from airflow_ssis_provider.engine.user_code import uses_heapq
 from airflow_ssis_provider.engine.values import Values
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, RunError
@@ -193,6 +194,7 @@ class CompileContext:
             return self._computed(value, f"expression for {part}", kind)
         if not isinstance(value, Template):
             return lambda run: value
+        self.check_template(value.value, part)
         self.volatile = True
         if not isinstance(self.node, Loop):  # a loop's own settings cannot see its steps
             self.may_read_outputs()
@@ -202,6 +204,10 @@ class CompileContext:
             return lambda run: run.host.render(value.value, self, run)
         coerce = infer_variable_type(kind).coerce
         return lambda run: _present(coerce(run.host.render(value.value, self, run)), part)
+
+    def check_template(self, value: Any, part: str) -> None:
+        with self.checking(f"template in {part}"):
+            require_variables(value, self.scope)
 
     def _computed(self, given: Expr, part: str, kind: type | None) -> Callable[[Run], Any]:
         kind = str if given.convert else kind

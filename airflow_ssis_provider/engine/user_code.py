@@ -20,10 +20,12 @@ _LOADS = ("LOAD_FAST", "LOAD_DEREF")
 class Assignments:
     """
     :param names: the variables that the code is seen to assign
+    :param reads: those that it is seen to read
     :param complete: it is seen neither to assign others, nor to end its loop
     """
 
     names: set[str] = field(default_factory=set)
+    reads: set[str] = field(default_factory=set)
     complete: bool = True
 
 
@@ -36,15 +38,29 @@ def assignments(functions: Iterable[Any]) -> Assignments:
             found.complete &= isinstance(function, BuiltinFunctionType)
             continue
         code = function.__code__
-        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        # A loop's own functions get it as their first argument, whatever they call that.
-        _scan(code, parameters[0] if parameters and "ssis" not in parameters else "ssis", found)
+        _scan(code, _holder(code), found)
         passes_on = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or function is not given
         found.complete &= not (passes_on or "BreakLoop" in function.__globals__)
         for helper in helpers:
             if isinstance(helper, FunctionType):
                 _scan(helper.__code__, "ssis", found)
     return found
+
+
+def only_reads(function: Any) -> set[str] | None:
+    """Name the variables that a function reads, or return None unless its result follows from those alone."""
+    if (
+        not isinstance(function, FunctionType)
+        or function.__closure__
+        or function.__defaults__
+        or function.__kwdefaults__
+    ):
+        return None
+    found, code = Assignments(), function.__code__
+    _scan(code, _holder(code), found)
+    operations = (each.opname for inner in _with_inner(code) for each in dis.get_instructions(inner))
+    outward = any(operation.startswith(("CALL", "IMPORT")) or "GLOBAL" in operation for operation in operations)
+    return found.reads if found.complete and not outward else None
 
 
 def uses_heapq(function: Any) -> bool:
@@ -55,6 +71,12 @@ def uses_heapq(function: Any) -> bool:
         else getattr(each, "__module__", None) == "_heapq"
         for each in _with_helpers(function)
     )
+
+
+def _holder(code: CodeType) -> str:
+    """A loop's own functions get ``ssis`` as their first argument, whatever they call that."""
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return parameters[0] if parameters and {"ssis", "self"}.isdisjoint(parameters) else "ssis"
 
 
 def _with_helpers(given: Any) -> list[Any]:
@@ -95,6 +117,7 @@ def _scan(outer: CodeType, holder: str, found: Assignments) -> None:
         if holder not in (*code.co_varnames, *code.co_cellvars, *code.co_freevars) and "ssis" not in code.co_consts:
             continue
         steps = _instructions(code, holder)
+        found.complete &= ("LOAD_CONST", "ssis") not in steps  # as in context.get("ssis")
         for place in (place for place, step in enumerate(steps) if step == _SSIS):
             match [steps[place - 1], *steps[place + 1 : place + 3]]:
                 case (
@@ -105,9 +128,9 @@ def _scan(outer: CodeType, holder: str, found: Assignments) -> None:
                 ):
                     found.names.add(name)
                 case [_, ("LOAD_ATTR" | "LOAD_METHOD", name), _] if not name.startswith("_"):
-                    pass
-                case [_, ("LOAD_CONST", _), (operation, _)] if operation in _SUBSCRIPTS:
-                    pass
+                    found.reads.add(name)
+                case [_, ("LOAD_CONST", name), (operation, _)] if operation in _SUBSCRIPTS:
+                    found.reads.add(name)
                 case _:
                     found.complete = False
 

@@ -23,6 +23,7 @@ from airflow_ssis_provider.building.reading import (
     read_children,
 )
 from airflow_ssis_provider.building.settings import ContainerSettings, make_node, take
+from airflow_ssis_provider.building.spelling import check_keywords
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model import nodes
 from airflow_ssis_provider.runtime.compat import current_dag, is_repeated
@@ -33,6 +34,11 @@ class Container(TaskGroup, NodeSource):
     """Keywords that are neither ours nor TaskGroup's, such as ``retries`` and ``pool``, go to the group's tasks."""
 
     keywords: ClassVar[type] = ContainerSettings
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """A misspelt keyword that is required would never reach ``__init__``."""
+        check_keywords(cls, args[0] if args else kwargs.get("group_id"), kwargs)
+        return super().__new__(cls)
 
     def __init__(self, group_id: str, **kwargs: Unpack[SequenceKeywords]) -> None:
         self.ssis_settings = take(self.keywords, kwargs)
@@ -82,7 +88,8 @@ class Container(TaskGroup, NodeSource):
             raise DefinitionError(f"{self.title} cannot be inside a mapped or looped group; use a loop operator")
         if self.holds_its_body:
             lift(self.package, self.body)
-        check(self, self.package)
+        if not self.is_step:  # else its loop checks it, with the variables that only a loop has
+            check(self, self.package)
         layout = Layout(self.package, self, place_of(self, self.package).path, self.options)
         self.ends = layout.add(self._header, self.shape)
         reroute(self.package, self.body, *self.ends, owner=self)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from airflow.sdk import DAG, literal
 
@@ -12,6 +12,7 @@ from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import NodeSource, Place, step_node
 from airflow_ssis_provider.building.settings import NodeSettings, check_mappable, take
+from airflow_ssis_provider.building.spelling import check_keywords
 from airflow_ssis_provider.building.templates import references, templated
 from airflow_ssis_provider.model.nodes import Node, Preparable
 from airflow_ssis_provider.model.settings import field_names
@@ -28,6 +29,11 @@ class PublicOperator(NodeOperator, NodeSource):
 
     keywords: ClassVar[type] = NodeSettings
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """A misspelt keyword that is required would never reach ``__init__``."""
+        check_keywords(cls, kwargs.get("task_id"), kwargs)
+        return super().__new__(cls)
+
     def __init__(self, *, ssis_settings: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         settings = {**(ssis_settings or {}), **take(self.keywords, kwargs)}
         super().__init__(**kwargs)
@@ -43,6 +49,7 @@ class PublicOperator(NodeOperator, NodeSource):
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """Airflow's own refuses any keyword that no constructor names, so ours travel in one that does."""
+        check_keywords(cls, kwargs.get("task_id"), kwargs)
         if settings := take(cls.keywords, kwargs):
             check_mappable(kwargs.get("task_id", ""), settings)
             kwargs["ssis_settings"] = settings

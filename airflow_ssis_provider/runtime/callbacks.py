@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 CALLBACKS = tuple(f"on_{event}_callback" for event in ("execute", "success", "skipped", "retry", "failure"))
 
 
+def callbacks_of(operator: BaseOperator, names: tuple[str, ...]) -> list[Callable[..., Any]]:
+    return [callback for name in names for callback in getattr(operator, name)]
+
+
 @dataclass(frozen=True)
 class Callbacks:
     """:param names: those that are the step's own; the DAG's defaults belong to the task that runs it"""
@@ -76,6 +80,8 @@ class WithCallbacks:
         act = self.action.prepare(ctx)
         ctx.dry_run = None
         ctx.acts_outside()
+        for callback in callbacks_of(self.operator, self.names):
+            ctx.calls(callback)
         ctx.may_read_outputs()
 
         def perform(run: Run) -> Any:

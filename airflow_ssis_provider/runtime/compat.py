@@ -22,6 +22,7 @@ from airflow.sdk import DAG, BaseOperator, Context, TaskGroup, XComArg, exceptio
 from airflow.sdk.bases.operator import ExecutorSafeguard
 from airflow.sdk.definitions._internal.contextmanager import DagContext, TaskGroupContext
 from airflow.sdk.definitions._internal.setup_teardown import SetupTeardownContext
+from airflow.sdk.definitions.context import KNOWN_CONTEXT_KEYS
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 from airflow.sdk.definitions.taskgroup import MappedTaskGroup
 
@@ -341,6 +342,17 @@ def trigger_dag_run(request: Any, context: Context, ti: Any) -> str:
 def airflow_is_loading() -> bool:
     """Whether Airflow is importing a DAG file, and so will validate the DAGs that it makes."""
     return DagContext.current_autoregister_module_name is not None
+
+
+def accept_parameter(name: str) -> None:
+    """Let a ``@task`` function name a key of the context that is ours without a default, as it can Airflow's."""
+    KNOWN_CONTEXT_KEYS.add(name)
+
+
+def runs_elsewhere(kind: type) -> bool:
+    """Whether such an operator sends its function to another interpreter, which gets none of our context."""
+    senders = ("_BasePythonVirtualenvOperator", "_DockerDecoratedOperator", "_KubernetesDecoratedOperator")
+    return any(base.__name__ in senders for base in kind.__mro__)
 
 
 def is_task_function(function: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import inspect
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -24,9 +25,10 @@ from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.runtime import compat, outlets
-from airflow_ssis_provider.runtime.callbacks import Callbacks
+from airflow_ssis_provider.runtime.callbacks import Callbacks, callbacks_of
 from airflow_ssis_provider.runtime.registry import groups_around
 from airflow_ssis_provider.runtime.step_context import clear_xcoms, step_context, xcom
+from airflow_ssis_provider.runtime.stock_checks import check_stock
 from airflow_ssis_provider.runtime.task_host import TaskHost, host_task
 
 _VARIES = re.compile(r"\{[{%]|\b(?:call|exec|execute)\b", re.IGNORECASE)  # a template, or a procedure's own SQL
@@ -58,6 +60,9 @@ class EmbeddedOperator:
             if ctx.transaction:
                 ctx.uses(operator.task_type)
         ctx.calls(function := getattr(operator, "python_callable", None))
+        for other in (*callbacks_of(operator, self.callbacks), *_own_code(operator)):
+            ctx.calls(other)
+        check_stock(operator, ctx)
         ctx.reach = Reach.PYTHON if function or operator.task_type == "EmptyOperator" else Reach.OUTSIDE
         ctx.may_read_outputs()
         computed = {name: ctx.setting(Expr(text), name) for name, text in self.expressions.items()}
@@ -156,7 +161,16 @@ class _Pass:
         return partial(self._operator.resume_execution, request.method_name, arguments, self._context)
 
     def _trigger(self, request: airflow.DagRunTriggerException) -> None:
-        _end_as(compat.trigger_dag_run(request, self._context, self._context["ti"]))
+        state = compat.trigger_dag_run(request, self._context, self._context["ti"])
+        if state in ("success", "skipped"):
+            return _end_as(state)
+        run = f"run {request.dag_run_id!r} of DAG {request.trigger_dag_id!r}"
+        if xcom("trigger_run_id").get(self._run, self._ctx):
+            raise StepError(f"the {run}, which it triggered, has failed; see the logs of that run")
+        raise StepError(
+            f"it cannot trigger the {run}, as that DAG has a run with that id or logical date already; give each "
+            "iteration a trigger_run_id and a logical_date of its own, or set reset_dag_run or skip_when_already_exists"
+        )
 
     def _skips(self) -> list[str]:
         skipped = compat.skipped_by(self._operator, lambda key: xcom(key).pop(self._run, self._ctx))
@@ -169,6 +183,14 @@ class _Pass:
         lifted = self._task.package.lifted
         nested = {group.group_id: group for task in lifted.values() for group in groups_around(task) if group.group_id}
         return compat.including(self._task.dag, lifted, nested)
+
+
+def _own_code(operator: Any) -> list[Callable[..., Any]]:
+    """List its hooks, and the methods of an operator that the user has written."""
+    classes = [kind for kind in type(operator).__mro__ if not kind.__module__.startswith(("airflow.", "abc", "typing"))]
+    methods = [each for kind in classes for name, each in vars(kind).items() if not name.startswith("__")]
+    hooks = compat.execute_hooks(operator) if isinstance(operator, BaseOperator) else ()
+    return [*filter(inspect.isfunction, methods), *filter(None, hooks)]
 
 
 def _effects(operator: Any, *, computed: bool) -> Effect:

@@ -12,6 +12,7 @@ from jinja2.filters import FILTERS
 from jinja2.nativetypes import NativeEnvironment
 from jinja2.visitor import NodeTransformer
 
+from airflow_ssis_provider.engine.template_names import optional_variable
 from airflow_ssis_provider.exceptions import NullTemplateError
 
 _GUARD, _TEXT_GUARD = "ssis_not_null", "ssis_no_nulls"
@@ -70,6 +71,10 @@ class _Guards(NodeTransformer):
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         super().generic_visit(node)
+        if isinstance(node, nodes.Test | nodes.Filter) and (name := optional_variable(node)):
+            # An unknown variable is an error, and never Jinja's Undefined, unless the template allows for that.
+            declared = nodes.Compare(nodes.Const(name), [nodes.Operand("in", nodes.Name("ssis", "load"))])
+            node.node = nodes.CondExpr(declared, node.node, None, lineno=node.lineno)
         match node:
             case nodes.Output() | nodes.Concat():
                 node.nodes = [each if isinstance(each, nodes.TemplateData) else _guard(each) for each in node.nodes]

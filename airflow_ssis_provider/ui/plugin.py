@@ -75,5 +75,4 @@ class LoopsPlugin(AirflowPlugin):
             import airflow_ssis_provider as provider
 
             if conf.getboolean("dag_processor", "parsing_pre_import_modules", fallback=True):
-                for name in dir(provider):
-                    getattr(provider, name)
+                provider._preload()  # type: ignore[attr-defined]

@@ -144,6 +144,26 @@ def test_triggering_a_run_for_each_iteration(bench, run_dag):
     assert sorted(run.conf["i"] for run in DagRun.find(dag_id="triggered") if run.conf) == ["0", "1"]
 
 
+@pytest.mark.parametrize("bench", ["operator"], indirect=True)
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "cannot trigger the run 'once' of DAG '{}', as that DAG has a run with that id"),
+        (
+            {"wait_for_completion": True, "failed_states": ["queued"], "poke_interval": 0},
+            "the run 'once' of DAG '{}', which it triggered, has failed",
+        ),
+    ],
+)
+def test_a_triggered_run_is_named_in_its_failure(bench, run_dag, settings, message):
+    with DAG(f"child_{len(settings)}") as child:
+        EmptyOperator(task_id="nothing")
+    run_dag(child)
+    trigger = {"task_id": "go", "trigger_dag_id": child.dag_id, "trigger_run_id": "once", **settings}
+    bench.count("loop", 2, lambda: TriggerDagRunOperator(**trigger))
+    assert message.format(child.dag_id) in bench.run("failed").error
+
+
 def test_a_step_has_its_own_retries_timeout_and_callbacks(bench):
     def flaky(ssis):
         bench.seen.append("try")

@@ -23,6 +23,7 @@ from airflow.sdk.exceptions import DagRunTriggerException
 from airflow.utils.session import create_session
 
 import airflow_ssis_provider
+from airflow_ssis_provider import Foreach
 from airflow_ssis_provider.runtime import compat
 
 PRIVATE = (
@@ -321,6 +322,36 @@ def test_a_pass_of_airflows_loop_knows_its_index(run_dag):
         task_group(group_id="each")(lambda: note()).loop(max_iterations=3, until=lambda: len(seen) == 2)
     run_dag(dag)
     assert seen == [0, 1]
+
+
+def test_a_task_can_name_ssis_without_a_default(run_dag):
+    seen = []
+    with DAG("no_default", params={"n": 3}) as dag:
+        task(task_id="before")(lambda ssis: seen.append(ssis.n))()
+        with Foreach("each", enumerator=[4], variables={"i": 0}):
+            task(task_id="within")(lambda step, ssis: seen.append(ssis.i + step))(1)
+    dag.validate()
+    run_dag(dag)
+    assert sorted(seen) == [3, 5]
+
+
+def test_ssis_is_a_context_key_only_in_a_file_that_names_our_classes():
+    code = """
+import airflow_ssis_provider as provider
+from airflow.sdk import DAG, task
+provider._preload()
+with DAG("other"):
+    task(task_id="own")(lambda ssis="server": ssis)()
+    provider.ForLoop
+    task(task_id="ours")(lambda ssis: ssis)()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_which_operators_send_their_function_away():
+    decorators = (task.virtualenv, task.branch_virtualenv, task.external_python(python="python"), task, task.bash)
+    kinds = [decorator(lambda: None).operator_class for decorator in decorators]
+    assert list(map(compat.runs_elsewhere, kinds)) == [True, True, True, False, False]
 
 
 def test_a_request_to_trigger_a_run_is_served(run_dag):

@@ -58,6 +58,10 @@ def boolean(result: Any, text: str) -> bool:
 
 def require_bound(ctx: CompileContext, text: str) -> None:
     """Refuse a condition that is always true, unless the loop has some other end."""
-    node = ctx.node
-    if isinstance(node, Loop) and node.max_iterations is None and node.timeout is None:
+    if not is_bounded(ctx):
         raise ctx.refuse(f"the condition {text!r} is always true; change it, or bound the loop with max_iterations=")
+
+
+def is_bounded(ctx: CompileContext) -> bool:
+    node = ctx.node
+    return not isinstance(node, Loop) or node.max_iterations is not None or node.timeout is not None

@@ -20,6 +20,7 @@ from airflow_ssis_provider.expressions.javascript import Script
 from airflow_ssis_provider.model.settings import Expr, Template
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.steps.loops.condition import Condition, boolean, require_bound
+from airflow_ssis_provider.steps.loops.endless import require_change
 
 # A condition cannot overwrite these keys of the loop's output.
 _RESERVED_KEYS = ("iteration", "loopIndex", "loopItem", "item")
@@ -159,6 +160,10 @@ class _WithExpression(_PythonDoWhile):
         super().__init__(loop, ctx)
         self._condition = Condition(ctx, loop.condition)
         self.summary = f"do … while {self._condition.text}"
+        self._given = loop.condition
+
+    def complete(self) -> None:
+        require_change(self.ctx, self._condition, self._given)
 
     def holds(self, run: Run, frame: Frame) -> bool:
         return self._condition.holds(run)

@@ -14,6 +14,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.steps.loops.condition import Condition
+from airflow_ssis_provider.steps.loops.endless import require_change
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,7 @@ class _ForLoopDriver(Driver):
     def __init__(self, loop: ForLoopControl, ctx: CompileContext) -> None:
         super().__init__(ctx)
         self._condition = Condition(ctx, loop.condition)
-        self._lenient = loop.lenient
+        self._loop = loop
         self._init = ctx.compiled(loop.init, "init", partial(self._assigner, "init"))
         self._assign = ctx.compiled(loop.assign, "assign", partial(self._assigner, "assign"))
         step = self._assigner("assign", loop.assign) if isinstance(loop.assign, str) else None
@@ -59,11 +60,15 @@ class _ForLoopDriver(Driver):
         if ctx.parallel and not self._countable:
             raise ctx.refuse("parallel= needs an exact count: a condition, with no clock, on what assign= moves")
 
+    def complete(self) -> None:
+        if not isinstance(self._loop.assign, Expr):
+            require_change(self.ctx, self._condition, self._loop.condition, counter=self._counter)
+
     def _assigner(self, part: str, text: str | None) -> Assigner | None:
         if not text:
             return None
         assigner = self.ctx.assignment(text, part, control=True)
-        if assigner.key is None and not self._lenient:
+        if assigner.key is None and not self._loop.lenient:
             raise self.ctx.refuse(f"{part} must have the form @variable = value, but it is {text!r}")
         return assigner
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -233,6 +234,10 @@ def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
     name = given.sql if as_template else given.sql_file
     location = ctx.setting(name, "sql_file", str)
     encoding = ctx.setting(given.encoding, "encoding", str)
+    if as_template and isinstance(name, str):
+        with suppress(OSError, StepError, StopIteration):  # only the worker need have the file
+            file = next(filter(Path.is_file, (Path(folder, name) for folder in given.search_path)))
+            ctx.check_template(_read(file, given.encoding if isinstance(given.encoding, str) else None), name)
 
     def read(run: Run) -> Any:
         where = os.fspath(location(run))
