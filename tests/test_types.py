@@ -23,6 +23,7 @@ def complaints(tmp_path_factory, pytestconfig):
     folder = tmp_path_factory.mktemp("typed")
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for number, code in enumerate(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)):
+            code = re.sub(r"(@task.*\n *def .*\bssis)(?=[,)])", r"\1=None", code)  # as reference.md says under Types
             (folder / f"docs_{page.stem.replace('-', '_')}_{number}.py").write_text(code)
     (folder / "names.py").write_text(f"from airflow_ssis_provider import {', '.join(provider.__all__)}")
     options = ["--config-file=", "--check-untyped-defs", "--follow-imports=silent", "--ignore-missing-imports"]

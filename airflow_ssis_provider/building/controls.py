@@ -63,7 +63,9 @@ def _for_dag(enumerator: Any) -> Any:
 
 
 def do_while(condition: Any, language: str, inputs: Mapping[str, Any] | None, keep_last: int | None) -> DoWhileControl:
-    rendered = {name: templated(value) for name, value in (inputs or {}).items()}
+    rendered: Any = inputs or {}
+    if isinstance(rendered, Mapping):  # else the loop refuses them
+        rendered = {name: templated(value) for name, value in rendered.items()}
     return DoWhileControl(condition=condition, language=language, inputs=rendered, keep_last=keep_last)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, TypeVar
 
+from airflow_ssis_provider.building.templates import check_variables
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Mode, Node, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr, field_names, with_expressions
@@ -107,6 +108,7 @@ def make_node(kind: type[N], settings: Mapping[str, Any], **fields: Any) -> N:
     """Build a node from a user's keywords. An expression is for its action or control, if that has the setting."""
     given = dict(settings)
     where = f"{fields['name']!r}"
+    check_variables(where, given.get("variables", {}))
     expressions = dict(given.pop("expressions", {}))
     if given.pop("optional", False):
         given.setdefault("force_result", "success")

@@ -34,7 +34,7 @@ def _way_out(kind: Any, keyword: str, own: list[str], known: set[str]) -> str:
         return "it is a group, so give it a name as its first argument, and write its steps in a with block"
     if keyword in LoopSettings.__annotations__:
         return f"give that to a {'container' if keyword in ('max_error_count', 'retain_connection') else 'loop'}"
-    for names, cutoff in ((known, 0.8), ([*own, *kind.keywords.__annotations__], 0.6)):
+    for names, cutoff in ((known, 0.75), ([*own, *kind.keywords.__annotations__], 0.6)):
         if near := get_close_matches(keyword, set(names).difference(_INTERNAL), 1, cutoff):
             return f"did you mean {near[0]!r}?"
     return f"its own are {', '.join([*own, *kind.keywords.__annotations__])}"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import jinja2
 from airflow.sdk import DAG, XComArg, literal
 
 from airflow_ssis_provider.engine.template_names import parse
+from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.settings import Expr, Template
 
 T = TypeVar("T")
@@ -30,6 +31,23 @@ def templated(value: Any) -> Any:
     if type(value) in (list, tuple) and any(_is_settings(item) and not isinstance(item, Expr) for item in value):
         return type(value)(map(templated, value))
     return Template(_guarded(value)) if _renders(value) else value
+
+
+def check_variables(where: str, variables: Any) -> None:
+    """Refuse what cannot declare variables, and a value that would pass for one that Airflow renders."""
+    if not isinstance(variables, Mapping):
+        raise DefinitionError(
+            f'{where}: variables are a dict of names and initial values, as {{"id": 0, "name": ""}}, not {variables!r}'
+        )
+    for name, value in variables.items():
+        if not isinstance(name, str) or name.startswith(("@", "[")):
+            raise DefinitionError(f"{where}: {name!r} cannot name a variable; only an expression puts @ before a name")
+        if isinstance(value, XComArg) or (isinstance(value, str) and _is_jinja(value)):
+            text = ", or write PackageVariable(...) to keep the text as it is" if isinstance(value, str) else ""
+            raise DefinitionError(
+                f"{where}: the initial value of {name!r} is never rendered, so it cannot be a template or a task's "
+                f"result; give that to the step that needs it, or have a @task assign ssis.{name}{text}"
+            )
 
 
 def search_path(dag: DAG | None) -> tuple[str, ...]:

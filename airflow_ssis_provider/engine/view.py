@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.expressions.pieces import Piece, assigned_pieces, pieces
 from airflow_ssis_provider.expressions.verbatim import unwrapped
-from airflow_ssis_provider.model.variables import shorten
+from airflow_ssis_provider.model.variables import qualify, shorten
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
@@ -69,9 +69,29 @@ def pieces_of(variables: Variables, name: str) -> list[Piece] | None:
 def with_variables(function: Callable[..., Any], ctx: CompileContext) -> Callable[[Run], Any]:
     """Bind a user's function, which takes ``ssis`` or nothing, to a node."""
     ctx.calls(function)
-    if not inspect.signature(function).parameters:
+    signature = inspect.signature(function)
+    _check_call(function, signature, ctx)
+    if not signature.parameters:
         return lambda run: run.interrupts.call(function)
     return lambda run: run.interrupts.call(function, Variables(ctx, run.values))
+
+
+def _check_call(function: Callable[..., Any], signature: inspect.Signature, ctx: CompileContext) -> None:
+    name, parameters = getattr(function, "__name__", type(function).__name__), list(signature.parameters)
+    if inspect.iscoroutinefunction(function):
+        raise ctx.refuse(f"{name}() is async, so calling it would run nothing; make it a plain function, or a @task")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ctx.refuse(f"{name}() yields, so calling it would run nothing; return its result instead")
+    try:
+        signature.bind(*parameters[:1])
+        expects_value = bool(parameters) and parameters[0] != "ssis" and qualify(parameters[0]) in ctx.scope.names()
+    except TypeError:
+        expects_value = True
+    if expects_value:
+        raise ctx.refuse(
+            f"{name}({', '.join(parameters)}) would be given one argument, which holds all the variables; "
+            f"write {name}(ssis), and read each as ssis.name"
+        )
 
 
 def as_one_change(call: Callable[[Run], Any]) -> Callable[[Run], Any]:

@@ -34,6 +34,11 @@ class Edge(EdgeModifier):
 
     leaves = roots
 
+    def update_relative(self, other: Any, *args: Any, **kwargs: Any) -> None:
+        if not isinstance(self, Edge):  # Airflow has called this on the class, so it is the task before
+            raise DefinitionError(f"a constraint after {self!r} lacks its brackets; write it as in >> OnFailure() >>")
+        super().update_relative(other, *args, **kwargs)
+
     def set_upstream(self, other: Any, edge_modifier: Any = None) -> None:
         self._sources += [leaf for member in _listed(other) for leaf in member.leaves]
         self._connect()

@@ -80,7 +80,9 @@ class Container(TaskGroup, NodeSource):
     def close(self) -> None:
         self.body = list(self.children.values())
         if not self.body:
-            raise DefinitionError(f"{self.title}: its body is empty; give it at least one step")
+            raise DefinitionError(
+                f"{self.title}: its body is empty; make a step in its with block, and call any @task function"
+            )
         if self.runs_inside:
             self.check_nested()
             return

@@ -10,9 +10,10 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup, XComArg
 from airflow_ssis_provider.building.finalise import package_of
 from airflow_ssis_provider.building.reading import NodeSource, tasks_of
 from airflow_ssis_provider.building.settings import NodeSettings, take
+from airflow_ssis_provider.building.templates import check_variables
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.variables import qualify
-from airflow_ssis_provider.runtime.compat import MappedOperator, current_dag
+from airflow_ssis_provider.runtime.compat import MappedOperator, Operator, current_dag
 
 Configurable = BaseOperator | XComArg | TaskGroup
 T = TypeVar("T", bound=Configurable)
@@ -25,6 +26,7 @@ def declare_variables(variables: Mapping[str, Any], dag: DAG | None = None) -> N
     :param variables: initial values or ``PackageVariable``s, by name
     """
     package = package_of(dag or current_dag(), "declare_variables()")
+    check_variables("declare_variables()", variables)
     for name, value in variables.items():
         if qualify(name) in package.variables:
             raise DefinitionError(f"variable {name!r} is declared twice")
@@ -57,6 +59,11 @@ def settings_for(target: Any) -> dict[str, Any]:
     """Return the settings that a target has been given, to change."""
     if isinstance(target, XComArg):
         target = target.operator  # type: ignore[attr-defined]
+    if not isinstance(target, DAG | TaskGroup | Operator):
+        raise DefinitionError(
+            f"{target!r} cannot have SSIS settings or handlers, as it is no task, container or DAG; "
+            "a handler's own steps go in its with block"
+        )
     if isinstance(target, MappedOperator) or (isinstance(target, TaskGroup) and not isinstance(target, NodeSource)):
         raise DefinitionError(f"{target.node_id!r} cannot have SSIS settings or handlers; put it in a Sequence")
     package = package_of(target if isinstance(target, DAG) else target.dag)

@@ -101,6 +101,8 @@ class Scope:
 
     def require(self, name: str) -> Variable:
         """Look a variable up by name, with or without an expression's ``@[...]`` around it."""
+        if not isinstance(name, str):
+            raise ExpressionError(f"expected a variable's name, such as 'total', found {name!r}")
         if variable := self.lookup(name.strip("@[]") if name.startswith(("@", "[")) else name):
             return variable
         from difflib import get_close_matches

@@ -231,5 +231,6 @@ class DoWhileOperator(LoopOperator):
         body: Body,
         **kwargs: Unpack[LoopOperatorKeywords],
     ) -> None:
-        inputs = {name: as_data(kwargs, "inputs", value) for name, value in (inputs or {}).items()}
+        if isinstance(inputs, Mapping):
+            inputs = {name: as_data(kwargs, "inputs", value) for name, value in inputs.items()}
         super().__init__(control=controls.do_while(condition, language, inputs, keep_last), body=body, **kwargs)

@@ -71,10 +71,7 @@ class _Guards(NodeTransformer):
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         super().generic_visit(node)
-        if isinstance(node, nodes.Test | nodes.Filter) and (name := optional_variable(node)):
-            # An unknown variable is an error, and never Jinja's Undefined, unless the template allows for that.
-            declared = nodes.Compare(nodes.Const(name), [nodes.Operand("in", nodes.Name("ssis", "load"))])
-            node.node = nodes.CondExpr(declared, node.node, None, lineno=node.lineno)
+        _allow_absence(node)
         match node:
             case nodes.Output() | nodes.Concat():
                 node.nodes = [each if isinstance(each, nodes.TemplateData) else _guard(each) for each in node.nodes]
@@ -96,6 +93,13 @@ class _Guards(NodeTransformer):
                 node.args, node.kwargs = node.args[:1], [each for each in node.kwargs if each.key != "attribute"]
                 node.node = _filter(node.node, "map", _TEXT_GUARD)
         return node
+
+
+def _allow_absence(node: Any) -> None:
+    """An unknown variable is an error, and never Jinja's Undefined, unless the template tests for that."""
+    if name := optional_variable(node):
+        declared = nodes.Compare(nodes.Const(name), [nodes.Operand("in", nodes.Name("ssis", "load"))])
+        node.node = nodes.CondExpr(declared, node.node, None, lineno=node.lineno)
 
 
 def _guard_for(name: object) -> str:

@@ -82,6 +82,22 @@ class Daily(ForLoop):
         super().__init__(name, variables={"i": 0}, condition=f"@i < {kwargs.pop('days')}", assign="@i = @i + 1")
 
 
+async def waits(ssis):
+    pass
+
+
+def yields(ssis):
+    yield ssis.day
+
+
+def operator(body):
+    ForLoopOperator(task_id="days", variables={"day": 0}, condition="@day < 3", assign="@day = @day + 1", body=body)
+
+
+def rows(source):
+    within(provider.ForeachADO("rows", source=source, variables={"id": 0}))
+
+
 def handled_above():
     with Sequence("all", variables={"n": 0}):
         loop(condition="@n < 3")
@@ -127,11 +143,30 @@ MISTAKES = [
     (ENDLESS, lambda: loop(variables={"day": 0, "i": 0}, assign="@i = @i + 1")),
     (ENDLESS, lambda: ForLoopOperator(task_id="a", variables={"day": 0}, condition="@day < 3", body=show)),
     ("have a step write 'rows'", lambda: within(DoWhile("a", variables={"rows": 1}, condition="@rows > 0"))),
+    (ENDLESS, lambda: [provider.declare_variables({"left": 1}), within(DoWhile("a", condition="@left > 0"))]),
     ("test a variable that a step writes", lambda: within(DoWhile("a", condition="@[$Package::n] > 0"))),
     ("Step 'days.step': its function runs in another process", lambda: counted(python(show, task.virtualenv))),
-    ("another process", lambda: counted(python(lambda ssis=None: 1, task.external_python, python="python"))),
+    ("another process", lambda: counted(python(show, task.external_python, python="python"))),
     ("another process", lambda: [counted(), PythonVirtualenvOperator(task_id="a", python_callable=show)]),
     ("another process", lambda: [counted(), task.virtualenv(task_id="a")(lambda n, ssis: n).expand(n=[1])]),
+    ("waits() is async", lambda: operator(waits)),
+    ("Step 'days.yields': yields() yields", lambda: operator(yields)),
+    ("<lambda>(day) would be given one argument", lambda: operator(lambda day: None)),
+    ("ForLoop 'days': <lambda>(a, b) would be given one argument", lambda: counted(condition=lambda a, b: True)),
+    ("'days': variables are a dict of names and initial values", lambda: counted(variables=["day"])),
+    ("'days': '@day' cannot name a variable", lambda: counted(variables={"@day": 0})),
+    ("'days': the initial value of 'day' is never rendered", lambda: counted(variables={"day": "{{ ds }}"})),
+    ("declare_variables(): the initial value of 'a'", lambda: provider.declare_variables({"a": python(show)()})),
+    ("ForLoop 'days', init: an expression is a string", lambda: counted(init=0)),
+    ("call any @task function", lambda: counted(lambda: task(show))),
+    ("expected a variable's name", lambda: ExecuteSQLOperator(task_id="a", conn_id="a", sql="go on", row_count=True)),
+    ("for a query, give conn_id= and sql=", lambda: rows("select id from store")),
+    ("use Foreach(enumerator=...)", lambda: rows(FileEnumerator("/in"))),
+    ("not a generator; make a list", lambda: rows(n for n in (1, 2))),
+    ("not a type; call it", lambda: within(Foreach("a", enumerator=FileEnumerator))),
+    ("DoWhile 'a': inputs must be a dict", lambda: within(DoWhile("a", condition="FALSE", inputs=["n"]))),
+    ("lacks its brackets", lambda: empty() >> provider.OnFailure),
+    ("a handler's own steps go in its with block", lambda: OnError(show)),
 ]
 ACCEPTED = [
     lambda: counted(bash("{{ ssis.day }} {{ ssis.Iteration }} {{ ssis.n }} {{ ssis['$Package::n'] }} {{ a.ssis.b }}")),
@@ -145,6 +180,7 @@ ACCEPTED = [
     ),
     lambda: counted(lambda: task.virtualenv(task_id="a")(show)(ssis={"day": 1})),
     lambda: within(Daily("days", days=3)),
+    lambda: counted(variables={"day": 0, "text": provider.PackageVariable("{{ ds }}"), "array": "{{1},{2}}"}),
     lambda: loop(max_iterations=5),
     lambda: loop(timeout=5),
     lambda: loop(condition="@Iteration < 3"),

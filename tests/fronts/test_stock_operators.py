@@ -18,7 +18,14 @@ from airflow.providers.standard.sensors.python import PythonSensor
 from airflow.providers.standard.sensors.time_delta import WaitSensor
 from airflow.sdk import DAG, Asset, TaskGroup, task
 
-from airflow_ssis_provider import ExpressionOperator, ForLoopOperator, Sequence, configure, declare_variables
+from airflow_ssis_provider import (
+    ExpressionOperator,
+    ForLoopOperator,
+    PackageVariable,
+    Sequence,
+    configure,
+    declare_variables,
+)
 
 both_modes = pytest.mark.parametrize("bench", ["mapped", "tasks"], indirect=True)
 
@@ -205,7 +212,7 @@ def test_multiple_outputs_and_a_nested_loops_output(bench):
 
 
 def test_an_expression_sets_an_attribute_and_is_not_rendered(bench):
-    declare_variables({"text": "echo '{{ ds }}'"})
+    declare_variables({"text": PackageVariable("echo '{{ ds }}'")})
 
     def body():
         return configure(BashOperator(task_id="echo", bash_command="false"), expressions={"bash_command": "@text"})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal, get_args
@@ -73,6 +74,12 @@ class ADOEnumerator:
         return str(self.source or ("rows" if self.sql is None else brief(shown(self.sql))))
 
     def _reader(self, ctx: CompileContext) -> Callable[[Run], Any]:
+        if isinstance(self.source, str) and re.match(r"\s*(select|with|exec|call)\s", self.source, re.I):
+            raise ctx.refuse("source names a variable; for a query, give conn_id= and sql=")
+        if hasattr(self.rows, "prepare"):
+            raise ctx.refuse(f"source takes rows; for a {type(self.rows).__name__}, use Foreach(enumerator=...)")
+        if isinstance(self.rows, Iterator | Mapping):
+            raise ctx.refuse(f"source takes rows, not a {type(self.rows).__name__}; make a list of them")
         if self.source is not None:
             if not isinstance(self.source, str) or ctx.variable(self.source).type.name != "Object":
                 raise ctx.refuse(f"source must name an Object variable, which {self.source!r} is not")

@@ -52,6 +52,8 @@ class DoWhileControl:
             raise ctx.refuse(f"language must be 'ssis' or 'javascript', not {self.language!r}")
         if self.keep_last is not None and (not isinstance(self.keep_last, int) or self.keep_last < 0):
             raise ctx.refuse(f"keep_last must be a whole number from 0, not {self.keep_last!r}")
+        if not isinstance(self.inputs, Mapping):
+            raise ctx.refuse(f'inputs must be a dict of names and values, as {{"limit": 5}}, not {self.inputs!r}')
         if ctx.parallel:
             raise ctx.refuse("parallel= needs an exact count, which a DoWhile never has")
         scripted = self.language == "javascript" and not callable(self.condition)

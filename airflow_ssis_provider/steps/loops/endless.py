@@ -17,12 +17,13 @@ def require_change(ctx: CompileContext, condition: Condition, given: Any, counte
     :param given: the condition as it was written
     :param counter: for a For Loop, the key that its ``assign`` sets, or empty text
     """
-    # The handlers above it run for its steps too, and have yet to be compiled.
-    if is_bounded(ctx) or ctx.ssis_rules or any(above.node.handlers for above in ctx.outward() if above is not ctx):
+    if is_bounded(ctx) or ctx.ssis_rules:
         return
     read = _variables(ctx, condition, given)
     keys = {variable.symbol.key for variable in read}
     if not keys or keys & {*ctx.writes, counter, ctx.variable("System::Iteration").symbol.key}:
+        return
+    if _may_be_handled(ctx) and any(not (each.symbol.read_only or ctx.owns(each.symbol.key)) for each in read):
         return
     python = assignments(ctx.functions)
     assigned = {variable.symbol.name.rpartition("::")[2] for variable in read}
@@ -39,6 +40,12 @@ def require_change(ctx: CompileContext, condition: Condition, given: Any, counte
         f"nothing in it changes what its condition {condition.text!r} reads, so it would never end once that is true; "
         f"{way_out}, or bound the loop with max_iterations="
     )
+
+
+def _may_be_handled(ctx: CompileContext) -> bool:
+    """The handlers above a loop run for its steps too. They are compiled after it, and may be written after it."""
+    alone = not getattr(ctx.root.node, "children", ())
+    return alone or any(above.node.handlers for above in ctx.outward() if above is not ctx)
 
 
 def _variables(ctx: CompileContext, condition: Condition, given: Any) -> list[Variable]:

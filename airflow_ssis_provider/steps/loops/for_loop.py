@@ -65,7 +65,7 @@ class _ForLoopDriver(Driver):
             require_change(self.ctx, self._condition, self._loop.condition, counter=self._counter)
 
     def _assigner(self, part: str, text: str | None) -> Assigner | None:
-        if not text:
+        if text is None or text == "":
             return None
         assigner = self.ctx.assignment(text, part, control=True)
         if assigner.key is None and not self._loop.lenient:

@@ -71,7 +71,7 @@ class _ForeachDriver(Driver):
 
     def __init__(self, loop: ForeachControl, ctx: CompileContext) -> None:
         super().__init__(ctx)
-        if not hasattr(loop.enumerator, "prepare"):
+        if not hasattr(loop.enumerator, "prepare") or isinstance(loop.enumerator, type):
             raise ctx.refuse(_no_enumerator(loop.enumerator))
         self._enumerate: Callable[[Run], Iterable[Any]] = loop.enumerator.prepare(ctx)
         self._loop = loop
