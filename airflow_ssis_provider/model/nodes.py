@@ -180,6 +180,7 @@ class Loop(SequenceNode):
     :param delay: the seconds between iterations
     :param collect: what to keep of each iteration
     :param keeps_output: a later step in the same process reads its output
+    :param as_written: in a test, which may replace steps and values, the compile context of the loop as it was written
     """
 
     control: Control
@@ -192,6 +193,7 @@ class Loop(SequenceNode):
     delay: float = 0
     collect: Any = None
     keeps_output: bool = False
+    as_written: Any = None
 
     @property
     def kind(self) -> str:

@@ -191,6 +191,8 @@ class Scenario:
         node = replace(node, handlers={event: below(handler) for event, handler in node.handlers.items()})
         if isinstance(node, SequenceNode):
             node = replace(node, children=tuple(map(below, node.children)))
+        if isinstance(node, Loop):
+            node = replace(node, as_written=self._nodes[path])
         if isinstance(node, Loop) and node.exactly_once and any(is_within(each, path) for each in self._replaced):
             # That is refused for a loop with no SQL. Short of a kill, it only means a transaction for each iteration.
             each = Transaction.ITERATION if node.transaction is Transaction.JOIN else node.transaction

@@ -1,9 +1,9 @@
 """Columns by name and plain lists, through each front."""
 
 import pytest
-from airflow.sdk import task
+from airflow.sdk import DAG, task
 
-from airflow_ssis_provider import ForeachOperator
+from airflow_ssis_provider import DoWhile, ExecuteSQLOperator, Foreach, ForeachOperator, testing
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,15 @@ def test_whatever_gives_a_list_is_an_enumerator(bench):
         )
     bench.run()
     assert bench.seen == [1, 2] * len(given)
+
+
+def test_replacing_the_step_that_writes_a_variable_changes_no_mapping():
+    with DAG("replaced") as dag:
+        with Foreach("each", enumerator=[1, 2], variables={"id": 0, "rows": 0}):
+            ExecuteSQLOperator(task_id="purge", conn_id="none", sql="delete from t", row_count="rows")
+        with DoWhile("again", variables={"rows": 0}, condition="@rows > 0"):
+            ExecuteSQLOperator(task_id="purge", conn_id="none", sql="delete from t", row_count="rows")
+    seen = []
+    stand_ins = {"each.purge": lambda ssis: seen.append(ssis.id), "again.purge": lambda: None}
+    assert testing.run(dag, replace=stand_ins).ok
+    assert seen == [1, 2]

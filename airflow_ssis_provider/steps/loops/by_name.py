@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.user_code import assignments
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.variables import qualify, shorten
 
@@ -37,6 +38,7 @@ class ByName:
     """
 
     def __init__(self, ctx: CompileContext, enumerator: Any) -> None:
+        ctx = cast(Loop, ctx.node).as_written or ctx  # a test must map what the DAG would
         declared = {shorten(qualify(name)): ctx.variable(name) for name in ctx.node.variables}
         self.variables = {name: variable for name, variable in declared.items() if not variable.symbol.read_only}
         if not self.variables:
@@ -117,7 +119,7 @@ class ByName:
     def _no_column(self, name: str, columns: Sequence[str], spare: dict[str, str], found: dict[str, str]) -> StepError:
         near = [spare[each] for each in get_close_matches(name.casefold(), spare, 1)]
         whole = self.variables[name].type.name == "Object" and not found
-        guess: ColumnKey = near[0] if near else WHOLE_ITEM if whole else next(iter(spare.values()), "column")
+        guess: ColumnKey = near[0] if near else WHOLE_ITEM if whole else next(iter(spare.values()), "its_column")
         mappings = {column: each for each, column in found.items()} | {guess: name}
         return _mistake(
             f"variable {name!r} has no column of its name, and would keep its initial value; the columns are "

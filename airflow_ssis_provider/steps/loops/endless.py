@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.user_code import assignments, only_reads
+from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.variables import Variable
 from airflow_ssis_provider.steps.loops.condition import Condition, is_bounded
 
@@ -17,7 +18,7 @@ def require_change(ctx: CompileContext, condition: Condition, given: Any, counte
     :param given: the condition as it was written
     :param counter: for a For Loop, the key that its ``assign`` sets, or empty text
     """
-    if is_bounded(ctx) or ctx.ssis_rules:
+    if is_bounded(ctx) or ctx.ssis_rules or cast(Loop, ctx.node).as_written:
         return
     read = _variables(ctx, condition, given)
     keys = {variable.symbol.key for variable in read}
