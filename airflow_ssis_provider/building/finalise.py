@@ -127,13 +127,13 @@ def _compile_additions(package: DagPackage) -> None:
 
 
 def _one_run_at_a_time(package: DagPackage) -> None:
-    """Runs that overlap would start from the same persisted value, and so do the same work."""
-    dag = package.dag
-    if package.persists and dag.max_active_runs != 1:
+    """Runs that overlap would start from the same persisted value or the same files, and so do the same work."""
+    dag, remembers = package.dag, any(each.ctx.memory for each in package.executables.values())
+    if (package.persists or remembers) and dag.max_active_runs != 1:
         if dag.max_active_runs != conf.getint("core", "max_active_runs_per_dag"):
             raise DefinitionError(
-                f"a DAG that persists a variable runs one at a time, but max_active_runs is {dag.max_active_runs}; "
-                "leave it out, or set it to 1"
+                f"a DAG that {'persists a variable' if package.persists else 'has only_new'} runs one at a time, but "
+                f"max_active_runs is {dag.max_active_runs}; leave it out, or set it to 1"
             )
         dag.max_active_runs = 1
 

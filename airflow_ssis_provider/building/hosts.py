@@ -16,6 +16,7 @@ from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.monitoring import unfinished
 from airflow_ssis_provider.monitoring.recorder import Recorder, StepRecorder
 from airflow_ssis_provider.runtime.registry import find_package
+from airflow_ssis_provider.runtime.retry_policies import inform_policy
 from airflow_ssis_provider.runtime.step_tasks import StepTaskHost
 from airflow_ssis_provider.runtime.task_host import TaskHost
 
@@ -38,6 +39,7 @@ def host_of(context: Any) -> TaskHost:
             host.monitor = StepRecorder(host, host.loop)
         else:
             host.monitor = Recorder(host)
+        inform_policy(host)
         _check_unfinished_loops(host)
     return host
 

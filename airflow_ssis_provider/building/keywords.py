@@ -8,7 +8,7 @@ from typing import Any, Required, TypedDict
 
 from airflow.sdk import DAG, TaskGroup
 
-from airflow_ssis_provider.building.settings import ContainerSettings, LoopSettings, NodeSettings
+from airflow_ssis_provider.building.settings import ContainerSettings, LoopSettings, NodeSettings, SequenceSettings
 
 Callbacks = Callable[..., Any] | Collection[Callable[..., Any]] | None
 
@@ -132,7 +132,7 @@ class StepKeywords(NodeSettings, OperatorKeywords): ...
 class LoopOperatorKeywords(LoopSettings, OperatorKeywords): ...
 
 
-class SequenceKeywords(ContainerSettings, TaskGroupKeywords, TaskKeywords): ...
+class SequenceKeywords(SequenceSettings, TaskGroupKeywords, TaskKeywords): ...
 
 
 class LoopKeywords(LoopSettings, TaskGroupKeywords, TaskKeywords): ...

@@ -47,7 +47,7 @@ class Arrangement(Enum):
     def of(cls, node: SequenceNode, *, imported: bool = False) -> Arrangement:
         if isinstance(node, Loop):
             return cls.STEP_TASKS if node.mode is Mode.TASKS else cls.BATCHES
-        needs_one_process = node.transaction is Transaction.WHOLE or node.retain_connection
+        needs_one_process = node.transaction is Transaction.WHOLE or node.retain_connection or node.retry_from_start
         return cls.ONE_TASK if needs_one_process or (imported and node.disabled is True) else cls.SEQUENCE
 
 
@@ -74,6 +74,8 @@ class Layout:
             first, last = (
                 self._batches(node.parallel) if shape is Arrangement.BATCHES else self._step_tasks(node.parallel)
             )
+            if node.keep_going:
+                last.trigger_rule = TriggerRule.ALL_DONE  # it gives the output, which lists the failures
         else:
             first, last = self._sequence()
         self.package.ends[self.path] = Ends(first.task_id, last.task_id)

@@ -20,7 +20,7 @@ from airflow_ssis_provider.runtime import compat, outlets
 from airflow_ssis_provider.runtime.batches import Batches, Plan, layout
 from airflow_ssis_provider.runtime.progress import fingerprint, succeeded
 from airflow_ssis_provider.runtime.step_tasks import StepTaskHost
-from airflow_ssis_provider.runtime.whole_node import output_of, start_loop
+from airflow_ssis_provider.runtime.whole_node import output_of, report_failures, start_loop
 
 _LONGEST_DRY_RUN = 2_000_000
 _LABEL_COLUMN = 250
@@ -51,6 +51,8 @@ class PlanOperator(BaseOperator):
         plan = Plan(run.position(), str(task.ti.id), fingerprint(loop), task.origin)
         if outcome is None:
             self._divide(batches, run, plan)
+        if loop.ctx.memory and loop.ctx.parallel and plan.batches:
+            task.file_records(loop.ctx).expect(plan.batches)
         batches.put_plan(plan)
         if outcome and loop.node.mode is Mode.TASKS and not loop.ctx.parallel:
             raise DownstreamTasksSkipped(tasks=sorted(task.package.tasks_in_passes(loop.ctx.path)))
@@ -95,7 +97,9 @@ class PlanOperator(BaseOperator):
         else:
             if count is None and (limit := loop.limit(run)):
                 most = min(most, math.ceil(limit / (node.batch_size or 1)))
-            plan.size, plan.batches = layout(count or None, node.batch_size, node.parallel, most)
+            # The last instance runs whatever remains, which a timeout that is meant for one batch would not allow.
+            exact = batches.task.context["task"].execution_timeout or (node.batch_size == 1 and node.max_iterations)
+            plan.size, plan.batches = layout(count or None, node.batch_size, node.parallel, most, exact=bool(exact))
 
 
 def _labels(loop: LoopExecutable, run: Run, plan: Plan) -> list[str]:
@@ -139,7 +143,7 @@ class IterationsOperator(BaseOperator):
         in_order = not batches.loop.ctx.parallel
         if in_order:
             self._await_turn(batches, number)
-        else:
+        elif not batches.loop.node.keep_going:
             self._stop_after_failure(batches, number)
         position, base = batches.start_of(number)
         if position.outcome:
@@ -236,6 +240,9 @@ class FinishOperator(BaseOperator):
         task = batches.task
         batches.skip_with_plan()
         if self.trigger_rule == "all_done" and _FAILED & set(task.states(self.upstream_task_ids).values()):
+            if batches.loop.node.keep_going and batches.find_plan():
+                batches.load_plan()
+                report_failures(task, task.new_run(batches.gather(whole=False)))
             task.fail_quietly(f"{batches.loop.ctx.title} has not run all its iterations; clear the failed tasks")
         batches.load_plan()
         run = task.new_run(batches.gather())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
@@ -16,17 +16,18 @@ from airflow.sdk import BaseOperator, TaskGroup
 from airflow_ssis_provider.building.settings import make_node
 from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.context import CompileContext
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, UnknownNameError
 from airflow_ssis_provider.model.nodes import Constraint, Mode, Node, SequenceNode, Status, Step, child_path
 from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.runtime.callbacks import CALLBACKS
 from airflow_ssis_provider.runtime.compat import MappedOperator, airflow_is_loading, outside_dag, was_given
 from airflow_ssis_provider.runtime.embedded import EmbeddedOperator
 from airflow_ssis_provider.runtime.registry import DagPackage, groups_around
+from airflow_ssis_provider.runtime.retry_policies import StepPolicy
 
 # Airflow reads these when it starts a task instance, so a step inside another task cannot have its own.
 _PER_INSTANCE = (
-    *("queue", "pool", "pool_slots", "executor", "executor_config", "run_as_user", "resources", "retry_policy"),
+    *("queue", "pool", "pool_slots", "executor", "executor_config", "run_as_user", "resources"),
     *("max_active_tis_per_dag", "max_active_tis_per_dagrun", "depends_on_past", "wait_for_downstream"),
 )
 _LIBRARIES = ("airflow", "airflow_ssis_provider", "contextlib")
@@ -41,6 +42,9 @@ class NodeSource:
 
     def take_body(self, package: DagPackage) -> None:
         """Move the edges between its steps and the outside to its own tasks, those drawn since it was made too."""
+
+    def join_body(self, owner: str) -> None:
+        """Become a step of the loop operator with this id."""
 
     def xcom_sources(self) -> Iterable[Any]:
         """Give the tasks whose XCom its own settings read, apart from those of its body."""
@@ -145,8 +149,11 @@ def step_node(operator: BaseOperator, action: Any, place: Place) -> Step:
         overlooked = operator.is_teardown and not (operator.on_failure_fail_dagrun or _is_awaited(operator, place))
         if overlooked:
             fields["force_result"] = Status.SUCCESS
-        if overlooked or runner.has_own_retries(operator):
-            fields |= {"retry_delays": _retry_delays(operator), "owns_retries": True}
+        policy = getattr(operator, "retry_policy", None)  # from Airflow 3.3
+        if policy and runner.is_own(operator, "retry_policy"):
+            fields["retry_policy"] = StepPolicy(operator)
+        if overlooked or "retry_policy" in fields or runner.has_own_retries(operator):
+            fields |= {"retry_delays": retry_delays(operator), "owns_retries": True}
         if runner.is_own(operator, "execution_timeout") and operator.execution_timeout:
             fields["timeout"] = operator.execution_timeout.total_seconds()
     return make_node(Step, own_settings(operator, place), name=place.name, action=action, **fields)
@@ -200,14 +207,17 @@ def place_of(member: Any, package: DagPackage) -> Place:
     return reduce(Place.child, [each.node_id for each in (*containers_around(member), member)], Place(package))
 
 
-def check(member: Any, package: DagPackage) -> None:
+def check(member: Any, package: DagPackage, *, may_move: bool = False) -> None:
     """
     See to it that a mistake in a container that has just been written is reported with its line.
 
     Airflow finalises each DAG that it loads, which compiles it whole. Under ``python my_dag.py`` nothing does.
+
+    :param may_move: it may yet become a step of a loop operator, which has more variables
     """
     if not airflow_is_loading():
-        compile_alone(member, package)
+        with suppress(UnknownNameError) if may_move else nullcontext():
+            compile_alone(member, package)
         return
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
@@ -260,7 +270,7 @@ def _with_constraints(node: Node, unit: Any, names: Mapping[str, str], package: 
     return replace(node, constraints=tuple(constraints.values()), join=rule)
 
 
-def _retry_delays(operator: BaseOperator) -> tuple[float, ...]:
+def retry_delays(operator: BaseOperator) -> tuple[float, ...]:
     first, factor = operator.retry_delay.total_seconds(), max(operator.retry_exponential_backoff, 1)
     longest = operator.max_retry_delay.total_seconds() if isinstance(operator.max_retry_delay, timedelta) else 86_400.0
     return tuple(min(first * factor ** min(number, 64), longest) for number in range(operator.retries or 0))

@@ -51,6 +51,12 @@ class ContainerSettings(NodeSettings, total=False):
     retain_connection: bool
 
 
+class SequenceSettings(ContainerSettings, total=False):
+    """:param retry_from_start: its ``retries``, or a clear, repeat it whole"""
+
+    retry_from_start: bool
+
+
 class LoopSettings(ContainerSettings, total=False):
     """
     :param mode: ``"mapped"``, or ``"tasks"`` for a task instance for each step of each iteration
@@ -59,6 +65,8 @@ class LoopSettings(ContainerSettings, total=False):
     :param exactly_once: True makes each iteration one transaction; False keeps no commit markers, so a kill repeats SQL
     :param max_iterations: fail if the loop has not ended by then
     :param timeout: fail if the loop takes longer
+    :param stop_after: end with success between iterations, once they have run for this long
+    :param keep_going: run every item, then fail if any has; a retry or a clear runs only the failed ones
     :param delay: the wait between iterations
     :param collect: what to keep of each iteration
     """
@@ -69,6 +77,8 @@ class LoopSettings(ContainerSettings, total=False):
     exactly_once: bool | None
     max_iterations: int | Expr | None
     timeout: timedelta | float | Expr | None
+    stop_after: timedelta | float | Expr | None
+    keep_going: bool
     delay: timedelta | float | Expr
     collect: bool | str | Sequence[str] | Callable[..., Any] | None
 
@@ -86,7 +96,7 @@ _CHOICES: dict[str, Mapping[Any, Any]] = {
 }
 _COMPUTABLE = (
     *("description", "disabled", "fail_parent", "fail_package", "max_error_count"),
-    *("batch_size", "max_iterations", "timeout", "delay"),
+    *("batch_size", "max_iterations", "timeout", "stop_after", "delay"),
 )
 
 

@@ -27,7 +27,7 @@ class _SavedFrame(NamedTuple):
     history: list[str]
 
 
-_NEW = _SavedFrame(Frame(), {}, [0, 0, 0], [])
+_NEW = _SavedFrame(Frame(), {}, [0] * len(Frame().recordsets), [])
 
 
 class Baseline:
@@ -108,7 +108,7 @@ def _changed(saved: dict[str, Frame], name: str, changes: list[Any]) -> Frame:
     frame.outcomes = {name: outcome or Outcome(Status.SUCCESS) for name, outcome in outcomes.items()}
     _update(frame.state, *state)
     rows: Recordset
-    for rows, more in zip(frame.recordsets, grown, strict=True):
+    for rows, more in zip(frame.recordsets, grown, strict=False):  # an earlier release knew of fewer
         if more:
             rows.columns = tuple(more[0])
             rows.extend(more[1])

@@ -15,6 +15,7 @@ from airflow_ssis_provider.engine.precedence import in_order
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.step import StepExecutable
+from airflow_ssis_provider.engine.unit import UnitExecutable
 from airflow_ssis_provider.model.nodes import Call, Event, Loop, Node, SequenceNode
 
 MAX_DEPTH = 100
@@ -27,7 +28,8 @@ def compile_node(node: Node, parent: CompileContext | None = None, event: Event 
         raise ctx.refuse(f"containers and child packages nest more than {MAX_DEPTH} deep")
     executable: Executable
     if isinstance(node, SequenceNode):
-        executable = container = LoopExecutable(ctx) if isinstance(node, Loop) else SequenceExecutable(ctx)
+        sequence = UnitExecutable if node.retry_from_start else SequenceExecutable
+        executable = container = LoopExecutable(ctx) if isinstance(node, Loop) else sequence(ctx)
         container.children = [compile_node(child, ctx) for child in in_order(node.children, ctx.title)]
         container.complete()
     else:

@@ -30,7 +30,9 @@ from airflow_ssis_provider.model.variables import Scope, Variable, shorten
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.executable import Executable
+    from airflow_ssis_provider.engine.memory import Memory
     from airflow_ssis_provider.engine.pipelining import Write
+    from airflow_ssis_provider.engine.retries import Retries
     from airflow_ssis_provider.engine.run import Run
 
 T = TypeVar("T")
@@ -62,7 +64,15 @@ class CompileContext:
         self.loop: CompileContext | None = (
             (parent if isinstance(parent.node, Loop) else parent.loop) if parent else None
         )
+        # The nearest container around it that is retried whole.
+        self.unit: CompileContext | None = (parent if _is_unit(parent.node) else parent.unit) if parent else None
         self.parallel = isinstance(node, Loop) and bool(node.parallel)
+        self.inputs: set[str] = set()  # the keys that the node itself is known to read before it has set them
+        self.sets: set[str] = set()  # and to set, or to change in place
+        self.resets: set[str] = set()  # those that a loop sets before anything in it can read them
+        self.memory: Memory | None = None  # what a loop knows of its items from earlier runs
+        self.retries: Retries | None = None  # a step's own
+        self.loads = False  # it is a data flow
         self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write
         self.functions: list[Any] = []  # likewise the user's functions that it calls, which may write more
         self.databases: set[Any] = set()  # the databases that it uses
@@ -131,6 +141,7 @@ class CompileContext:
     def reader(self, name: str) -> Callable[[Values], Any]:
         symbol = self.variable(name).symbol
         key = symbol.key
+        self.inputs.update(symbol.compute.reads if symbol.compute else [key])
         return symbol.compute.run if symbol.compute else lambda values: values[key]
 
     def writer(self, name: str, *, control: bool = False) -> Writer:
@@ -142,6 +153,7 @@ class CompileContext:
         if name not in self._writers:
             variable = self.variable(name)
             key, coerce, rules = self._claim(variable.symbol, control), variable.type.coerce, variable.ssis_rules
+            self.resets.update([key] if control else ())
 
             def write(values: Values, value: Any) -> None:
                 try:
@@ -157,6 +169,7 @@ class CompileContext:
         with self.checking(part):
             expression = compile_expression(text, self.scope, **options)
         self._read |= expression.reads
+        self.inputs |= expression.reads
         self.volatile |= expression.volatile
         return expression
 
@@ -175,6 +188,7 @@ class CompileContext:
         with self.checking(part):
             assignment = compile_assignment(text, self.scope)
         self._read |= assignment.value.reads
+        self.inputs |= assignment.value.reads
         self.volatile |= assignment.value.volatile
         if assignment.target is None:
             return Assigner(None, assignment.value)
@@ -182,6 +196,8 @@ class CompileContext:
             raise self.refuse(
                 f"{text!r} would store a sensitive value in a variable; use PackageVariable(expression=...)"
             )
+        if control and assignment.target.key not in assignment.value.reads:
+            self.resets.add(assignment.target.key)
         return Assigner(self._claim(assignment.target, control), assignment.value)
 
     def setting(self, value: Any, part: str, kind: type | None = None) -> Callable[[Run], Any]:
@@ -281,6 +297,7 @@ class CompileContext:
         name = shorten(symbol.name)
         if symbol.read_only:
             raise self.refuse(f"variable {name!r} is read-only")
+        self.sets.add(symbol.key)
         for ctx in self.outward():
             if control and ctx is self:
                 continue
@@ -324,6 +341,10 @@ def _present(value: Any, part: str) -> Any:
     if value is None:
         raise RunError(f"the {part} gave NULL; say what stands in for that, as with REPLACENULL()")
     return value
+
+
+def _is_unit(node: Node) -> bool:
+    return isinstance(node, SequenceNode) and node.retry_from_start
 
 
 def _starts_afresh(node: Node) -> bool:

@@ -111,8 +111,11 @@ class Executable(ABC):
         message = str(error) if isinstance(error, SsisError) else f"{type(error).__name__}: {error}"
         mask = run.values.secrets.mask
         last = known.permanent or (isinstance(self.node, Step) and self.node.owns_retries)
+        if last and self.ctx.unit:  # what a step cannot mend by itself, a fresh start may
+            last = faults.forbids_retry(error)
         fatal = faults.is_fatal(error, run, self.ctx)
-        failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, fatal)
+        item = run.loops[0][0].item(run, run.loops[0][1]) if run.loops else None
+        failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, fatal, item=item)
         failure.variables.update((run.loops[0][1].state.get("window") if run.loops else None) or run.values.window())
         for observer in run.observers:
             observer.failed(run, self, failure, error)

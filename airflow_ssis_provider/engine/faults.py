@@ -59,6 +59,10 @@ def is_fatal(error: BaseException, run: Run, ctx: CompileContext) -> bool:
     return bool(ctx.fixed_sql) or not (_names_item(wrong_sql, run) or WORKED.pop(run, ctx))
 
 
+def forbids_retry(error: BaseException) -> bool:
+    return any(type(cause).__name__ == "AirflowFailException" for cause in _causes(error))
+
+
 def _is_wrong_sql(error: BaseException) -> bool:
     return isinstance(error, WrongSqlError) or dialect_of(error).is_wrong_sql(error)
 

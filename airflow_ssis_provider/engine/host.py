@@ -29,6 +29,9 @@ class Host(Protocol):
     def has_written(self, key: str) -> bool:
         """Whether a task that is not before or after this one has left the value with this key."""
 
+    def file_records(self, ctx: CompileContext) -> Any:
+        """Give the ``FileRecords`` of a loop, or None if nothing passes from one run to the next."""
+
     def connection(self, conn_id: str) -> Any:
         """Return the Airflow Connection with this id, or raise RunError."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
@@ -61,6 +62,10 @@ class Interrupts:
                 cancel()
         finally:
             self._nudge()
+
+    def monotonic(self) -> float:
+        """The clock by which time limits are kept."""
+        return time.monotonic()
 
     def check(self) -> None:
         if self.pending:

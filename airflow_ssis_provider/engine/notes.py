@@ -48,6 +48,18 @@ class Note(Generic[T]):
         return run.outputs if self.per_iteration else run.notes
 
 
+def take_within(holder: dict[str, Any], container: CompileContext) -> dict[str, Any]:
+    """Remove from a run's ``notes`` or ``outputs``, and return, those of the nodes inside a container."""
+    inner = f"{container.path}."
+    return {key: holder.pop(key) for key in list(holder) if key.startswith(inner)}
+
+
+def moved(note: Any, indexes: list[int]) -> Any:
+    """Give a note to another iteration. One that holds for a single iteration starts with a list of its indexes."""
+    names_iteration = isinstance(note, tuple) and isinstance(note[0], list)
+    return (indexes + note[0][len(indexes) :], *note[1:]) if names_iteration else note
+
+
 TRIES = Note[int]("tries")  # how many of a step's own tries have failed
 DONE = Note[list[Any]]("done")  # the outputs of a node's next passes, whose SQL has committed already
 WORKED = Note[bool]("worked")  # a node in a loop has succeeded since its SQL was last found wrong

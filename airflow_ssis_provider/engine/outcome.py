@@ -71,6 +71,8 @@ class Failure:
     :param iterations: from the outermost loop inward
     :param variables: what ``Values.window`` gave as the outermost iteration began
     :param stored: a step that had stored rows or done other work in that iteration, which a rerun would repeat
+    :param item: that of the outermost loop, as data
+    :param others: in a loop that keeps going, the next few iterations that have failed; ``more`` counts the rest
     """
 
     step: str
@@ -81,6 +83,9 @@ class Failure:
     fatal: bool = False
     variables: dict[str, Any] = field(default_factory=dict, compare=False)
     stored: str = field(default="", compare=False)
+    item: Any = field(default=None, compare=False)
+    others: tuple[Failure, ...] = ()
+    more: int = 0
 
     def __str__(self) -> str:
         places = [
@@ -88,13 +93,15 @@ class Failure:
         ]
         if not self.iterations or self.step != self.iterations[-1].loop:
             places.append(f"step {self.step!r}")
-        return f"{', '.join(places)}: {self.message}"
+        lines = [f"{', '.join(places)}: {self.message}", *map(str, self.others)]
+        return "\n".join([*lines, f"and {self.more:,} more"] if self.more else lines)
 
     def skipped(self) -> Failure:
-        return replace(self, message=f"skipped on request after: {self.message}", fatal=False)
+        return replace(self, message=f"skipped on request after: {self.message}", fatal=False, others=(), more=0)
 
     def summary(self) -> dict[str, Any]:
-        place = {"iteration": self.iterations[0].number, "item": self.iterations[0].item} if self.iterations else {}
+        outermost = self.iterations[0] if self.iterations else None
+        place = {"iteration": outermost.number, "item": self.item, "label": outermost.item} if outermost else {}
         return {**place, "step": self.step, "error": self.message, "message": str(self)}
 
 

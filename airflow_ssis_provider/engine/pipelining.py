@@ -120,6 +120,7 @@ class WriteAhead:
         ctx = loop.ctx
         timed = any(isinstance(above.node, Loop) and above.node.timeout is not None for above in ctx.outward())
         steady = loop.driver.predictable and not (timed or loop.node.delay or ctx.transaction or ctx.reads_outputs)
+        steady &= loop.node.stop_after is None and ctx.memory is None
         steady &= not (ctx.parallel and len(ctx.writes) > 0)  # each iteration would forget them
         return cls(loop) if steady and ctx.databases and ctx.marks and all(map(_is_plain, loop.children)) else None
 

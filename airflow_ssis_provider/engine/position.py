@@ -33,6 +33,8 @@ class Frame:
     :param state: whatever the loop's driver keeps, such as the snapshot of its items
     :param failed_items: what the driver needs to run the iterations with ``failures`` again
     :param earlier: the items that have failed in earlier runs
+    :param set_aside: with ``keep_going``, a ``Pass`` for each time that an iteration has failed
+    :param remembered: what the loop has to tell later runs about its items
     """
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
@@ -48,6 +50,8 @@ class Frame:
     failures: Recordset = field(default_factory=Recordset)
     failed_items: Recordset = field(default_factory=Recordset)
     earlier: EarlierFailures | None = None
+    set_aside: Recordset = field(default_factory=Recordset)
+    remembered: Recordset = field(default_factory=Recordset)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -56,7 +60,7 @@ class Frame:
 
     @property
     def recordsets(self) -> tuple[Recordset, ...]:
-        return self.collected, self.failures, self.failed_items
+        return self.collected, self.failures, self.failed_items, self.set_aside, self.remembered
 
     def end_pass(self) -> None:
         self.outcomes.clear()
@@ -95,6 +99,11 @@ class Position:
     skips: dict[str, Failure] = field(default_factory=dict)
     stamp: str = ""
     under_way: Failure | None = None
+
+
+def as_data(item: Any, columns: Sequence[str]) -> Any:
+    """Give a row its columns' names, unless they would hide one another."""
+    return dict(zip(columns, item, strict=True)) if columns and len(set(columns)) == len(columns) else item
 
 
 def item_digest(item: Any) -> str:

@@ -90,6 +90,7 @@ class Run:
         self.seconds_ahead = 0.0  # what each such write took
         self.left_out = False  # the root counts as disabled
         self.final_try = True  # until then a failure of the root is left to be retried, not forced into success
+        self.try_number = 1  # of the task
         self.clears = ""  # changes when someone clears the task, but not when it is retried
         self._save = save
         self._save_at = self._routine_save_at = time.monotonic() + _SAVE_INTERVAL

@@ -91,7 +91,8 @@ class SequenceExecutable(Executable):
             cause = replace(failures[-1], message=f"{failures[-1].message} ({note})", permanent=True)
         if cause and any(outcome.cause and outcome.cause.permanent for outcome in failed):
             cause = replace(cause, permanent=True)  # a retry would run that step again too
-        return Outcome(Status.FAILURE, errors, cause, failures, jump if jump is Jump.HALT else None)
+        halt = jump if jump is Jump.HALT else None
+        return Outcome(Status.FAILURE, errors, cause, failures, halt, fails_parent=bool(fatal))
 
     def reopen(self, run: Run, frames: Frames, outcome: Outcome) -> None:
         super().reopen(run, frames, outcome)

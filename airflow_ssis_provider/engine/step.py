@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,17 +14,15 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.effects import Reach
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
-from airflow_ssis_provider.engine.notes import DONE, TRIES, WORKED, Note
+from airflow_ssis_provider.engine.notes import DONE, WORKED, Note
 from airflow_ssis_provider.engine.outcome import Jump, Outcome, Steer
+from airflow_ssis_provider.engine.retries import Retries
 from airflow_ssis_provider.engine.run import AT_RISK, Run, Suspended
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Event, Status, Step
 
-log = logging.getLogger(__name__)
-
 _QUICK = 0.005  # seconds; saving before a quicker function would take longer than the function
 _STARTED = Note[str]("started")  # holds ``run.clears``
-_RETRY_AT = Note[float]("retry")
 
 
 class StepExecutable(Executable):
@@ -36,19 +34,21 @@ class StepExecutable(Executable):
         self._action: Callable[[Run], Any] = self.node.action.prepare(ctx)
         self._seconds = math.inf  # that its last pass took
         self._done_key = DONE.key(ctx.path)
-        self._runs_once = self.node.owns_retries and not self.node.retry_delays
+        policy = self.node.retry_policy
+        self._retries = ctx.retries = Retries(ctx, self.node.retry_delays, policy.prepare(ctx) if policy else None)
+        retried = self._with_retries if self.node.retry_delays or policy else None
+        self._attempt = retried or (self._only_once if self.node.owns_retries else self._try)
 
     def work(self, run: Run, frames: Frames) -> Outcome:
         if self._done_key in run.notes:
             return self._done(run)
         if self.observed and (failed := events.handled(run, self.ctx).get(Event.ERROR.value)):
-            TRIES.pop(run, self.ctx)
+            self._retries.forget(run)
             _STARTED.pop(run, self.ctx)
             return self._task_failed(run, self._report(run, failed))
         if self.ctx.reach is not Reach.VARIABLES:
             self._protect(run)
-        began = time.monotonic()
-        attempt = self._only_once if self._runs_once else self._with_retries if self.node.retry_delays else self._try
+        began, attempt = time.monotonic(), self._attempt
         outcome = self.transact(run, frames, lambda: attempt(run)) if self._transacted else attempt(run)
         self._seconds = time.monotonic() - began
         if self.ctx.reach is not Reach.GUARDED and self._is_exposed():
@@ -80,7 +80,8 @@ class StepExecutable(Executable):
         if (output := outputs.pop(0)) is not None:
             run.outputs[self.ctx.path] = output
         if not outputs:
-            for note in (DONE, TRIES, _STARTED):
+            self._retries.forget(run)
+            for note in (DONE, _STARTED):
                 note.pop(run, self.ctx)
         return Outcome(Status.SUCCESS)
 
@@ -120,18 +121,11 @@ class StepExecutable(Executable):
         return outcome
 
     def _with_retries(self, run: Run) -> Outcome:
-        delays = self.node.retry_delays
         while True:
-            if failed := TRIES.get(run, self.ctx) or 0:
-                run.wait(_RETRY_AT, self.ctx, delays[min(failed, len(delays)) - 1])
-            try:
-                outcome = self._try(run, may_retry=failed < len(delays))
-            except _Retry as retry:
-                masked = run.values.secrets.mask(str(retry.__cause__))
-                log.warning("Step %s failed on try %d of %d: %s", self.ctx.path, failed + 1, len(delays) + 1, masked)
-                TRIES.set(run, self.ctx, failed + 1)
-            else:
-                TRIES.pop(run, self.ctx)
+            self._retries.wait(run)
+            with suppress(_Retry):
+                outcome = self._try(run, may_retry=True)
+                self._retries.forget(run)
                 return outcome
 
     def _try(self, run: Run, may_retry: bool = False) -> Outcome:
@@ -140,11 +134,14 @@ class StepExecutable(Executable):
         try:
             outcome = self._once(run)
             values.keep()
+            if values.altered:
+                self.ctx.sets |= values.altered
+                values.altered.clear()
         except (Exception, SystemExit) as error:
             if run.interrupts.pending and not run.shielded:
                 values.take_back()
                 raise run.interrupts.pending from error
-            if may_retry and not run.interrupts.pending and not (isinstance(error, StepError) and error.permanent):
+            if may_retry and not run.interrupts.pending and self._retries.schedule(run, error):
                 values.take_back()
                 raise _Retry from error
             if self.ctx.ssis_rules:

@@ -62,6 +62,8 @@ class Values(dict[str, Any]):
         self.tracks = False  # whether a value may be lent often enough for tracking to pay
         # For each tracked value that has changed since the last save, the places that were set, if that is all.
         self.edited: dict[str, dict[Any, None] | None] = {}
+        self.altered: set[str] = set()  # the keys of those that Python code has changed in place, until a step asks
+        self.watchers: list[Callable[[str], None]] = []  # each is given a key before its value may change
         self._reveal = reveal
         self._savepoints: list[_Savepoint] = []
         self._edits: list[Edit] = []
@@ -97,6 +99,8 @@ class Values(dict[str, Any]):
                 f"{shorten(key)} would hold a sensitive value, and variables are stored between tasks; "
                 "use PackageVariable(expression=...) to build on a sensitive variable"
             )
+        for watcher in self.watchers:
+            watcher(key)
         if self._savepoints:
             self._remember(key)
         if self._lent:
@@ -120,11 +124,20 @@ class Values(dict[str, Any]):
         value = self[key]
         if type(value) in ATOMS or key in self._lent or not is_mutable(value):
             return value
+        for watcher in self.watchers:
+            watcher(key)
         if self._savepoints:
             self._remember(key)
         lent = self[key] = self._own_copy(key, value, copied=copied)
         self._lent[key] = lent if isinstance(lent, Tracked) else value
         return lent
+
+    def was_just_set(self, key: str) -> bool:
+        return bool(self._savepoints) and key in self._savepoints[-1].before
+
+    def copies(self, keys: Iterable[str]) -> Undo:
+        """Give what ``restore`` needs to bring these values back."""
+        return {key: [plain_copy(self[key])] if key in self else [] for key in keys}
 
     def forget(self, keys: Iterable[str]) -> None:
         """Go back to the declarations."""
@@ -201,7 +214,7 @@ class Values(dict[str, Any]):
                 keys = self.written.intersection(savepoint.before).intersection(self)
                 after = {key: plain_copy(self[key]) for key in keys}
         self.take_back()
-        undo = {key: [plain_copy(self[key])] if key in self else [] for key in after}
+        undo = self.copies(after)
         for key, value in after.items():
             self.set(key, value)
         return undo
@@ -267,6 +280,7 @@ class Values(dict[str, Any]):
 
     def _accept(self, key: str, added: Any) -> None:
         self.secrets.refuse(added, f"{shorten(key)}, which is stored between tasks, would hold")
+        self.altered.add(key)
         if key not in self.written:
             self._mark_written(key)
             self._changed.add(key)

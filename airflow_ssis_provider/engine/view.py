@@ -30,10 +30,13 @@ class Variables:
         object.__setattr__(self, "_values", values)
 
     def __getitem__(self, name: str) -> Any:
-        symbol = self._ctx.variable(name).symbol
+        ctx, values = self._ctx, self._values
+        symbol = ctx.variable(name).symbol
+        if symbol.key not in ctx.inputs and not values.was_just_set(symbol.key):
+            ctx.inputs.update([symbol.key], symbol.compute.reads if symbol.compute else ())
         if symbol.compute:
-            return symbol.compute.run(self._values)
-        return unwrapped(self._values.lend(symbol.key, copied=self._ctx.lends_copies))
+            return symbol.compute.run(values)
+        return unwrapped(values.lend(symbol.key, copied=ctx.lends_copies))
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._ctx.writer(name)(self._values, value)

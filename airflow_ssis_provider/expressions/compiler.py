@@ -214,7 +214,7 @@ class _Compiler:
         with self._location(node.position):
             if symbol := self._symbols.find(node.name):
                 return symbol
-            raise ExpressionError(f"unknown variable {node.name}{did_you_mean(node.name, self._symbols.names())}")
+            raise UnknownNameError(f"unknown variable {node.name}{did_you_mean(node.name, self._symbols.names())}")
 
     def _node(self, node: nodes.SyntaxNode, operands: Sequence[Code]) -> Code:
         match node:

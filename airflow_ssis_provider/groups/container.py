@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self, Unpack
 
-from airflow.sdk import TaskGroup
+from airflow.sdk import BaseOperator, TaskGroup
 
 from airflow_ssis_provider.building.bodies import lift, reroute
 from airflow_ssis_provider.building.finalise import package_of
@@ -21,13 +21,16 @@ from airflow_ssis_provider.building.reading import (
     own_settings,
     place_of,
     read_children,
+    retry_delays,
 )
-from airflow_ssis_provider.building.settings import ContainerSettings, make_node, take
+from airflow_ssis_provider.building.settings import ContainerSettings, SequenceSettings, make_node, take
 from airflow_ssis_provider.building.spelling import check_keywords
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model import nodes
-from airflow_ssis_provider.runtime.compat import current_dag, is_repeated
+from airflow_ssis_provider.runtime.compat import current_dag, is_repeated, outside_dag
 from airflow_ssis_provider.runtime.registry import DagPackage, groups_around
+
+_RETRY_OPTIONS = ("retries", "retry_delay", "retry_exponential_backoff", "max_retry_delay")
 
 
 class Container(TaskGroup, NodeSource):
@@ -91,7 +94,7 @@ class Container(TaskGroup, NodeSource):
         if self.holds_its_body:
             lift(self.package, self.body)
         if not self.is_step:  # else its loop checks it, with the variables that only a loop has
-            check(self, self.package)
+            check(self, self.package, may_move=self._header.retry_from_start)
         layout = Layout(self.package, self, place_of(self, self.package).path, self.options)
         self.ends = layout.add(self._header, self.shape)
         reroute(self.package, self.body, *self.ends, owner=self)
@@ -102,8 +105,13 @@ class Container(TaskGroup, NodeSource):
         elif self.ends:
             reroute(package, self.body, *self.ends, owner=self)
 
-    def check_nested(self) -> None:
-        if options := sorted(self.options.keys() - {"trigger_rule"}):
+    def join_body(self, owner: str) -> None:
+        raise DefinitionError(
+            f"{owner!r}: a body takes loop operators and a Sequence with retry_from_start, not {self.title}"
+        )
+
+    def check_nested(self, *honoured: str) -> None:
+        if options := sorted(self.options.keys() - {"trigger_rule", *honoured}):
             raise DefinitionError(f"{self.title} runs inside another container's task, so give that one {options[0]}")
 
     def make_node(self, settings: Mapping[str, Any], **fields: Any) -> nodes.SequenceNode:
@@ -122,5 +130,32 @@ class Sequence(Container):
     """
     SSIS's Sequence container: steps that share variables, an error count, event handlers or a transaction.
 
-    Its steps stay tasks, unless they need one connection. It takes the keywords of ``ContainerSettings``.
+    Its steps stay tasks, unless they need one connection or are retried together. It takes the keywords of
+    ``SequenceSettings``.
     """
+
+    keywords = SequenceSettings
+
+    def join_body(self, owner: str) -> None:
+        if not self._header.retry_from_start:
+            super().join_body(owner)
+        self.check_nested()
+        self.package.ends.pop(place_of(self, self.package).path, None)  # its task only stands for it in edges
+
+    def check_nested(self, *honoured: str) -> None:
+        if "retries" in self.options and not self._header.retry_from_start:
+            raise DefinitionError(
+                f"{self.title} runs inside another container's task; give it retry_from_start=True to retry it whole, "
+                "or give retries to its steps or to that container"
+            )
+        super().check_nested(*_RETRY_OPTIONS if self._header.retry_from_start else ())
+
+    def ssis_node(self, place: Place) -> nodes.SequenceNode:
+        node = super().ssis_node(place)
+        if self.ends and place.runner:
+            self.package.paths[self.ends[0].task_id] = place.path
+        if place.runner and (given := {name: v for name, v in self.options.items() if name in _RETRY_OPTIONS}):
+            with outside_dag():
+                holder = BaseOperator(task_id="retries", default_args=self.dag.default_args | self.default_args | given)
+            return replace(node, retry_delays=retry_delays(holder))
+        return node

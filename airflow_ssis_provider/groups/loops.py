@@ -20,9 +20,13 @@ from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.groups.container import Container
 from airflow_ssis_provider.model.nodes import Control, Event, Loop, SequenceNode, Step
 from airflow_ssis_provider.model.settings import Computed
+from airflow_ssis_provider.runtime import compat
 
 _AFTER_BRANCHES = ("none_failed", "none_failed_min_one_success")
-_NOT_IN_TASKS_MODE = ("batch_size", "transaction", "exactly_once", "retain_connection", "force_result", "optional")
+_NOT_IN_TASKS_MODE = (
+    *("batch_size", "transaction", "exactly_once", "retain_connection", "force_result", "optional"),
+    *("keep_going", "stop_after"),
+)
 
 
 class LoopGroup(Container):
@@ -60,7 +64,7 @@ class LoopGroup(Container):
             check_unmapped(task)
         super().close()
 
-    def check_nested(self) -> None:
+    def check_nested(self, *honoured: str) -> None:
         check_single(self.title, self.ssis_settings)
         super().check_nested()
 
@@ -89,6 +93,9 @@ class LoopGroup(Container):
             for child in node.children
             if not is_plain(child) and child.join not in _AFTER_BRANCHES
         ]
+        if node.parallel and not compat.BRANCHES_IN_MAPPED_GROUPS:  # every branch would run
+            branches = (task for task in self.iter_tasks() if task.inherits_from_skipmixin)
+            refused += [f"the branch {task.task_id!r} with parallel= before Airflow 3.4" for task in branches]
         if refused:
             raise DefinitionError(f'{self.title}: mode="tasks" cannot honour {refused[0]}; use the default mode')
 

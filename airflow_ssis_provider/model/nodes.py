@@ -131,11 +131,13 @@ class Step(Node):
 
     :param retry_delays: the seconds to wait before each retry
     :param owns_retries: those are all that it gets, so its failure is no reason to try its task again
+    :param retry_policy: its ``prepare(ctx)`` returns a function of the run and an error, which gives a ``Verdict``
     :param timeout: the seconds that one try may take
     """
 
     action: Preparable
     retry_delays: tuple[float, ...] = ()
+    retry_policy: Preparable | None = None
     owns_retries: bool = False
     timeout: float | None = None
 
@@ -152,12 +154,16 @@ class SequenceNode(Node):
     :param max_error_count: the number of errors that fails it; 0 is no limit
     :param retain_connection: all its work needs the same database connections, so it runs in one process
     :param keeps_variables: its variables keep their values from one entry to the next, as they do in SSIS
+    :param retry_from_start: after a failure it runs again whole, and not from the failed step
+    :param retry_delays: with that, the seconds to wait before each retry of its own
     """
 
     children: tuple[Node, ...] = ()
     max_error_count: int = 1
     retain_connection: bool = False
     keeps_variables: bool = False
+    retry_from_start: bool = False
+    retry_delays: tuple[float, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -177,6 +183,8 @@ class Loop(SequenceNode):
     :param exactly_once: True makes each iteration one transaction, and False leaves out commit markers
     :param max_iterations: None leaves the limit to the control
     :param timeout: the seconds that the whole loop may take
+    :param stop_after: the seconds in iterations after which it starts no other, and succeeds
+    :param keep_going: it runs every iteration before it fails, and is resumed at those that have failed
     :param delay: the seconds between iterations
     :param collect: what to keep of each iteration
     :param keeps_output: a later step in the same process reads its output
@@ -190,6 +198,8 @@ class Loop(SequenceNode):
     exactly_once: bool | None = None
     max_iterations: int | None = None
     timeout: float | None = None
+    stop_after: float | None = None
+    keep_going: bool = False
     delay: float = 0
     collect: Any = None
     keeps_output: bool = False

@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+from airflow_ssis_provider.engine import keep_going
 from airflow_ssis_provider.engine.executable import Executable, Frames
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.outcome import Failure, Outcome
@@ -89,10 +90,10 @@ class Journal:
             record.count_iteration(number, seconds, state != "success")
             if number <= record.reached:
                 record.forget(number)
-            elif state != "failed":
+            elif state != "failed" or self.loop.node.keep_going:
                 record.reached = number
             kept = number <= records.FIRST_ROWS and record.page_bytes < self._row_bytes
-            if state != "success" or self._earlier:
+            if state != "success" or self._earlier or "repair" in frame.state:
                 self._add_troubled(self.describer.row(run, frame, state, seconds, self.steps, outcome.failures), kept)
             elif kept or now >= self._due or self._is_notable(number, seconds, outcome):
                 self._add(self.describer.row(run, frame, state, seconds, self.steps, ()), kept)
@@ -114,6 +115,7 @@ class Journal:
             self._stop(run, cause, skippable=self.loop.node.mode is not Mode.TASKS)
         elif frame:
             record.reached = record.total = frame.index
+            record.set_aside = []
 
     def interrupted(self, run: Run, reason: str) -> None:
         frame = self._frames.get(self.loop.name)
@@ -140,9 +142,13 @@ class Journal:
 
     def _stop(self, run: Run, cause: Failure, *, skippable: bool = False) -> None:
         """Note why the loop has not gone on. If a transaction has rolled it back, so has its frame."""
-        self.record.failure = self.describer.failure(run, cause, self._failed, skippable=skippable)
-        if frame := self._frames.get(self.loop.name):
-            self.record.reached = max(frame.index, self.record.first)
+        record, frame = self.record, self._frames.get(self.loop.name)
+        record.failure = self.describer.failure(run, cause, self._failed, skippable=skippable)
+        if frame:
+            record.reached = max(keep_going.reached(frame), record.first)
+            record.set_aside = [number for number in record.set_aside if number <= record.reached]
+            if record.set_aside and not frame.inside:  # the variables are those of a later iteration
+                record.failure |= {"row": None, "variables": {}}
 
     def _is_notable(self, number: int, seconds: float, outcome: Outcome) -> bool:
         total = self.record.total
@@ -161,14 +167,22 @@ class Journal:
 
     def _add_troubled(self, row: Row, kept: bool) -> None:
         record, earlier, self._earlier = self.record, self._earlier, None
+        if was_set_aside := row[NUMBER] in record.set_aside:
+            record.set_aside.remove(row[NUMBER])
         if row[records.STATE] == "failed":
             self._failed = row
+            if self.loop.node.keep_going:
+                record.set_aside.append(row[NUMBER])
+                self._add(row, kept or len(record.set_aside) <= self._failed_rows)
         elif row[records.STATE] == "tolerated":
             record.tolerated += 1
             if len(record.troubled) < self._failed_rows:
                 record.troubled.append(row[NUMBER])
                 kept = True
-            self._add(row, kept)
+            self._add(row, kept or was_set_aside)
+        elif was_set_aside:
+            row[records.STATE] = "recovered"
+            self._add(row, kept=True)
         elif earlier and earlier[NUMBER] == row[NUMBER]:
             row[records.STATE], row[ERRORS] = "recovered", earlier[ERRORS]
             self._add(row, kept=True)

@@ -36,6 +36,7 @@ class Record:
     :param since: the time and ``reached`` at the latest start or resume, from which the rate is measured
     :param current: the iteration and the step that were running at ``updated``
     :param tolerated: how many iterations had an error and went on; ``troubled`` numbers those that are kept
+    :param set_aside: with ``keep_going``, the numbers of the iterations up to ``reached`` that have yet to succeed
     :param repeated: the latest few steps that a kill has caught under way, and that may so have run twice
     :param steps: by path, ``[runs, seconds, slowest, failures, latest status]``
     :param buckets: ``[count, seconds, slowest, failures]`` for each ``2 ** shift`` iterations
@@ -67,6 +68,7 @@ class Record:
     slowest: list[Row] = field(default_factory=list)
     last: list[Row] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
+    set_aside: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.buckets = {int(key): bucket for key, bucket in self.buckets.items()}

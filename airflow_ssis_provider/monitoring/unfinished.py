@@ -128,11 +128,14 @@ def _missing(task: TaskHost, loop: Executable, ends: Ends, index: int) -> str | 
         return None
     if record.state not in ("", Status.FAILURE):
         return ""
-    done, total = record.reached, record.total
+    done, total = record.reached - len(record.set_aside), record.total
     if isinstance(loop, LoopExecutable) and loop.ctx.parallel and (plan := Batches(task, loop).find_plan()):
         total = plan.count or 0
         parts = (RecordStore(store, path, str(first)).load() for first in range(0, total, plan.size))
-        done = sum(part.reached - part.first for part in parts if part and part.stamp == plan.stamp)
+        own = (part for part in parts if part and part.stamp == plan.stamp)
+        done = sum(part.reached - part.first - len(part.set_aside) for part in own)
+    if total is None and record.set_aside:
+        return f"{len(record.set_aside):,} of its iterations did not finish, and any after {record.reached:,} never ran"
     if total is None:
         return f"the iterations from number {done + 1:,} on never ran or did not finish"
     return f"{total - done:,} of its {total:,} iterations never ran or did not finish" if total > done else ""

@@ -29,7 +29,7 @@ from airflow_ssis_provider.building.reading import (
 from airflow_ssis_provider.building.settings import LoopSettings, make_node
 from airflow_ssis_provider.building.templates import references
 from airflow_ssis_provider.engine.databases import Database
-from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
+from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.model.nodes import Control, Loop, Node, Step
 from airflow_ssis_provider.model.settings import Computed
 from airflow_ssis_provider.monitoring.link import LoopsLink
@@ -109,8 +109,8 @@ class LoopOperator(PublicOperator):
             return item.operator  # type: ignore[attr-defined]
         if is_task_function(item):
             return item().operator
-        if isinstance(item, TaskGroup) and isinstance(item, NodeSource):
-            raise DefinitionError(f"{self.task_id!r}: a body takes loop operators, not groups such as {item.node_id!r}")
+        if isinstance(item, NodeSource):
+            item.join_body(self.task_id)
         if isinstance(item, Operator | TaskGroup):
             return item
         if not callable(item):
@@ -123,12 +123,7 @@ class LoopOperator(PublicOperator):
 
     def _check(self, package: DagPackage) -> None:
         self.take_body(package)
-        try:
-            check(self, package)
-        except ExpressionError as error:
-            # It may yet become a step of another loop operator, which has that variable.
-            if not error.message.startswith("unknown variable"):
-                raise
+        check(self, package, may_move=True)
 
 
 def _listed(body: Body) -> list[Any]:

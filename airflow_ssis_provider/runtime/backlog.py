@@ -19,7 +19,7 @@ from airflow_ssis_provider.engine.driver import brief
 from airflow_ssis_provider.engine.earlier_failures import EarlierFailures
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.outcome import Failure, Outcome
-from airflow_ssis_provider.engine.position import Frame, item_digest
+from airflow_ssis_provider.engine.position import Frame, as_data, item_digest
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
@@ -66,7 +66,8 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
     by_iteration = groupby(outcome.failures, lambda failure: failure.iterations[:1] or failure.step)
     failures = [next(own) for _, own in by_iteration]
     items = frame.failed_items.copy()
-    if frame.inside and isinstance(node, LoopExecutable) and node.driver.replays:  # an optional loop ended here
+    if frame.inside and isinstance(node, LoopExecutable) and node.driver.replays and not node.ctx.memory:
+        # An optional loop has ended here.
         items.append(node.driver.item(run, frame))
         failures[-1:] = node.with_stored(frame, failures[-1:])
     last = _at_the_end(run, frame, failures)
@@ -78,6 +79,17 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
             untried = {"iteration": None, "item": brief(item, run.hide), "error": _UNTRIED, "message": _UNTRIED}
             entry = _entry(run, replace(failures[-1], stored="")) | untried
             yield _with_item(entry, frame, item) | {"ahead": last < len(failures)}
+    if frame.state.get("out_of_time"):
+        yield from _out_of_time(run, frame)
+
+
+def _out_of_time(run: Run, frame: Frame) -> Iterator[Entry]:
+    """A watermark that the loop moves itself stops where the loop has. Any other may pass the items that are left."""
+    loop = run.root
+    if isinstance(loop, LoopExecutable) and not loop.ctx.memory and run.values.persisted.isdisjoint(run.values.written):
+        failure = Failure(loop.ctx.path, _UNTRIED, variables=run.values.window())
+        for item in islice(frame.state.get("items", ()), frame.index, None):
+            yield _with_item(_entry(run, failure) | {"iteration": None, "item": brief(item, run.hide)}, frame, item)
 
 
 def never_ran(task: TaskHost, run: Run, loop: str, problem: str) -> Entry:
@@ -89,6 +101,8 @@ def never_ran(task: TaskHost, run: Run, loop: str, problem: str) -> Entry:
 
 def _entry(run: Run, failure: Failure) -> Entry:
     entry: Entry = failure.summary() | {"loop": run.root.ctx.path, "variables": dict(failure.variables)}
+    if "label" in entry:
+        entry["item"] = entry.pop("label")  # ``values`` has the data
     if failure.stored:
         entry["stored"] = failure.stored
     moves = run.values.persisted & (run.root.ctx.writes | run.values.written) or run.values.persisted
@@ -140,8 +154,11 @@ def still_open(task: TaskHost, frame: Frame) -> list[dict[str, Any]]:
     """Give the failures of earlier runs that this run's loop has not met again, for its output."""
     loop, done = task.executable.ctx.path, frame.earlier.done if frame.earlier else ()
     own = (each for each in load(task.ti.dag_id) if each["loop"] == loop and each["id"] not in done)
-    shown = ("iteration", "item", "step", "error", "message", "run_id")
-    found = [{name: each.get(name) for name in shown} for each in own]
+    found = [
+        {name: each.get(name) for name in ("iteration", "step", "error", "message", "run_id")}
+        | {"item": as_data(each.get("values"), each.get("columns", ())), "label": each.get("item")}
+        for each in own
+    ]
     if found:
         log.warning("%s", f"{len(found):,} items that failed in earlier runs have not run again. {_advice(task)}")
     return found

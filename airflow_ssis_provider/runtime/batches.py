@@ -14,6 +14,7 @@ from typing import Any, NoReturn, cast
 
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
+from airflow_ssis_provider.engine import keep_going
 from airflow_ssis_provider.engine.driver import span
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.loop import LoopExecutable
@@ -26,6 +27,7 @@ from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import outlets, skips
 from airflow_ssis_provider.runtime.checkpoints import Checkpointer
 from airflow_ssis_provider.runtime.monitor import Share
+from airflow_ssis_provider.runtime.other_runs import batch_key
 from airflow_ssis_provider.runtime.progress import Progress, fingerprint
 from airflow_ssis_provider.runtime.store import XComStore
 from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 _PLAN_KEY = "ssis_plan"
 _ONE_EACH = 16  # up to here each iteration has an instance of its own
 _EVEN_BATCHES = 3  # an instance costs about a second, so longer loops get fewer
-_GUESSED_BATCHES = 100  # for a loop with a batch_size but no count
+_GUESSED_BATCHES = 100  # for a loop with no count whose batches must not grow
 
 
 @Codec.register("Plan")
@@ -61,16 +63,28 @@ class Span(Observer):
     """Keeps the labels of a batch's first and latest iteration in the frame, so that they outlive a retry."""
 
     def __init__(self) -> None:
-        self._state: dict[str, Any] = {}
+        self._frame, self._first = Frame(), 0
+
+    def follow(self, run: Run, first: int) -> None:
+        """:param first: the index of the batch's first iteration"""
+        self._frame, self._first = run.frames.get(run.root.name) or Frame(), first
+        run.observers.append(self)
 
     def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         if loop is run.root:
-            self._state = frame.state
-            frame.state["last"] = label = loop.label(run, frame)
-            frame.state.setdefault("first", label)
+            self._frame = frame
+            if "repair" not in frame.state:
+                frame.state["last"] = label = loop.label(run, frame)
+                frame.state.setdefault("first", label)
 
     def label(self) -> str:
-        return span(self._state["first"], self._state["last"]) if self._state else ""
+        """Name also the iterations that it has set aside, or all of those if it is to take them up."""
+        frame = self._frame
+        if "first" not in frame.state:
+            return ""
+        failed = (each.iterations[0] for each in keep_going.failures(frame))
+        named = ", ".join(each.item for each in failed if frame.stopped or each.number > self._first)
+        return span(frame.state["first"], frame.state["last"]) + (named and f"; failed: {named}")
 
 
 class Batches:
@@ -125,7 +139,7 @@ class Batches:
         )
 
     def get(self, number: int) -> Progress | None:
-        progress = cast(Progress | None, self.store.get(f"ssis_batch_{number}"))
+        progress = cast(Progress | None, self.store.get(batch_key(number)))
         return progress if progress and progress.base.startswith(self.plan.stamp) else None
 
     def confirm(self, number: int) -> None:
@@ -151,6 +165,7 @@ class Batches:
         before = self.finished(number - 1)
         if frame := before.position.frames.get(self.loop.name):
             frame.collected, frame.failures, frame.failed_items = Recordset(), Recordset(), Recordset()
+            frame.remembered = Recordset()
             frame.state.pop("first", None)
         return before.position, before.handover
 
@@ -174,9 +189,14 @@ class Batches:
             log.warning("The batch before has since handed over other variables, so this one starts again")
             return None
         if progress.done and self.store.get(f"ssis_confirmed_{number}") == progress.stamp:
-            if not self.loop.ctx.ledgers:
+            frame = progress.position.frames.get(self.loop.name)
+            if frame and frame.set_aside and not self.loop.ctx.parallel:
+                why = "it is the loop's last batch that takes up the failed items"
+            elif self.loop.ctx.ledgers:
+                why = "exactly_once forbids a repeat"
+            else:
                 return None
-            log.warning("This batch has run, and exactly_once forbids a repeat; clear %r to restart", self.plan_id)
+            log.warning("This batch has run, and %s; clear %r to restart", why, self.plan_id)
         return progress
 
     def run(self, number: int, position: Position, base: str) -> Progress:
@@ -196,8 +216,8 @@ class Batches:
         if self.loop.ctx.parallel:
             plan = self.plan
             self.task.share = Share(plan.stamp, plan.count, plan.batches or 0, number * plan.size)
-        checkpointer = Checkpointer(self.task, self.store, f"ssis_batch_{number}", base, position, self.loop)
-        checkpointer.run.observers.append(self._span)
+        checkpointer = Checkpointer(self.task, self.store, batch_key(number), base, position, self.loop)
+        self._span.follow(checkpointer.run, number * self.plan.size)
         return checkpointer
 
     def complete(self, checkpointer: Checkpointer, number: int) -> Progress:
@@ -215,13 +235,14 @@ class Batches:
         """Name the iterations that the batch has run."""
         return self._span.label()
 
-    def gather(self) -> Position:
-        """Check that every iteration is accounted for, and return the position at the loop's end."""
+    def gather(self, *, whole: bool = True) -> Position:
+        """:param whole: check that every iteration is accounted for; otherwise go as far as the batches have"""
         position, base = self.plan.position, self.plan.stamp
         collected, failures, errors, number = Recordset(), Recordset(), 0, 0
-        parallel, failed_items = self.loop.ctx.parallel, Recordset()
-        while position.outcome is None and number != self.plan.batches:
-            progress = self.finished(number)
+        parallel, failed_items, set_aside = self.loop.ctx.parallel, Recordset(), Recordset()
+        while (position.outcome is None or parallel) and number != self.plan.batches:
+            if (progress := self.finished(number) if whole else self.get(number)) is None:
+                break
             if progress.base != base:
                 self.refuse_stale(number)
             if parallel and number:
@@ -232,6 +253,7 @@ class Batches:
                 failures.extend(frame.failures)
                 failed_items.columns = failed_items.columns or frame.failed_items.columns
                 failed_items.extend(frame.failed_items)
+                set_aside.extend(map(frame.set_aside.__getitem__, keep_going.waiting(frame) if parallel else ()))
                 errors = errors + frame.errors if parallel else frame.errors
             number += 1
         if frame := position.frames.get(self.loop.name):
@@ -239,6 +261,8 @@ class Batches:
                 ended.failures = Recordset([*failures, *islice(ended.failures, len(frame.failures), None)])
             frame.collected, frame.failures, frame.errors = collected, failures, errors
             frame.failed_items = failed_items
+            if parallel:
+                frame.set_aside, frame.state["taken_up"], frame.state["due"] = set_aside, 0, 0
         return position
 
     def _merge(self, earlier: Position, position: Position) -> None:
@@ -259,17 +283,26 @@ class Batches:
     def _handover(self, run: Run) -> str:
         frame = run.frames.get(self.loop.name) or Frame()
         values = sorted((key, value) for key, value in run.values.stored().items() if "System::" not in key)
-        return self.plan.stamp + self.store.digest([values, frame.index, frame.errors, run.outcome is None])
+        parts = [values, frame.index, frame.errors, run.outcome is None]
+        return self.plan.stamp + self.store.digest(
+            parts + [each.iterations[0].number for each in keep_going.failures(frame)]
+        )
 
 
-def layout(count: int | None, batch_size: int | None, parallel: int | None, most: int) -> tuple[int, int]:
+def layout(
+    count: int | None, batch_size: int | None, parallel: int | None, most: int, *, exact: bool = False
+) -> tuple[int, int]:
     """
     Return the size and the number of the batches.
 
     :param most: the most instances that Airflow allows
+    :param exact: unused instances are a lesser harm than a last batch that is larger than the others
     """
     if count is None:
-        return batch_size or 1, min(_GUESSED_BATCHES if batch_size else _ONE_EACH, most)
+        size = batch_size or 1
+        return size, min(
+            _GUESSED_BATCHES if batch_size and exact else max(math.ceil(_ONE_EACH / size), _EVEN_BATCHES), most
+        )
     wanted = count if count <= _ONE_EACH else parallel if parallel and parallel > 1 else _EVEN_BATCHES
     size = max(batch_size or math.ceil(count / wanted), math.ceil(count / most), 1)
     return size, math.ceil(count / size)

@@ -6,16 +6,14 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.interrupts import TimedOut
-from airflow_ssis_provider.engine.notes import TRIES
 from airflow_ssis_provider.engine.outcome import Skip, Steer
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Preparable, Step
 from airflow_ssis_provider.runtime.step_context import step_context
 from airflow_ssis_provider.runtime.task_host import host_task
@@ -48,9 +46,7 @@ class Callbacks:
             self._call("skipped" if isinstance(steer, Skip) else "success")
             raise
         except (Exception, TimedOut) as error:
-            retries = len(cast(Step, self.ctx.node).retry_delays)
-            permanent = isinstance(error, StepError) and error.permanent
-            again = (TRIES.get(self.run, self.ctx) or 0) < retries and not permanent
+            again = self.ctx.retries and self.ctx.retries.follows(self.run, error)
             self._call("retry" if again else "failure", exception=error)
             raise
         self._call("success")

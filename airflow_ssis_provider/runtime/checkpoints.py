@@ -22,6 +22,7 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Call, Loop, Step
 from airflow_ssis_provider.runtime import skips
 from airflow_ssis_provider.runtime.held_lines import defuse
+from airflow_ssis_provider.runtime.other_runs import Instance
 from airflow_ssis_provider.runtime.progress import Progress, succeeded
 from airflow_ssis_provider.runtime.store import Store
 from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -47,7 +48,7 @@ class Checkpointer:
         # A marker may be left from before the loop was given exactly_once=False.
         tables = [] if task.is_first_start or task.own_work else store.get(f"{key}_markers") or []
         if tables or (task.own_work is None and _needs_markers(root)):
-            instance = "/".join([task.ti.dag_id, task.ti.run_id, task.ti.task_id, str(task.map_index)])
+            instance = Instance(task.ti.run_id, task.ti.task_id, task.map_index).marker_key(task.ti.dag_id)
             keep_tables = partial(store.put, f"{key}_markers")
             self.run.ledger = Ledger(self.run, instance, stamp, store, tables, keep_tables)
             self.run.exposures = Exposures(store, f"{key}_exposed")

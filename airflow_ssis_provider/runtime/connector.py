@@ -77,7 +77,9 @@ class HookConnector:
             raise StepError(f"{name} has no usable hook; install its provider ({error})", fatal=True) from error
         if not isinstance(hook, DbApiHook):
             raise StepError(f"{name} is not a SQL database", permanent=True, fatal=True)
-        if elsewhere and not options:
+        if options:
+            hook.get_connection = lambda _: connection  # ODBC's hook asks again
+        elif elsewhere:
             self._aim(hook, str(self._database), name)
         return hook
 

@@ -16,6 +16,7 @@ from airflow_ssis_provider.engine.secrets import secret_forms
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.runtime.variables import read_variable
+from airflow_ssis_provider.steps.enumerators.known_files import FileRecords
 
 
 class AirflowHost:
@@ -32,6 +33,9 @@ class AirflowHost:
 
     def has_written(self, key: str) -> bool:
         return False
+
+    def file_records(self, ctx: CompileContext) -> FileRecords | None:
+        return None
 
     def connection(self, conn_id: str) -> Connection:
         if conn_id not in self._connections:

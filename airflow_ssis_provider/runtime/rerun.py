@@ -101,7 +101,7 @@ def _check_repeat(task: TaskHost, step: str) -> None:
 
 
 def _replays(node: Executable) -> bool:
-    return isinstance(node, LoopExecutable) and not node.ctx.loop and node.driver.replays
+    return isinstance(node, LoopExecutable) and not node.ctx.loop and node.driver.replays and not node.ctx.memory
 
 
 def _in_doubt(package: DagPackage) -> dict[str, str]:

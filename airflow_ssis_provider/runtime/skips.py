@@ -37,19 +37,21 @@ def advice(task: TaskHost, outcome: Outcome) -> str:
     """Say how to get past the iteration that has failed."""
     key = next(iter(skip_keys(task.ti.dag_id, outcome.cause)), None)
     how = f"set the Airflow Variable {key} to {task.ti.run_id} and clear the failed tasks"
-    return f"\nTo skip this iteration, {how}." if key else ""
+    which = "the first of these" if outcome.cause and outcome.cause.others else "this iteration"
+    return f"\nTo skip {which}, {how}." if key else ""
 
 
 @contextmanager
 def taking_skips(task: TaskHost, run: Run) -> Iterator[None]:
     """Put a request to skip the iteration that failed into the position, and withdraw it once that is saved."""
     cause = run.outcome.cause if run.outcome else run.under_way
-    keys = skip_keys(task.ti.dag_id, cause)
+    named = (*cause.others, cause) if cause else ()
+    keys = {key: (where, each) for each in named for key, where in skip_keys(task.ti.dag_id, each).items()}
     asked = [key for key in keys if str(Variable.get(key, default="")).strip() == task.ti.run_id]
     for key in asked:
-        assert cause
-        log.warning("Skipping an iteration, as the Variable %s asks: %s", key, cause)
-        run.skips[keys[key]] = cause.skipped()
+        where, failure = keys[key]
+        run.skips[where] = failure.skipped()
+        log.warning("An iteration is left out, as the Variable %s asks: %s", key, run.skips[where])
     yield
     for key in asked:
         Variable.delete(key)

@@ -1,9 +1,11 @@
-"""Records between tasks. Each is ``{"format": 2, "data": text}``, in XCom or in a task's state."""
+"""Records between tasks. Each is ``{"format": 3, "data": text}``, in XCom or in a task's state."""
 
 from __future__ import annotations
 
 import hashlib
 from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,7 +18,7 @@ from airflow_ssis_provider.model.recordset import Chunk, Recordset
 from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.task_state import VariableState, state_of
 
-FORMAT = 2  # format 1 lacks only fields that have defaults, so it opens as it is
+FORMAT = 3  # earlier formats lack only fields that have defaults, so they open as they are
 _INLINE_ROWS, _INLINE_BYTES = 1_000, 64 << 10
 _IN_STATE = "state:"
 
@@ -33,6 +35,7 @@ class Store(Codec):
         self._run_id = self._ti.run_id
         self._in_state: set[str] = set()  # the digests of the chunks that the task's state is known to hold
         self._used: set[str] = set()  # and of those that have been referred to
+        self._packing = False
 
     @property
     def _state(self) -> Any:
@@ -54,11 +57,26 @@ class Store(Codec):
         if not isinstance(self._state, VariableState):
             self._in_state.clear()
 
+    def dumps_whole(self, value: Any) -> str:
+        """Give text that refers to no rows elsewhere, and so can outlast this store."""
+        with self._whole():
+            return self.dumps(value)
+
+    @contextmanager
+    def _whole(self) -> Iterator[None]:
+        self._packing = True
+        try:
+            yield
+        finally:
+            self._packing = False
+
     def digest(self, value: Any) -> str:
         return hashlib.blake2b(self.dumps(value).encode(), digest_size=12).hexdigest()
 
     def dump_other(self, value: Any) -> tuple[str, Any]:
         if isinstance(value, Recordset):
+            if self._packing:  # nothing would keep alive a chunk that only another chunk refers to
+                return "recordset", [list(value.columns), [], [list(row) if value.columns else row for row in value]]
             if len(value.tail) > _INLINE_ROWS or value.tail_weight > _INLINE_BYTES:
                 value.seal()
             chunks = [[self._address(chunk), chunk.digest, chunk.count] for chunk in value.chunks]
@@ -97,7 +115,8 @@ class Store(Codec):
     def _address(self, chunk: Chunk) -> str:
         # Only its own task can read a task's state, so rows that are there are copied when they go into XCom.
         if chunk.address is None or (chunk.address == _IN_STATE and chunk.digest not in self._in_state):
-            packed = chunk.pack(self)
+            with self._whole():
+                packed = chunk.pack(self)
             self.write(f"ssis_rows_{chunk.digest}", {"format": FORMAT, "data": packed})
             chunk.address = self._home()
             if chunk.address == _IN_STATE:

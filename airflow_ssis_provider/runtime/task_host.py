@@ -26,6 +26,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.interrupts import Interrupted, Interrupts
+from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.run import Run, Suspended
@@ -37,6 +38,7 @@ from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepErro
 from airflow_ssis_provider.model.nodes import Status, child_path
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import backlog, compat, persistence, rerun
+from airflow_ssis_provider.runtime.file_records import VariableRecords
 from airflow_ssis_provider.runtime.held_lines import defuse
 from airflow_ssis_provider.runtime.host import AirflowHost
 from airflow_ssis_provider.runtime.logs import LogObserver
@@ -83,6 +85,7 @@ class TaskHost(AirflowHost):
         self.known_secrets = Secrets()
         self.is_rerun = rerun.is_asked_for(self.dag_run)
         self.outlets = OutletObserver(self.package.step_outlets)
+        self.observers: list[Observer] = [self.outlets] if self.package.step_outlets else []
         self.monitor = Monitor()
         self.share: Share | None = None
         self.step_results: Steps = {}  # from each step that is a task of its own to the task that ends the iteration
@@ -170,6 +173,9 @@ class TaskHost(AirflowHost):
                     f"ssis.position.{run.dag_id}.*.{run.run_id}, and clear the whole run"
                 )
 
+    def file_records(self, ctx: CompileContext) -> VariableRecords:
+        return VariableRecords(self, ctx)
+
     def has_written(self, key: str) -> bool:
         return any(key in result.writes for result in self._beside)
 
@@ -226,10 +232,10 @@ class TaskHost(AirflowHost):
     ) -> Run:
         _teach_yaml()
         interrupts = Interrupts(compat.is_asking)
-        observers = [self.logs, self.monitor, *([self.outlets] if self.package.step_outlets else [])]
+        observers = [self.logs, self.monitor, *self.observers]
         kind = cast(type[Run], self.context.get(RUN_CLASS, Run))
         run = kind(root or self.executable, self, position, save=save, observers=observers, interrupts=interrupts)
-        run.final_try, run.clears = not self.will_retry, self.clears
+        run.final_try, run.clears, run.try_number = not self.will_retry, self.clears, self.ti.try_number
         run.left_out = rerun.is_left_out(self)
         return run
 

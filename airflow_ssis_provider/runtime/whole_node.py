@@ -54,6 +54,8 @@ def run_whole(task: TaskHost) -> Any:
         unstarted and checkpointer.kept
     ):
         store.discard(POSITION)  # there is nothing to resume, and no success will follow
+    if outcome.status is Status.FAILURE and isinstance(node, LoopExecutable) and node.node.keep_going:
+        report_failures(task, run)
     task.report(outcome, "" if node.ctx.loop else skips.advice(task, outcome))
     outlets.emit(task, run, outcome)
     return output_of(task, run)
@@ -124,6 +126,11 @@ def output_of(task: TaskHost, run: Run) -> Any:
     if "iteration" in output:
         task.ti.xcom_push("iteration", output["iteration"])
     return for_xcom(output)
+
+
+def report_failures(task: TaskHost, run: Run) -> None:
+    """Give a loop that is about to fail its output, for a task that raises the alert."""
+    task.ti.xcom_push("return_value", output_of(task, run))
 
 
 def for_xcom(value: Any) -> Any:

@@ -8,6 +8,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -78,11 +79,23 @@ def walk(folder: Location, *, recurse: bool = True) -> Iterator[FolderEntry]:
                 pending.append((*folders, entry.name))
 
 
-def modified(folder: Location, entry: FolderEntry) -> Any:
-    if is_local(folder):
-        return entry.listed.stat().st_mtime_ns
-    known = (entry.listed[key] for key in _TIME_KEYS if entry.listed.get(key) is not None)
-    return next(known, None) or folder.fs.modified(entry.listed["name"])
+def size_and_time(path: Location, entry: FolderEntry | None = None) -> tuple[int, int]:
+    """Give the size of a file, or of an entry of this folder, and the nanoseconds from 1970 to its last change."""
+    if is_local(path):
+        facts = (entry.listed if entry else path).stat()
+        return facts.st_size, facts.st_mtime_ns
+    listed = entry.listed if entry else path.fs.info(path.path)
+    known = (listed[key] for key in _TIME_KEYS if listed.get(key) is not None)
+    moment = next(known, None) or path.fs.modified(listed["name"])
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    if isinstance(moment, datetime):
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return listed["size"], round(moment * 1e6) * 1000
+
+
+def plain_name(folder: Location) -> str:
+    """Name a folder in one way, however it was written."""
+    return os.path.abspath(folder) if is_local(folder) else f"{folder.protocol}://{folder.path.rstrip('/')}"
 
 
 def read_bytes(path: Location, limit: int) -> bytes:

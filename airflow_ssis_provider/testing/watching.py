@@ -89,7 +89,8 @@ class Clock(Interrupts):
         left = self._deadlines[reason] - now if reason else seconds
         self._skipped += (seconds := max(min(seconds, left), 0))
         self.age_loops(seconds)
-        if alarm := signal.getitimer(signal.ITIMER_REAL)[0]:  # Airflow's execution_timeout
+        is_airflows = getattr(signal.getsignal(signal.SIGALRM), "__module__", "").startswith("airflow.")
+        if is_airflows and (alarm := signal.getitimer(signal.ITIMER_REAL)[0]):  # and not pytest-timeout's
             signal.setitimer(signal.ITIMER_REAL, max(alarm - seconds, 1e-6))
         if reason and seconds >= left:
             self.pending = reason

@@ -14,8 +14,11 @@ from airflow_ssis_provider import (
     DoWhile,
     ExecuteSQLOperator,
     ExpressionOperator,
+    FileEnumerator,
+    Foreach,
     ForeachADO,
     ForeachADOOperator,
+    ForeachOperator,
     ForLoop,
     ForLoopOperator,
     PackageVariable,
@@ -200,8 +203,38 @@ with DAG("secrets"):
     leak("pushed", [task(push)()])
     leak("raised", complain)
     leak("collected", lambda ssis: None, collect="password", **counting("i", 1))
-    leak("items", lambda ssis: None, ForeachADOOperator, conn_id="target", sql="select ?", parameters=["password"])
+    leak(
+        "items",
+        lambda ssis: None,
+        ForeachADOOperator,
+        conn_id="target",
+        sql="select ?",
+        parameters=["password"],
+        mappings={},
+    )
     task(task_id="returned")(lambda ssis=None: ssis["password"])()
     with DoWhile("used", condition="FALSE", keep_last=1, max_error_count=0):
         BashOperator(task_id="echo", bash_command='echo "$P"; echo done', env={"P": "{{ ssis.password }}"})
         ExecuteSQLOperator(task_id="sql", conn_id="target", sql="select cast(? as int)", parameters=["password"])
+
+for name in ("going_group", "going_operator"):
+    with DAG(name):
+        declare_variables({"total": 0})
+        if name == "going_group":
+            with ForLoop("loop", batch_size=2, keep_going=True, **counting("id", 4)) as loop:
+                outer()
+        else:
+            loop = ForLoopOperator(task_id="loop", body=[outer()], keep_going=True, **counting("id", 4))
+        loop >> after()
+
+for name in ("landing_group", "landing_operator"):
+    with DAG(name):
+        declare_variables({"total": 0})
+        new = FileEnumerator("{{ dag_run.conf.folder }}", "*.csv", name_form="stem", only_new=True)
+        files = {"enumerator": new, "variables": {"id": ""}}
+        load = {"task_id": "load", "conn_id": "target", "sql": f"insert into {name} values (?)", "parameters": ["id"]}
+        if name == "landing_group":
+            with Foreach("loop", batch_size=2, **files):
+                ExecuteSQLOperator(**load) >> outer()
+        else:
+            ForeachOperator(task_id="loop", body=[ExecuteSQLOperator(**load), outer()], **files)

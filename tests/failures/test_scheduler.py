@@ -126,7 +126,7 @@ def a_poisoned_item_can_be_skipped(case):
     run.wait()
     assert case.take_trail() == clean_trail(item for item in case.items if item != 2)
     (failure,) = run.xcom("loop.finish" if case.is_group else "loop", "failures")
-    assert (failure["item"], failure["error"]) == ("id=2", "skipped on request after: ValueError: boom")
+    assert (failure["label"], failure["error"]) == ("id=2", "skipped on request after: ValueError: boom")
     assert not case.airflow.api.get("/variables", variable_key_pattern=key)["variables"]
 
 
@@ -335,6 +335,35 @@ def another_run_can_try_only_the_tolerated_failures(case):
     case.items = [9]
     case.start(ssis_rerun=earlier.run_id, ssis_rerun_others="run").wait()
     assert case.take_trail() == ["1 1", "4 2", "1 3"]
+
+
+@scenario("going_group", "going_operator")
+def one_clear_repairs_the_items_that_a_loop_has_set_aside(case):
+    run = case.start("fail 0", "fail 1", "fail 2").wait("failed")
+    assert case.take_trail() == ["3 1"]
+    case.set("fail 1")
+    case.airflow.api.request("POST", "/variables", key=f"ssis.skip.{case.dag_id}.loop.2", value=run.run_id)
+    run.clear(*[case.batch(0)] if case.is_group else ["after"])  # it has succeeded, and must not run its items again
+    run.wait("failed").clear(only_failed=True)
+    run.wait()
+    assert case.take_trail() == ["0 2", "2 3", "after 4"]
+    assert [each["item"] for each in run.xcom("loop.finish" if case.is_group else "loop", "failures")] == [1]
+
+
+@scenario("landing_group", "landing_operator")
+def the_run_after_a_kill_loads_no_file_again(case):
+    target = case.airflow.connections["target"]
+    target.query(f"create table {case.dag_id} (name text)")
+    for name in "abcde":
+        (case.folder / f"{name}.csv").touch()
+    killed = case.start("hold d")
+    os.kill(case.held(), signal.SIGKILL)
+    killed.wait("failed")
+    case.start().wait()
+    killed.clear(only_failed=True)
+    assert "has taken its files over" in killed.wait("failed").log(*case.batch(1))
+    assert target.query(f"select * from {case.dag_id} order by 1") == [(name,) for name in "abcde"]
+    assert [line[0] for line in case.take_trail()] == list("abcde")
 
 
 @scenario("dies_after_success")

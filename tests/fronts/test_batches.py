@@ -19,7 +19,8 @@ both_modes = pytest.mark.parametrize("bench", ["mapped", "tasks"], indirect=True
         (1_000, None, 4, (250, 4)),
         (1_000, None, 8, (125, 8)),
         (None, None, None, (1, 16)),
-        (None, 50, None, (50, 100)),
+        (None, 50, None, (50, 3)),
+        (None, 2, None, (2, 8)),
     ],
 )
 def test_layout(count, batch_size, parallel, expected):

@@ -227,9 +227,7 @@ def test_disabled_and_optional_steps_count_as_successes(bench):
     loop = bench.count("loop", 2, body)
     failures = bench.run().output(loop)["failures"]
     assert bench.seen == ["see", ("odd", 1), "see"]
-    assert [(failure["iteration"], failure["item"], failure["step"]) for failure in failures] == [
-        (1, "i=0", "loop.shaky")
-    ]
+    assert [(failure["iteration"], failure["item"], failure["step"]) for failure in failures] == [(1, 0, "loop.shaky")]
 
 
 @with_and_without_tasks
@@ -281,7 +279,7 @@ def test_max_error_count(bench, limit, expect, ran):
     finished = bench.run(expect)
     assert len(bench.seen) == ran
     if expect == "success":
-        assert [failure["item"] for failure in finished.output(loop)["failures"]] == ["i=1", "i=3"]
+        assert [failure["item"] for failure in finished.output(loop)["failures"]] == [1, 3]
 
 
 @pytest.mark.parametrize("bench", ["operator"], indirect=True)

@@ -38,7 +38,7 @@ class Orders:
         return self.bench.run(expect, run_conf=conf)
 
     def open_items(self, finished):
-        return [failure["item"] for failure in finished.output(self.loop)["failures"]]
+        return [failure["label"] for failure in finished.output(self.loop)["failures"]]
 
     @property
     def seen(self):

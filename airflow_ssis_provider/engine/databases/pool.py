@@ -12,7 +12,7 @@ from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import SequenceNode, Status, Step, Transaction
+from airflow_ssis_provider.model.nodes import Loop, SequenceNode, Status, Step, Transaction
 from airflow_ssis_provider.sql.dialects import open_driver
 from airflow_ssis_provider.sql.session import Session, name_of
 
@@ -295,13 +295,15 @@ def check_transaction(owner: CompileContext) -> None:
 @lru_cache(maxsize=1024)
 def survives_failure(ctx: CompileContext) -> bool:
     """Say whether the transaction that a step joins might go on after the step fails, which takes a savepoint."""
-    if isinstance(ctx.node, Step) and ctx.node.retry_delays:
+    if isinstance(ctx.node, Step) and (ctx.node.retry_delays or ctx.node.retry_policy):
         return True
     for above in ctx.outward():
         node, owns = above.node, above is ctx.transaction
         if node.handlers or (node.force_result and not owns):
             return True
         if isinstance(node, SequenceNode):
+            if not owns and (node.retry_delays or (isinstance(node, Loop) and node.keep_going)):
+                return True
             tolerant = node.max_error_count != 1 and not (owns and node.transaction is not Transaction.WHOLE)
             reacts = any(
                 child.join != "all" or any(c.on is not Status.SUCCESS or c.either for c in child.constraints)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from typing import Any, Literal
 
 from airflow_ssis_provider.engine.context import CompileContext
@@ -14,7 +17,8 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.settings import AnyComputed, Computed
 from airflow_ssis_provider.steps import storage
-from airflow_ssis_provider.steps.options import check_now, choice, invalid, shown
+from airflow_ssis_provider.steps.enumerators.new_files import NewFiles
+from airflow_ssis_provider.steps.options import check_now, choice, invalid, seconds, shown
 from airflow_ssis_provider.steps.paths import PathMap, check_paths, resolve
 
 log = logging.getLogger(__name__)
@@ -36,6 +40,8 @@ class FileEnumerator:
     :param reverse: turn the order round
     :param regex: a regular expression that the whole name must match as well
     :param short_names: let ``*.xls`` match ``.xlsx`` too, as it does in SSIS through Windows's 8.3 names
+    :param only_new: leave out the files that this loop has finished in an earlier run, unless they have changed
+    :param settle: leave out the files that have changed within this time, as they may still be growing
     :param paths: where Windows folders are here
     :param conn_id: the connection for object storage
     """
@@ -49,6 +55,8 @@ class FileEnumerator:
     reverse: bool | AnyComputed = False
     regex: str | AnyComputed | None = None
     short_names: bool | AnyComputed = False
+    only_new: bool = False
+    settle: timedelta | float | Computed | None = None
     paths: PathMap | None = None
     conn_id: str | AnyComputed | None = None
 
@@ -58,8 +66,12 @@ class FileEnumerator:
         check_now(ctx, _regex, self.regex)
         check_now(ctx, _name_form, self.name_form)
         check_now(ctx, _order, self.order)
-        current = ctx.settings(self)
-        return lambda run: run.interrupts.call(current(run)._files, run)
+        check_now(ctx, seconds, self.settle or 0, "settle")
+        if not isinstance(self.only_new, bool):
+            raise ctx.refuse("only_new must be True or False, written out")
+        current, new = ctx.settings(self), NewFiles(ctx) if self.only_new else None
+        ctx.memory = new
+        return lambda run: current(run)._files(run, new)
 
     def sample(self) -> Recordset:
         return Recordset([""])
@@ -67,20 +79,28 @@ class FileEnumerator:
     def __str__(self) -> str:
         return f"files {shown(self.pattern)} in {shown(self.folder)}"
 
-    def _files(self, run: Run) -> list[str]:
+    def _files(self, run: Run, new: NewFiles | None) -> list[str]:
         folder = resolve(run, self.folder, self.paths, self.conn_id)
+        listing, files = run.interrupts.call(self._list, folder)
+        return self._named(new.choose(run, folder, listing, files, self.conn_id) if new else files)
+
+    def _list(self, folder: storage.Location) -> tuple[list[storage.FolderEntry], list[storage.FolderEntry]]:
+        """Give all that the folder holds, and the files that are wanted."""
         storage.require_folder(folder)
-        files = sorted(self._matching(folder), key=_by_name)
-        if _order(self.order) == "modified":
-            files.sort(key=lambda entry: storage.modified(folder, entry))
+        listing = list(storage.walk(folder, recurse=self.recurse))
+        files = sorted(self._matching(folder, listing), key=_by_name)
         if not files:
             also = f" and {self.regex}" if self.regex else ""
             log.warning("No file in %s matches %s%s", folder, self.pattern, also)
-        return self._named(files[::-1] if self.reverse else files)
+        if self.settle:
+            files = _settled(folder, files, seconds(self.settle, "settle"))
+        if _order(self.order) == "modified":
+            files.sort(key=lambda entry: storage.size_and_time(folder, entry)[1])
+        return listing, files[::-1] if self.reverse else files
 
-    def _matching(self, folder: storage.Location) -> Iterator[storage.FolderEntry]:
+    def _matching(self, folder: storage.Location, listing: list[storage.FolderEntry]) -> Iterator[storage.FolderEntry]:
         wildcard, regex = _wildcard(self.pattern, self.short_names), _regex(self.regex)
-        for entry in storage.walk(folder, recurse=self.recurse):
+        for entry in listing:
             name = entry.name
             wanted = wildcard.fullmatch(name) and (regex is None or regex.fullmatch(name))
             if entry.kind == "file" and wanted and not name.endswith(storage.UNFINISHED):
@@ -103,6 +123,18 @@ class FileEnumerator:
         separator = "\\" if self.paths else "/"
         start = str(self.folder).removesuffix(separator)
         return [separator.join((start, *entry.folders, entry.name)) for entry in files]
+
+
+def _settled(folder: storage.Location, files: list[storage.FolderEntry], wait: float) -> list[storage.FolderEntry]:
+    latest = time.time_ns() - wait * 1e9
+    settled: list[storage.FolderEntry] = []
+    growing: list[storage.FolderEntry] = []
+    for entry in files:
+        with suppress(FileNotFoundError):  # its writer has just renamed it
+            (settled if storage.size_and_time(folder, entry)[1] <= latest else growing).append(entry)
+    if growing:
+        log.warning("%d files, such as %s, are left out: they changed within %g s", len(growing), growing[0].name, wait)
+    return settled
 
 
 def _by_name(entry: storage.FolderEntry) -> tuple[str, ...]:

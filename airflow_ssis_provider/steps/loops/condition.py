@@ -59,9 +59,10 @@ def boolean(result: Any, text: str) -> bool:
 def require_bound(ctx: CompileContext, text: str) -> None:
     """Refuse a condition that is always true, unless the loop has some other end."""
     if not is_bounded(ctx):
-        raise ctx.refuse(f"the condition {text!r} is always true; change it, or bound the loop with max_iterations=")
+        way_out = "change it, or bound the loop with max_iterations= or stop_after="
+        raise ctx.refuse(f"the condition {text!r} is always true; {way_out}")
 
 
 def is_bounded(ctx: CompileContext) -> bool:
     node = ctx.node
-    return not isinstance(node, Loop) or node.max_iterations is not None or node.timeout is not None
+    return not isinstance(node, Loop) or (node.max_iterations, node.timeout, node.stop_after) != (None, None, None)

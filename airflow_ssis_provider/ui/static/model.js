@@ -37,7 +37,9 @@ export function describe({ id, head, parts }, instances, overruled, run) {
   const records = [record, ...parts.map((part) => part.record)];
   const alone = record.tasks.length === 1;
   const own = instances.filter((each) => record.tasks.includes(each.task_id) && (!alone || holds(each, entry)));
-  const done = Math.max(record.reached, sum(parts.map((part) => part.record.reached - part.record.first)));
+  const setAside = sum(records.map((each) => each.set_aside?.length ?? 0));
+  const tried = Math.max(record.reached, sum(parts.map((part) => part.record.reached - part.record.first)));
+  const done = tried - setAside;
   const cutOff = overruled?.state === "skipped" ? overruled : undefined;
   const state = cutOff ? "stopped" : overruled ? MARKED : stateOf(record, own, alone, run);
   const total = records.find((each) => each.total !== null)?.total ?? null;
@@ -51,6 +53,7 @@ export function describe({ id, head, parts }, instances, overruled, run) {
     tasks: record.tasks,
     state,
     done,
+    setAside,
     total: total === null ? null : Math.max(total, done),
     stopped: record.stopped,
     started: record.started,

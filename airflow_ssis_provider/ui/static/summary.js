@@ -32,6 +32,7 @@ export function drawFacts(loop) {
     Rate: loop.rate ? rate(loop.rate) : "–",
     Elapsed: duration(loop.updated - loop.started),
     ...(going && { "Time left": loop.rate && total ? `about ${duration((total - done) / loop.rate)}` : "unknown" }),
+    ...(loop.setAside && { "Failed, to run again": badge("failed", plural(loop.setAside, "iteration")) }),
     "Tolerated failures": loop.tolerated ? badge("tolerated", plural(loop.tolerated, "iteration")) : "none",
     ...(loop.repeated.length && { "After a kill": loop.repeated.map((text) => html("div", {}, text)) }),
     ...(loop.stopped && { "Stopped because": loop.stopped }),

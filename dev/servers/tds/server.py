@@ -26,6 +26,7 @@ from dev.servers.tds.replies import (
 from dev.servers.tds.requests import Request, read_batch, read_call, read_transaction, unwrapped
 
 _BATCH, _CALL, _REPLY, _ATTENTION, _TRANSACTION, _LOGIN, _PRELOGIN = 1, 3, 4, 6, 14, 16, 18  # kinds of packet
+_DATABASE_FIELD = 68  # in a login, where the offset and the length of the database's name are
 _DONE, _DONE_PROCEDURE, _DONE_IN_PROCEDURE = 0xFD, 0xFE, 0xFF
 _MORE, _FAILED, _COUNTED, _CANCELLED = 1, 2, 0x10, 0x20  # flags of those three
 _SELECT, _UPDATE = 0xC1, 0xC5
@@ -54,6 +55,7 @@ class TdsServer:
         self.script, self.product = script, product
         self.heeds_cancels = True  # if not, a reply goes on, and a Pause lasts until the client leaves
         self.requests: list[Request] = []
+        self.databases: list[str] = []  # the one that each login has asked for
         self.cancelled: list[Request] = []  # those during which a cancel arrived
         self._open: list[tuple[socket.socket, threading.Thread]] = []
         self._faults: list[Exception] = []
@@ -115,6 +117,8 @@ class _Connection:
             if kind == _PRELOGIN:
                 self._finish(_OPTIONS)
             elif kind == _LOGIN:
+                start, length = struct.unpack_from("<HH", data, _DATABASE_FIELD)
+                self._server.databases.append(bytes(data[start : start + 2 * length]).decode("utf-16-le"))
                 self._log_in()
             elif kind == _ATTENTION:  # it has crossed the end of the reply
                 self._finish(_done(_DONE, _CANCELLED))

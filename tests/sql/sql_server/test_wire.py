@@ -38,6 +38,11 @@ def error_of(sql, declared=None, **settings):
     return outcome.cause.message
 
 
+def test_a_step_reaches_the_database_that_it_names(server):
+    execute("DELETE FROM t", database="other")
+    assert set(server.databases) == {"other"}
+
+
 @pytest.mark.parametrize("count", [0, 15, 16, 17, 144, 250])
 def test_a_second_result_is_never_merged(server, count):
     server.on("EXEC p", Count(3), numbers(count), Message("done"), Result(["n int"], [(-1,)]), Count(1))

@@ -1,0 +1,155 @@
+"""``only_new`` and ``settle``, over several runs."""
+
+import os
+import time
+from datetime import timedelta
+
+import pytest
+from airflow.models import Variable
+
+from airflow_ssis_provider import ContinueLoop, DefinitionError, FileEnumerator
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.steps.enumerators import known_files
+from airflow_ssis_provider.steps.enumerators.known_files import KnownFiles, Seen, key_of, stamp_of
+from tests.steps.helpers import items, make_files, memory_store
+
+as_operator = pytest.mark.parametrize("bench", ["operator"], indirect=True)
+
+
+class Landing:
+    """Each file is loaded, which gives a receipt, and then archived with that receipt."""
+
+    def __init__(self, bench, folder, **keywords):
+        self.bench, self.folder, self.bad = bench, folder, set()
+        enumerator = FileEnumerator(str(folder), "*.csv", name_form="stem", only_new=True)
+        variables = {"file": "", "receipt": ""}
+        self.loop = bench.loop("Foreach", "files", self.body, enumerator=enumerator, variables=variables, **keywords)
+
+    def body(self):
+        def load(ssis):
+            self.note(f"load {ssis.file}")
+            ssis.receipt = ssis.file.upper()
+
+        return [
+            self.bench.step("load", load),
+            self.bench.step("archive", lambda ssis: self.note(f"archive {ssis.receipt}")),
+        ]
+
+    def note(self, work):
+        if work in self.bad:
+            raise ValueError("boom")
+        self.bench.seen.append(work)
+
+    def run(self, *new, bad=(), expect="success"):
+        make_files(self.folder, *(f"{name}.csv" for name in new))
+        self.bad, self.bench.seen[:] = set(bad), []
+        self.bench.run(expect)
+        return ", ".join(self.bench.seen)
+
+
+@pytest.mark.parametrize(("bench", "remote"), [("batches", False), ("operator", True)], indirect=["bench"])
+def test_each_file_is_loaded_once_though_its_archiving_fails(bench, tmp_path, remote):
+    landing = Landing(bench, memory_store(tmp_path.name) if remote else tmp_path)
+    assert landing.run("b", "c", "d", "e", bad=["archive D"], expect="failed").endswith("archive C, load d")
+    assert landing.run("a") == "archive D, load a, archive A, load e, archive E"
+    (landing.folder / "b.csv").write_text("delivered again")
+    assert landing.run() == "load b, archive B"
+    assert bench.dag.max_active_runs == 1
+
+
+@pytest.mark.parametrize(
+    ("bench", "keywords", "expect"),
+    [
+        ("operator", {"max_error_count": 0}, "success"),
+        ("operator", {"keep_going": True}, "failed"),
+        ("batches", {"keep_going": True, "parallel": 2}, "failed"),
+    ],
+    indirect=["bench"],
+)
+def test_a_loop_that_goes_on_takes_its_failures_up_in_the_next_run(bench, tmp_path, keywords, expect):
+    landing = Landing(bench, tmp_path, **keywords)
+    landing.run("a", "b", "c", bad=["load a", "archive C"], expect=expect)
+    assert sorted(landing.run().split(", ")) == ["archive A", "archive C", "load a"]
+    assert landing.run() == ""
+    assert Variable.get(f"ssis.files_part.{bench.dag.dag_id}.files.0", None) is None
+
+
+@as_operator
+def test_a_file_that_is_mended_for_a_retry_is_not_new_again(bench, tmp_path):
+    def load(ssis):
+        bench.seen.append((tmp_path / ssis.file).read_text())
+        if bench.seen == ["bad"]:
+            (tmp_path / ssis.file).write_text("mended")
+            raise ValueError("boom")
+
+    (tmp_path / "a.csv").write_text("bad")
+    keywords = {"variables": {"file": ""}, "retries": 1, "retry_delay": timedelta(0)}
+    bench.loop(
+        "Foreach",
+        "files",
+        lambda: bench.step("load", load),
+        enumerator=FileEnumerator(tmp_path, only_new=True),
+        **keywords,
+    )
+    bench.run(), bench.run()
+    assert bench.seen == ["bad", "mended"]
+
+
+@as_operator
+def test_nested_folders_and_a_file_that_is_not_ready(bench, tmp_path):
+    def check(ssis):
+        if not os.path.exists(f"{ssis.file}.ready"):
+            raise ContinueLoop
+
+    def files():
+        enumerator = FileEnumerator(f"{tmp_path}/{{{{ ssis.i }}}}", "*.csv", only_new=True)
+        steps = lambda: [bench.step("check", check), bench.note("load", "i")]  # noqa: E731
+        return bench.loop("Foreach", "files", steps, enumerator=enumerator, variables={"file": ""})
+
+    bench.count("folders", 2, files)
+    make_files(tmp_path, "0/a.csv", "0/a.csv.ready", "1/a.csv")
+    bench.run()
+    make_files(tmp_path, "1/a.csv.ready")
+    bench.run(), bench.run()
+    assert bench.seen == [("load", 0), ("load", 1)]
+
+
+@pytest.mark.parametrize("outer", [{"parallel": 2}, {"transaction": "iteration"}])
+def test_where_it_could_not_be_right_it_is_refused(bench, outer):
+    def files():
+        return bench.loop(
+            "Foreach", "files", lambda: bench.note("load"), enumerator=FileEnumerator("/in", only_new=True)
+        )
+
+    with pytest.raises(DefinitionError, match="only_new cannot work inside ForLoop 'folders'"):
+        bench.count("folders", 2, files, **outer)
+
+
+def test_settle_leaves_out_what_has_just_changed(tmp_path):
+    make_files(tmp_path, "old.csv", "new.csv")
+    os.utime(tmp_path / "old.csv", (time.time() - 7_200,) * 2)
+    assert items(FileEnumerator(tmp_path, name_form="stem", settle=timedelta(hours=1))) == ["old"]
+    remote = str(make_files(memory_store(tmp_path.name), "new.csv"))
+    assert [items(FileEnumerator(remote, name_form="stem", settle=each)) for each in (3_600, 1e-6)] == [[], ["new"]]
+
+
+def deliver(known, folder, names, day):
+    files = [Seen(key_of(folder), key_of(str(name)), stamp_of(1, 1)) for name in names]
+    known.prune({key_of(folder): {file.name for file in files}}, sum(not known.has_done(each) for each in files), day)
+    known.add(files)
+    return files
+
+
+def test_the_record_is_bounded_and_never_forgets_a_file_that_is_there(monkeypatch):
+    monkeypatch.setattr(known_files, "MOST_GONE", 5)
+    monkeypatch.setattr(known_files, "MOST_FILES", 30)
+    known = KnownFiles()
+    for day in range(1, 50):
+        known = KnownFiles.unpack(known.packed())
+        stays, latest = deliver(known, "in", ["stays", day], day)
+    assert (known.has_done(stays), known.has_done(latest), len(known.done[stays.folder])) == (True, True, 7)
+    for day in range(50, 99):
+        deliver(known, f"in/{day}", "ab", day)
+    assert (len(known.done), known.horizon) == (10, 88)
+    with pytest.raises(StepError, match="can remember 30 files"):
+        deliver(known, "in", range(30), 99)
