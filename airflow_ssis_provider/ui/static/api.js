@@ -7,8 +7,9 @@ export const dagId = query.get("dag");
 export const runId = query.get("run");
 
 const root = new URL("..", location.href);
-const dag = `dags/${encodeURIComponent(dagId)}`;
-const run = `${dag}/dagRuns/${encodeURIComponent(runId)}`;
+export const dag = `dags/${encodeURIComponent(dagId)}`;
+export const runPath = (id) => `${dag}/dagRuns/${encodeURIComponent(id)}`;
+const run = runPath(runId);
 const PAGE = 100;
 
 export const signInUrl = root.href;
@@ -20,7 +21,7 @@ export class ApiError extends Error {
   }
 }
 
-async function request(path, { parameters = {}, method = "GET", body } = {}) {
+export async function request(path, { parameters = {}, method = "GET", body } = {}) {
   const url = new URL(`api/v2/${path}`, root);
   for (const [name, values] of Object.entries(parameters)) {
     for (const value of [values].flat()) url.searchParams.append(name, value);
@@ -31,7 +32,7 @@ async function request(path, { parameters = {}, method = "GET", body } = {}) {
   return response.json();
 }
 
-async function all(path, key, parameters) {
+export async function all(path, key, parameters) {
   const page = (offset) => request(path, { parameters: { ...parameters, limit: PAGE, offset } });
   const first = await page(0);
   const size = first[key].length;
@@ -54,7 +55,8 @@ export async function getXCom(entry, key) {
   const parameters = inRegion ? { region_id: entry.region_id, region_index: entry.region_index } : {};
   if (entry.map_index >= 0) parameters.map_index = entry.map_index;
   const task = encodeURIComponent(entry.task_id);
-  return (await request(`${run}/taskInstances/${task}/xcomEntries/${key}`, { parameters })).value;
+  const path = `${runPath(entry.run_id ?? runId)}/taskInstances/${task}/xcomEntries/${key}`;
+  return (await request(path, { parameters })).value;
 }
 
 export async function clear(options) {
@@ -88,9 +90,12 @@ export function logOf(instance) {
   return `${instance.task_id}${mapped}${region}`;
 }
 
-/** Links to a task's log. Within Airflow, its router follows the link, so that the log takes the place of this tab. */
-export function logLink(place, attributes, ...children) {
-  const href = `${root.href}${dag}/runs/${encodeURIComponent(runId)}/tasks/${place}`;
+export const logLink = (place, ...rest) => runLink(runId, `tasks/${place}`, ...rest);
+export const loopsLink = (id, ...rest) => runLink(id, "plugin/ssis-loops", ...rest);
+
+/** Links to a page of a run. Within Airflow, its router follows the link, so that the page takes this tab's place. */
+function runLink(id, page, attributes, ...children) {
+  const href = `${root.href}${dag}/runs/${encodeURIComponent(id)}/${page}`;
   const onclick = (event) => {
     if (!window.frameElement || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
