@@ -37,6 +37,10 @@ class StepError(RunError):
         self.fatal = fatal
 
 
+class LimitError(StepError):
+    """A loop has reached one of its limits between two iterations, so it cannot go on until that is raised."""
+
+
 class WrongSqlError(StepError):
     """The SQL names what the database lacks, and this was seen before the database could say so."""
 

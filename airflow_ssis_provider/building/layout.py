@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -23,10 +24,12 @@ from airflow_ssis_provider.building.node_task import NodeOperator
 from airflow_ssis_provider.building.reading import tasks_of
 from airflow_ssis_provider.building.sequence_tasks import EndOperator, StartOperator
 from airflow_ssis_provider.model.nodes import Loop, Mode, Node, SequenceNode, Transaction, child_path
+from airflow_ssis_provider.monitoring.outline import kind_of
 from airflow_ssis_provider.runtime import compat
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends
 
 _UNBOUNDED = 2**31 - 1  # the engine enforces max_iterations
+_TASK_TYPES = {"Assign": "Expression", "Call": "Execute Package", "Missing": "Needs an override"}
 _FIRST_ONLY = ("trigger_rule", "depends_on_past", "wait_for_downstream", "inlets", "on_execute_callback")
 _LAST_ONLY = ("outlets", "on_success_callback", "on_skipped_callback")
 
@@ -70,6 +73,7 @@ class Layout:
         last: BaseOperator
         if shape is Arrangement.ONE_TASK:
             first = last = NodeOperator(**self._arguments("run"))
+            first.custom_operator_name = node.kind
         elif isinstance(node, Loop):
             first, last = (
                 self._batches(node.parallel) if shape is Arrangement.BATCHES else self._step_tasks(node.parallel)
@@ -100,6 +104,7 @@ class Layout:
             Layout(self.package, group, path, {}).add_imported(node)
             return group
         task = NodeOperator(task_id=node.name, task_display_name=label, doc=doc or None, dag=dag, task_group=parent)
+        task.custom_operator_name = _TASK_TYPES.get(kind := kind_of(node)) or re.sub(r"(?<=[a-z])(?=[A-Z])", " ", kind)
         self.package.paths[task.task_id], self.package.ends[path] = path, Ends(task.task_id, task.task_id)
         return task
 

@@ -16,6 +16,8 @@ from airflow_ssis_provider.engine.run import LONG_WAIT, Run
 from airflow_ssis_provider.exceptions import RunError
 from airflow_ssis_provider.model.nodes import Mode, Transaction
 from airflow_ssis_provider.monitoring.link import LoopsLink
+from airflow_ssis_provider.monitoring.record_store import RecordStore
+from airflow_ssis_provider.monitoring.rows import item_text
 from airflow_ssis_provider.runtime import compat, outlets
 from airflow_ssis_provider.runtime.batches import Batches, Plan, layout
 from airflow_ssis_provider.runtime.progress import fingerprint, succeeded
@@ -57,6 +59,9 @@ class PlanOperator(BaseOperator):
         if outcome and loop.node.mode is Mode.TASKS and not loop.ctx.parallel:
             raise DownstreamTasksSkipped(tasks=sorted(task.package.tasks_in_passes(loop.ctx.path)))
         labels = _labels(loop, run, plan)
+        if loop.node.mode is Mode.MAPPED and len(labels) > 1 and plan.count and (plan.size > 1 or loop.ctx.parallel):
+            shown = [(n * plan.size, plan.count_of(n), item_text(run.hide(label))) for n, label in enumerate(labels)]
+            RecordStore(batches.store, loop.ctx.path).save_batches(plan.stamp, loop.ctx.parallel, shown)
         if compat.WAITS_FOR_REMOVED and loop.node.mode is Mode.MAPPED and task.ti.try_number > 1:
             had = max(len(task.states([later])) for later in self.downstream_task_ids)
             labels += ["unused"] * (had - len(labels))
@@ -137,6 +142,8 @@ class IterationsOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         batches, number = _batches(context), self.batch["number"]
+        planned = self.batch["label"]
+        self._show(f"{planned} (not started)")
         plan = batches.load_plan()
         if number >= (plan.batches or 0):
             self._skip_from(batches, number, "the loop no longer needs this batch")
@@ -154,11 +161,14 @@ class IterationsOperator(BaseOperator):
             self._spare_finished(batches, number)
             raise
         finally:
-            self.batch = {**self.batch, "label": (batches.label() or self.batch["label"])[:_LABEL_COLUMN]}
+            self._show(batches.label(number, planned))
         if in_order and not batches.task.is_first_start:
             self._check_successor(batches, number, progress.handover)
         if in_order and progress.position.outcome and (unused := range(number + 1, plan.batches or 0)):
             raise DownstreamTasksSkipped(tasks=[(self.task_id, later) for later in unused])
+
+    def _show(self, label: str) -> None:
+        self.batch = {**self.batch, "label": label[:_LABEL_COLUMN]}
 
     def _states(self, batches: Batches) -> dict[int, str | None]:
         return {int(key.rpartition("_")[2]): state for key, state in batches.task.states([self.task_id]).items()}

@@ -37,7 +37,6 @@ class DataFlow:
         except DefinitionError as error:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
         ctx.may(Effect.STORES if ctx.databases or FILES in ctx.writes else Effect.NONE)
-        ctx.loads = True
         ctx.reach = Reach.OUTSIDE if FILES in ctx.writes or len(ctx.databases) > 1 else Reach.GUARDED
         return partial(_execute, prepared, ctx)
 

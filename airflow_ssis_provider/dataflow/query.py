@@ -19,6 +19,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.databases import Database
 from airflow_ssis_provider.engine.effects import Effect, effects_of
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.staging import note_sql
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.dialect import Table, TableName
@@ -64,6 +65,7 @@ class Sql(Component):
         """:param texts: its SQL or its table's name"""
         database = Database.of(self.conn_id, self.database)
         ctx.sends_sql(fixed=not any(map(is_computed, texts)))
+        note_sql(ctx, *texts)
         ctx.may(effects_of(getattr(self, "sql", None)) & Effect.REMOVES)
         return PreparedDatabase(database, database.prepare(ctx, join=writes))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -39,6 +40,7 @@ T = TypeVar("T")
 Writer = Callable[[Values, Any], None]
 
 _COMPILED = 64
+_ADDS = re.compile(r"\s*(@\w+|@\[[^]]+\])\s*=\s*\1\s*[+-](?!.*\1(?!\w))[^?]*", re.DOTALL)
 _KINDS: dict[str, type] = {"str": str, "Literal": str, "bool": bool, "int": int, "float": float}
 
 
@@ -70,9 +72,11 @@ class CompileContext:
         self.inputs: set[str] = set()  # the keys that the node itself is known to read before it has set them
         self.sets: set[str] = set()  # and to set, or to change in place
         self.resets: set[str] = set()  # those that a loop sets before anything in it can read them
+        self.adds: set[str] = set()  # those that an expression of its only adds to
+        self.texts: list[str] = []  # its SQL, and the names of its tables and files
+        self.empties: set[str] = set()  # those of them that it empties, whatever the item
         self.memory: Memory | None = None  # what a loop knows of its items from earlier runs
         self.retries: Retries | None = None  # a step's own
-        self.loads = False  # it is a data flow
         self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write
         self.functions: list[Any] = []  # likewise the user's functions that it calls, which may write more
         self.databases: set[Any] = set()  # the databases that it uses
@@ -196,6 +200,8 @@ class CompileContext:
             raise self.refuse(
                 f"{text!r} would store a sensitive value in a variable; use PackageVariable(expression=...)"
             )
+        if _ADDS.fullmatch(text):
+            self.adds.add(assignment.target.key)
         if control and assignment.target.key not in assignment.value.reads:
             self.resets.add(assignment.target.key)
         return Assigner(self._claim(assignment.target, control), assignment.value)

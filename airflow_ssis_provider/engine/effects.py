@@ -26,7 +26,6 @@ class Effect(Flag):
     STORES = auto()
     REMOVES = auto()
     CHANGES = WRITES | STORES | REMOVES
-    EMPTIES = auto()  # a table whose name is written out
     UNKNOWN = auto()  # anything, and no rollback takes it back
     READS_LAST_RESULT = auto()  # no statement of ours may come between it and the one before
 
@@ -35,10 +34,6 @@ _WORDS = {
     Effect.STORES: rf"\b(?:{STORE}|copy|load)\b",
     Effect.STORES | Effect.REMOVES: r"\b(?:call|exec|execute)\b|\A\s*\{[{%]",
     Effect.REMOVES: rf"\b(?:{REMOVE}|(?:create|insert) (?:or replace table|overwrite))\b",
-    Effect.EMPTIES: (
-        r"\b(?:truncate(?: table)?|drop table(?: if exists)?|create or replace table|delete from) [\w.#\[\]\"`]+"
-        r"(?: ?(?:;|\Z)| (?:as|cascade|restart|create|insert|bulk|select|exec)\b)"
-    ),
     Effect.READS_LAST_RESULT: LAST_RESULT,
 }
 

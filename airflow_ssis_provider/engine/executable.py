@@ -15,7 +15,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.outcome import Failure, Jump, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, decide, is_plain
-from airflow_ssis_provider.exceptions import SsisError, StepError
+from airflow_ssis_provider.exceptions import LimitError, SsisError, StepError
 from airflow_ssis_provider.model.nodes import Event, Loop, SequenceNode, Status, Step, Transaction
 from airflow_ssis_provider.sql.session import KEPT_CHANGES
 
@@ -115,7 +115,8 @@ class Executable(ABC):
             last = faults.forbids_retry(error)
         fatal = faults.is_fatal(error, run, self.ctx)
         item = run.loops[0][0].item(run, run.loops[0][1]) if run.loops else None
-        failure = Failure(self.ctx.path, mask(message), run.iterations(), mask(known.detail), last, fatal, item=item)
+        places = run.iterations()[: -1 if isinstance(error, LimitError) else None]  # that iteration does not exist
+        failure = Failure(self.ctx.path, mask(message), places, mask(known.detail), last, fatal, item=item)
         failure.variables.update((run.loops[0][1].state.get("window") if run.loops else None) or run.values.window())
         for observer in run.observers:
             observer.failed(run, self, failure, error)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from airflow_ssis_provider.engine.copies import differs
+from airflow_ssis_provider.engine import passes
+from airflow_ssis_provider.engine.copies import differs, is_mutable
 from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.outcome import Failure, Outcome
 from airflow_ssis_provider.engine.passes import Pass, copies
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.staging import check_shared
 from airflow_ssis_provider.engine.values import Undo
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.codec import Codec
@@ -45,6 +48,7 @@ class Repair:
     :param latest: the values that later iterations have left, which are to stand
     :param taken: the carried variables that were given their earlier values, since nothing was known to set them
     :param found: the values of the other variables that the body sets, which are to stand as it leaves them
+    :param moved: for a carried variable that it is to set, the value when it failed and the one that later items left
     """
 
     index: int
@@ -52,6 +56,7 @@ class Repair:
     latest: Undo
     taken: Undo
     found: Undo
+    moved: dict[str, list[Any]] = field(default_factory=dict)
 
 
 def waiting(frame: Frame) -> range:
@@ -65,8 +70,8 @@ def reached(frame: Frame) -> int:
 
 
 def failures(frame: Frame) -> list[Failure]:
-    passes: list[Pass] = sorted(map(frame.set_aside.__getitem__, waiting(frame)), key=lambda each: each.frame.index)
-    return [each.cause for each in passes if each.cause]
+    taken: list[Pass] = sorted(map(frame.set_aside.__getitem__, waiting(frame)), key=lambda each: each.frame.index)
+    return [each.cause for each in taken if each.cause]
 
 
 def in_order(collected: Iterable[Any]) -> list[Any]:
@@ -87,7 +92,7 @@ class KeepGoing:
     """``frame.set_aside`` is a queue. Those before ``state["due"]`` were there when the loop was last resumed."""
 
     def __init__(self, loop: LoopExecutable) -> None:
-        self._loop, self._passes = loop, loop.passes
+        self._loop, self._uses = loop, loop.uses
         ctx, node = loop.ctx, loop.node
         if not loop.driver.replays:
             raise ctx.refuse("keep_going needs items: use a Foreach, or a For Loop with assign=")
@@ -97,9 +102,8 @@ class KeepGoing:
             )
         if node.transaction is Transaction.WHOLE:
             raise ctx.refuse('with transaction="loop" one failure undoes every item; use transaction="iteration"')
-        self._passes.check("with keep_going, an item")
-        body = self._passes.to_run(Frame())
-        for key in self._passes.carried() & {key for each in body for key in each.sets - each.inputs}:
+        check_shared(ctx, self._uses.nodes, "with keep_going, an item")
+        for key in self._uses.carried() & {key for each in self._uses.nodes for key in each.sets - each.inputs}:
             if key in ctx.scope.by_key and ctx.scope.by_key[key].declaration.persist:
                 raise ctx.refuse(
                     f"keep_going runs items out of order, but each reads the {ctx.short_name(key)!r} that the one "
@@ -109,15 +113,20 @@ class KeepGoing:
     def reopen(self, frame: Frame) -> None:
         frame.state["due"] = len(frame.set_aside)
 
-    def set_aside(self, run: Run, frames: Frames, outcome: Outcome) -> bool:
-        """Leave a failed iteration for later, unless the next would fail too, or the DAG says to stop."""
+    def set_aside(self, run: Run, frames: Frames, outcome: Outcome) -> Outcome | None:
+        """Leave a failed iteration for later, or else give the failure with which the loop stops there."""
         loop, frame = self._loop, frames[self._loop.name]
         if outcome.fatal or outcome.jump or outcome.fails_parent or len(waiting(frame)) >= MOST_FAILED:
-            return False
+            return outcome
+        self._uses.learn(frame)
+        untried, reopened = passes.is_untried(frame), passes.reopened(loop, run, frame)[1]
+        if (key := self._uses.halfway(reopened, untried=untried)) and outcome.cause:
+            note = f"keep_going stops here, as {self._in_doubt(key)}"
+            return replace(outcome, cause=replace(outcome.cause, message=f"{outcome.cause.message} ({note})"))
         if loop.ctx.memory:
             loop.ctx.memory.iteration_ended(run, loop, frame, outcome)
         loop.reopen_body(run, frames, outcome)
-        taken = self._passes.take(run, frame)
+        taken = passes.take(loop, run, frame)
         taken.cause = outcome.cause
         if frame.earlier:
             taken.frame.state["changed"], frame.earlier.changed = frame.earlier.changed, {}
@@ -126,12 +135,15 @@ class KeepGoing:
             frame.collected.extend([Late(frame.index)] if loop.node.collect else ())
             loop.driver.leave(run, frame)
         loop.move_on(run, frame)
-        return True
+        return None
 
     def take_up(self, run: Run, frame: Frame) -> bool:
         """Make the next iteration that is due the current one, if there is one."""
+        self._uses.learn(frame)
         while (place := waiting(frame).start) < frame.state.get("due", 0):
             taken: Pass = frame.set_aside[place]
+            if key := self._uses.halfway(taken.frame, untried=False):
+                raise self._lost(key)
             frame.state["taken_up"] = place + 1
             if taken.cause and taken.cause.permanent and run.clears == frame.state.get("clears"):
                 frame.set_aside.append(taken)  # only a clear runs it again
@@ -143,19 +155,13 @@ class KeepGoing:
     def leave(self, run: Run, frame: Frame) -> None:
         """Go back to where the loop was, after an iteration that was taken up again."""
         repair: Repair = frame.state["repair"]
-        latest = dict(repair.latest)
-        for key, given in repair.taken.items():
-            now = copies(run.values, [key])[key]
-            if (added := _appended(now, given)) is not None and isinstance(latest[key][0], list):
-                latest[key] = [latest[key][0] + added]
-            elif _differs(now, given):
-                raise StepError(
-                    f"this iteration has changed {self._loop.ctx.short_name(key)!r} both before and after the other "
-                    "items ran, so their changes would be lost; change it in one step, and start the loop again",
-                    permanent=True,
-                    fatal=True,
-                )
-        left = copies(run.values, self._passes.settable() - self._passes.carried() - latest.keys())
+        for key, now in copies(run.values, repair.taken).items():
+            if _differs(now, repair.taken[key]):
+                raise self._lost(key)
+        latest = repair.latest | {
+            key: ends[1:] for key, ends in repair.moved.items() if self._went_back(run, key, *ends)
+        }
+        left = copies(run.values, self._uses.settable() - self._uses.carried() - latest.keys())
         changed = (key for key, value in left.items() if _differs(value, repair.found.get(key)))
         frame.state["setters"] = frame.state.get("setters", {}) | dict.fromkeys(changed, frame.index)
         run.values.restore(latest)
@@ -172,32 +178,50 @@ class KeepGoing:
 
     def _enter(self, run: Run, frame: Frame, taken: Pass) -> None:
         """The rest of the iteration sees what it would have seen, but adds to a total as it now stands."""
-        passes, values, index = self._passes, run.values, taken.frame.index
-        passes.learn(frame)
+        uses, values, index = self._uses, run.values, taken.frame.index
         ended, frame.index = frame.index, index
         log.info("Going back to iteration %d (%s)", index + 1, self._loop.label(run, frame))
-        carried, to_run = passes.carried(), passes.to_run(taken.frame)
-        own = passes.settable() - (carried & passes.set_by(to_run))
+        carried, to_run = uses.carried(), uses.to_run(taken.frame)
+        shared = carried & uses.set_by(to_run)
+        own = uses.settable() - shared
         own -= carried - taken.values.keys()
         setters, now = frame.state.get("setters", {}), copies(values, own)
         changed = {key for key in own if _differs(now[key], taken.values.get(key))}
         if index + 1 < ended:  # a later item has come as far as this one, or has set nothing that matters
-            changed |= {key for ctx in passes.to_run(Frame()) if ctx not in to_run for key in ctx.sets} & own - carried
+            changed |= {key for ctx in uses.nodes if ctx not in to_run for key in ctx.sets} & own - carried
         later = {key for key in own if (setters[key] > index if key in setters else key in changed)}
         latest, earlier = {key: now[key] for key in later}, {key: taken.values[key] for key in later & carried}
-        frame.state["repair"] = Repair(ended, frame.stopped, latest, earlier, {key: now[key] for key in own - later})
+        marks = {key: (taken.values.get(key) or [None])[0] for key in shared if not is_mutable(values.get(key))}
+        moved = {key: [then, values.get(key)] for key, then in marks.items() if key in values and then != values[key]}
+        found = {key: now[key] for key in own - later}
+        frame.state["repair"] = Repair(ended, frame.stopped, latest, earlier, found, moved)
         frame.stopped, frame.inside = "", True
         if frame.earlier:
             frame.earlier.changed = taken.frame.state.pop("changed", {})
         frame.state |= taken.frame.state
         values[self._loop.number_key] = index + 1
         inner = (key for key in taken.values if key.startswith(f"{self._loop.ctx.path}."))
-        passes.put_back(run, frame, taken, {*inner, *own.intersection(taken.values)})
+        passes.put_back(self._loop, run, frame, taken, {*inner, *own.intersection(taken.values)})
 
+    def _went_back(self, run: Run, key: str, then: Any, later: Any) -> bool:
+        """Whether a variable that later items have moved on, as a watermark, has just been given this item's value."""
+        now, derived = run.values.get(key), self._uses.set_by(ctx for ctx in self._uses.nodes if key in ctx.inputs)
+        sources = self._uses.settable() - derived - {key}
+        if self._uses.only_added_to(key) or all(run.values.get(source) != now for source in sources):
+            return False
+        with suppress(TypeError):  # they have no order
+            return bool(now < later if then is None or then < later else now > later)
+        return False
 
-def _appended(now: list[Any], then: list[Any]) -> list[Any] | None:
-    is_list = now and then and isinstance(now[0], list) and isinstance(then[0], list)
-    return now[0][len(then[0]) :] if is_list and now[0][: len(then[0])] == then[0] else None
+    def _in_doubt(self, key: str) -> str:
+        return (
+            f"{self._loop.ctx.short_name(key)!r} passes from item to item, and this one is part way through changing "
+            "it; set it afresh before an iteration reads it, or change it in one step"
+        )
+
+    def _lost(self, key: str) -> StepError:
+        message = f"other items have run, though {self._in_doubt(key)}. Then start the loop again"
+        return StepError(message, permanent=True, fatal=True)
 
 
 def _differs(now: list[Any], then: list[Any] | None) -> bool:

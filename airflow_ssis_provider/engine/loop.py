@@ -6,7 +6,7 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,13 +19,13 @@ from airflow_ssis_provider.engine.executable import Frames
 from airflow_ssis_provider.engine.interrupts import TimedOut
 from airflow_ssis_provider.engine.ledger import check_exactly_once
 from airflow_ssis_provider.engine.notes import DONE, WORKED, Note, take_within
-from airflow_ssis_provider.engine.outcome import Iteration, Jump, Outcome
-from airflow_ssis_provider.engine.passes import Passes
+from airflow_ssis_provider.engine.outcome import Failure, Iteration, Jump, Outcome
 from airflow_ssis_provider.engine.pipelining import WriteAhead
 from airflow_ssis_provider.engine.position import Frame, as_data, place
 from airflow_ssis_provider.engine.run import Paused, Run, Suspended
 from airflow_ssis_provider.engine.sequence import SequenceExecutable, walk
-from airflow_ssis_provider.exceptions import SsisError, StepError
+from airflow_ssis_provider.engine.uses import Uses
+from airflow_ssis_provider.exceptions import LimitError, SsisError, StepError
 from airflow_ssis_provider.model.nodes import Loop, Status, Transaction
 from airflow_ssis_provider.model.settings import Expr, Template
 
@@ -44,12 +44,13 @@ class LoopExecutable(SequenceExecutable):
         self._check_numbers()
         self.driver: Driver = self.node.control.prepare(ctx)
         self._each_transacted = ctx.transaction is ctx and not self._transacted
+        self.is_all_or_nothing = ctx.transaction is not None and not self._each_transacted
         self.number_key = ctx.variable("System::Iteration").symbol.key
         self._collect: Callable[[Run], Any] | None = None
         self._scratch_keys: list[str] = []
         self._ahead: WriteAhead | None = None
         self._keep_going: keep_going.KeepGoing | None = None
-        self.passes = Passes(self)
+        self.uses = Uses(self)
 
     def complete(self) -> None:
         super().complete()
@@ -68,8 +69,8 @@ class LoopExecutable(SequenceExecutable):
             self._scratch_keys = [key for key in self.ctx.own_keys if key not in self.ctx.control_keys]
         if node.keep_going:
             self._keep_going = keep_going.KeepGoing(self)
-        elif self.ctx.memory and node.max_error_count != 1:
-            self.passes.check("with only_new, a file")
+        if self.ctx.memory:
+            self.ctx.memory.check(self)
         self._ahead = WriteAhead.of(self)
 
     def work(self, run: Run, frames: Frames) -> Outcome:
@@ -203,8 +204,8 @@ class LoopExecutable(SequenceExecutable):
                         raise Paused
                     last = self._iterate(run, frames, frame)
                     if last.status is Status.FAILURE:
-                        if not (keeps and keeps.set_aside(run, frames, last)):
-                            return self._ended(run, frame, last)
+                        if stop := keeps.set_aside(run, frames, last) if keeps else last:
+                            return self._ended(run, frame, stop)
                         run.final_try = final_try  # another item may still be retried
         except Exception as error:
             return self._ended(run, frame, self.fail(run, error))
@@ -219,16 +220,20 @@ class LoopExecutable(SequenceExecutable):
             raise Paused  # even after the last iteration: only once all batches are in can the loop end
         if frame.errors and 0 < (allowed := self.settings(run).max_error_count) <= frame.errors:
             message = f"its iterations have had {frame.errors} errors, and max_error_count is {allowed}"
-            raise StepError(message, permanent=True)
+            raise LimitError(message, permanent=True)
         if not self.driver.enter(run, frame):
             frame.stopped = run.values.secrets.mask(self.driver.reason(run, frame))
             return False
-        if "spent" in frame.state and frame.state["spent"] >= (budget := self._budget(run)):
+        if (
+            "spent" in frame.state
+            and frame.state["spent"] >= (budget := self._budget(run))
+            and not self._is_tied(run, frame)
+        ):
             frame.stopped, frame.state["out_of_time"] = f"its iterations have used up stop_after={budget:g} s", True
             return False
         if (limit := self.limit(run)) and frame.index >= limit:
             message = f"the loop has not ended after max_iterations={limit:,}; check its condition or raise the limit"
-            raise StepError(message, permanent=True)
+            raise LimitError(message, permanent=True)
         run.values[self.number_key] = frame.index + 1
         if run.outputs:
             take_within(run.outputs, self.ctx)
@@ -240,12 +245,23 @@ class LoopExecutable(SequenceExecutable):
     def _budget(self, run: Run) -> float:
         return math.inf if (seconds := self.settings(run).stop_after) is None else seconds
 
+    def _is_tied(self, run: Run, frame: Frame) -> bool:
+        """Whether the next item has the value that a watermark has just taken, so that no later run would meet it."""
+        values = run.values
+        marks = [values.get(key) for key in values.persisted & values.written]
+        keys = [key for key in self.ctx.control_keys & self.ctx.resets if values.get(key) in marks]
+        if not (keys and "items" in frame.state):
+            return False
+        with suppress(SsisError):
+            self.driver.bind(trial := run.trial(), frame)
+        return any(trial.values[key] == values[key] for key in keys)
+
     def _iterate(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
         if "delay" in frame.state:
             run.wait(_DELAY, self.ctx, frame.state["delay"])
             del frame.state["delay"]
         if run.skips and (failure := run.skips.get(place(run.iterations()))):
-            outcome: Outcome | None = Outcome(Status.SUCCESS, failures=(failure,), jump=Jump.CONTINUE)
+            outcome: Outcome | None = self._skip(run, frame, failure)
         elif frame.earlier and frame.earlier.is_done(frame.index):
             outcome = Outcome(Status.SUCCESS, jump=Jump.CONTINUE)
         else:
@@ -263,6 +279,12 @@ class LoopExecutable(SequenceExecutable):
         if outcome.status is not Status.FAILURE:
             self._leave(run, frame, outcome)
         return outcome
+
+    def _skip(self, run: Run, frame: Frame, failure: Failure) -> Outcome:
+        if not frame.outcomes:
+            with suppress(SsisError):  # it is only so that the item is not reported with the values of the one before
+                self.driver.bind(run, frame)
+        return Outcome(Status.SUCCESS, failures=(failure,), jump=Jump.CONTINUE)
 
     def _pass(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
         began = 0 if self.node.stop_after is None else run.interrupts.monotonic()
@@ -313,7 +335,7 @@ class LoopExecutable(SequenceExecutable):
         replays = outcome.failures and self is run.root and self.driver.replays and not self.ctx.memory
         item = self.driver.item(run, frame) if replays else None
         if self._keep_going:
-            self.passes.learn(frame)
+            self.uses.learn(frame)
         if self.ctx.memory:
             self.ctx.memory.iteration_ended(run, self, frame, outcome)
         if "repair" in frame.state:  # the later items have run, so there is nothing left to stop

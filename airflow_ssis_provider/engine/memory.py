@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 class Memory(Protocol):
     """It gathers what it learns in ``frame.remembered``, which commit markers keep as exact as the position."""
 
+    def check(self, loop: LoopExecutable) -> None:
+        """The loop has been compiled: refuse it if to leave out an item could lose that item's work."""
+
     def started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         """The loop has taken the snapshot of its items."""
 

@@ -12,6 +12,8 @@ from airflow_ssis_provider.model.nodes import Status
 
 Codec.register("Status")(Status)
 
+_SKIPPED = "skipped on request after: "
+
 
 @Codec.register("Jump")
 class Jump(StrEnum):
@@ -96,8 +98,12 @@ class Failure:
         lines = [f"{', '.join(places)}: {self.message}", *map(str, self.others)]
         return "\n".join([*lines, f"and {self.more:,} more"] if self.more else lines)
 
+    @property
+    def is_skip(self) -> bool:
+        return self.message.startswith(_SKIPPED)
+
     def skipped(self) -> Failure:
-        return replace(self, message=f"skipped on request after: {self.message}", fatal=False, others=(), more=0)
+        return replace(self, message=_SKIPPED + self.message, fatal=False, others=(), more=0)
 
     def summary(self) -> dict[str, Any]:
         outermost = self.iterations[0] if self.iterations else None

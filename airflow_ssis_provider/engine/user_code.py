@@ -13,6 +13,7 @@ from typing import Any
 _DEPTH = 3
 _SSIS = ("SSIS", None)  # stands for the instructions that load ``ssis``
 _SUBSCRIPTS = ("BINARY_SUBSCR", "BINARY_OP")  # the second from Python 3.14
+_GROWS = ("append", "extend", "add")
 _LOADS = ("LOAD_FAST", "LOAD_DEREF")
 
 
@@ -21,12 +22,23 @@ class Assignments:
     """
     :param names: the variables that the code is seen to assign
     :param reads: those that it is seen to read
+    :param added: those that it adds to, as with ``+=`` or ``append``
+    :param replaced: those that it assigns in any other way
+    :param inspected: those that it reads for any other purpose
     :param complete: it is seen neither to assign others, nor to end its loop
     """
 
     names: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)
+    added: set[str] = field(default_factory=set)
+    replaced: set[str] = field(default_factory=set)
+    inspected: set[str] = field(default_factory=set)
     complete: bool = True
+
+    def read(self, name: str, attribute: Any) -> None:
+        """:param attribute: what the next instruction names"""
+        self.reads.add(name)
+        (self.added if attribute in _GROWS else self.inspected).add(name)
 
 
 def assignments(functions: Iterable[Any]) -> Assignments:
@@ -127,10 +139,12 @@ def _scan(outer: CodeType, holder: str, found: Assignments) -> None:
                     | [("LOAD_GLOBAL", "setattr"), ("LOAD_CONST", name), _]
                 ):
                     found.names.add(name)
+                    is_augmented = "COPY" in (steps[place + 1][0], steps[place + 2][0])
+                    (found.added if is_augmented else found.replaced).add(name)
                 case [_, ("LOAD_ATTR" | "LOAD_METHOD", name), _] if not name.startswith("_"):
-                    found.reads.add(name)
+                    found.read(name, steps[place + 2][1])
                 case [_, ("LOAD_CONST", name), (operation, _)] if operation in _SUBSCRIPTS:
-                    found.reads.add(name)
+                    found.read(name, steps[place + 3][1])
                 case _:
                     found.complete = False
 

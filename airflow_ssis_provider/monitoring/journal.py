@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from airflow_ssis_provider.engine import keep_going
@@ -15,10 +16,11 @@ from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.model.nodes import Mode, Status
 from airflow_ssis_provider.monitoring import record as records
+from airflow_ssis_provider.monitoring.inner import InnerRows
 from airflow_ssis_provider.monitoring.metrics import Metrics
-from airflow_ssis_provider.monitoring.record import ERRORS, LOG, NUMBER, Record, Row
+from airflow_ssis_provider.monitoring.record import ERRORS, INNER, LOG, NUMBER, Record, Row
 from airflow_ssis_provider.monitoring.record_store import RecordStore
-from airflow_ssis_provider.monitoring.rows import Describer
+from airflow_ssis_provider.monitoring.rows import Describer, add_step, state_of
 from airflow_ssis_provider.monitoring.text import masked
 from airflow_ssis_provider.runtime.monitor import Steps
 
@@ -44,6 +46,7 @@ class Journal:
         self._row_bytes = records.ROW_BYTES // max(parts, 1)
         self._earlier: Row | None = record.failure["row"] if record.failure else None
         self._failed: Row | None = None
+        self.inner = InnerRows(record, ti, parts)
         self._log: str | None = None
         self._opened = self._began = time.perf_counter()
         self._due = 0.0
@@ -52,6 +55,10 @@ class Journal:
         self._running: Executable | None = None
         self._behind = False
         self._lock = threading.RLock()
+        if self._earlier and len(self._earlier) > INNER:  # the page joins its inner rows to those that follow
+            record.rows.append(self._earlier.copy())
+        if loop.is_all_or_nothing and (frame := frames.get(loop.name)) and not frame.index:
+            record.start_over()
         if record.failure or not record.since:
             record.since = [time.time(), record.reached]
         record.state, record.stopped, record.failure = "", "", None
@@ -63,10 +70,8 @@ class Journal:
 
     def node_ended(self, path: str, status: str, seconds: float, runs: int = 1, log: str | None = None) -> None:
         self.record.count_step(path, status, seconds, runs)
-        if path in self.steps:
-            _, earlier, before, _ = self.steps[path]
-            seconds, runs = seconds + earlier, runs + before
-        self.steps[path] = [status, seconds, runs, log]
+        add_step(self.steps, path, status, seconds, runs, log)
+        self.inner.node_ended(path, status, seconds, runs)
 
     def add_time(self, seconds: float) -> float:
         """Count toward this iteration the time of a statement that was sent before it."""
@@ -83,20 +88,21 @@ class Journal:
     def iteration_ended(self, run: Run, frame: Frame, outcome: Outcome, seconds: float | None = None) -> None:
         record, number, now = self.record, frame.index + 1, time.perf_counter()
         seconds = now - self._began if seconds is None else seconds
-        state = "failed" if outcome.status == "failure" else "tolerated" if outcome.failures else "success"
+        state, inner = state_of(outcome, 1), self.inner.take()
         with self._lock:
             self._inside, self._running, self._behind = False, None, True
             self._metrics.iteration(state, seconds)
-            record.count_iteration(number, seconds, state != "success")
+            record.count_iteration(number, seconds, state in ("failed", "tolerated"))
             if number <= record.reached:
                 record.forget(number)
             elif state != "failed" or self.loop.node.keep_going:
                 record.reached = number
             kept = number <= records.FIRST_ROWS and record.page_bytes < self._row_bytes
             if state != "success" or self._earlier or "repair" in frame.state:
-                self._add_troubled(self.describer.row(run, frame, state, seconds, self.steps, outcome.failures), kept)
+                row = self.describer.row(run, frame, state, seconds, self.steps, outcome.failures, inner)
+                self._add_troubled(row, kept, outcome.failures)
             elif kept or now >= self._due or self._is_notable(number, seconds, outcome):
-                self._add(self.describer.row(run, frame, state, seconds, self.steps, ()), kept)
+                self._add(self.describer.row(run, frame, state, seconds, self.steps, (), inner), kept)
 
     def catch_up(self, run: Run) -> None:
         """Called from another thread, so that the page names the step that a loop is stuck in."""
@@ -165,7 +171,7 @@ class Journal:
             self._log = row[LOG]
         record.rows.append(row)
 
-    def _add_troubled(self, row: Row, kept: bool) -> None:
+    def _add_troubled(self, row: Row, kept: bool, failures: Sequence[Failure]) -> None:
         record, earlier, self._earlier = self.record, self._earlier, None
         if was_set_aside := row[NUMBER] in record.set_aside:
             record.set_aside.remove(row[NUMBER])
@@ -174,9 +180,11 @@ class Journal:
             if self.loop.node.keep_going:
                 record.set_aside.append(row[NUMBER])
                 self._add(row, kept or len(record.set_aside) <= self._failed_rows)
-        elif row[records.STATE] == "tolerated":
-            record.tolerated += 1
+        elif failures:
+            skips = sum(failure.is_skip for failure in failures)
+            record.count_trouble(len(failures) - skips, skips)
             if len(record.troubled) < self._failed_rows:
+                record.counts[str(row[NUMBER])] = [len(failures) - skips, skips]
                 record.troubled.append(row[NUMBER])
                 kept = True
             self._add(row, kept or was_set_aside)

@@ -27,7 +27,7 @@ def outline(executable: Executable) -> Outline:
         "path": executable.ctx.path,
         "name": node.name,
         "label": node.label or node.name,
-        "kind": _kind(node),
+        "kind": kind_of(node),
         "header": executable.driver.summary if isinstance(executable, LoopExecutable) else "",
         "after": [{"source": c.source, "on": c.on.value, "label": c.label} for c in node.constraints],
         "join": str(node.join),
@@ -60,7 +60,7 @@ def _lines(shape: Outline) -> Iterator[str]:
         yield from (f"  {line}" for line in _lines(child))
 
 
-def _kind(node: Node) -> str:
+def kind_of(node: Node) -> str:
     if not isinstance(node, Step):
         return node.kind
     if isinstance(node.action, EmbeddedOperator | WithCallbacks):

@@ -11,12 +11,16 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-# [number, item, state, microseconds, log, {variable: text}, {step: [status, microseconds, runs, output, log]}, errors]
+# [number, item, state, microseconds, log, {variable: text}, {step: [status, microseconds, runs, output, log]}, errors],
+# and then, if it has an inner loop or more errors than it keeps, its ``Inner`` and the number of its errors.
 Row = list[Any]
-NUMBER, STATE, MICROSECONDS, LOG, STEPS, ERRORS = 0, 2, 3, 4, 6, 7
+Inner = dict[str, list[Any]]  # for the path of each loop: [the number of its iterations, their rows]
+NUMBER, STATE, MICROSECONDS, LOG, STEPS, ERRORS, INNER = 0, 2, 3, 4, 6, 7, 8
 
 FIRST_ROWS = 10_000
 FAILED_ROWS = 1_000
+INNER_ROWS = 10_000  # and as many again that have an error
+INNER_ROWS_EACH = 1_000
 REPEATED = 20
 LAST_ROWS = 20
 SLOWEST_ROWS = 20
@@ -35,10 +39,12 @@ class Record:
     :param state: the loop's status once it has ended
     :param since: the time and ``reached`` at the latest start or resume, from which the rate is measured
     :param current: the iteration and the step that were running at ``updated``
-    :param tolerated: how many iterations had an error and went on; ``troubled`` numbers those that are kept
+    :param tolerated: how many iterations had an error and went on; ``errors`` counts those errors
+    :param skipped: how many items were skipped on request, those of inner loops too
+    :param troubled: the numbers of those iterations whose rows are kept; ``counts`` has the errors and skips of each
     :param set_aside: with ``keep_going``, the numbers of the iterations up to ``reached`` that have yet to succeed
     :param repeated: the latest few steps that a kill has caught under way, and that may so have run twice
-    :param steps: by path, ``[runs, seconds, slowest, failures, latest status]``
+    :param steps: by path, ``[runs, seconds, slowest, failures, latest status, passes in which it did not run]``
     :param buckets: ``[count, seconds, slowest, failures]`` for each ``2 ** shift`` iterations
     :param pages: how many pages of rows are stored apart; ``rows`` are the ones since
     :param rows: a row whose log is None has that of the row before
@@ -69,18 +75,24 @@ class Record:
     last: list[Row] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
     set_aside: list[int] = field(default_factory=list)
+    errors: int = 0
+    skipped: int = 0
+    counts: dict[str, list[int]] = field(default_factory=dict)
+    inner_rows: int = 0
 
     def __post_init__(self) -> None:
         self.buckets = {int(key): bucket for key, bucket in self.buckets.items()}
+        self.steps = {path: [*tally, 0][:6] for path, tally in self.steps.items()}
 
     def count_step(self, path: str, status: str, seconds: float, runs: int = 1) -> None:
-        tally = self.steps.get(path) or self.steps.setdefault(path, [0, 0.0, 0.0, 0, ""])
+        tally = self.steps.get(path) or self.steps.setdefault(path, [0, 0.0, 0.0, 0, "", 0])
         tally[0] += runs
         tally[1] += seconds
         if seconds > tally[2]:
             tally[2] = seconds
-        if status == "failure":
-            tally[3] += 1
+        if status != "success":
+            tally[3] += status in ("failure", "tolerated")
+            tally[5] += not runs
         tally[4] = status
 
     def count_iteration(self, number: int, seconds: float, troubled: bool) -> None:
@@ -92,11 +104,24 @@ class Record:
         if troubled:
             bucket[3] += 1
 
+    def count_trouble(self, errors: int, skips: int, sign: int = 1) -> None:
+        self.tolerated += sign * bool(errors)
+        self.errors += sign * errors
+        self.skipped += sign * skips
+
+    def start_over(self) -> None:
+        """Count afresh, as a rollback has taken every iteration back. Its rows stay until they are replaced."""
+        self.reached = self.tolerated = self.errors = self.skipped = self.inner_rows = 0
+        self.troubled, self.set_aside, self.counts, self.steps, self.buckets = [], [], {}, {}, {}
+        self.slowest, self.last = [], []
+
     def is_slow(self, seconds: float) -> bool:
         return len(self.slowest) < SLOWEST_ROWS or seconds * 1e6 > self.slowest[-1][MICROSECONDS]
 
     def add_notable(self, row: Row) -> None:
         """Keep a row for as long as it is among the slowest or the last."""
+        if len(row) > INNER:  # these are written again and again
+            row[INNER] = {path: [count, []] for path, (count, _) in row[INNER].items()}
         if self.is_slow(row[MICROSECONDS] / 1e6):
             self.slowest = heapq.nlargest(SLOWEST_ROWS, [*self.slowest, row], key=lambda row: row[MICROSECONDS])
         self.last.append(row)
@@ -106,7 +131,8 @@ class Record:
         """Drop what an earlier pass of an iteration has left, as it runs again."""
         if number in self.troubled:
             self.troubled.remove(number)
-            self.tolerated -= 1
+            errors, skips = self.counts.pop(str(number), (1, 0))
+            self.count_trouble(errors, skips, -1)
         self.slowest = [row for row in self.slowest if row[NUMBER] != number]
         self.last = [row for row in self.last if row[NUMBER] != number]
 

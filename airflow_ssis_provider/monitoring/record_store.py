@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _COPY_INTERVAL = 10.0
-_OPEN_ROWS = 250  # more are moved to pages, so that they are not written again and again
+_OPEN_ROWS, _OPEN_BYTES = 250, 100_000  # more are moved to pages, so that they are not written again and again
 
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -45,10 +45,14 @@ class RecordStore:
 
     def save(self, record: Record, *, last: bool = False) -> None:
         """:param last: this try will not save it again"""
-        if len(record.rows) > _OPEN_ROWS:
-            self._put(self._page_key(record.pages), page := _dumps(record.rows))
+        if len(page := _dumps(record.rows)) > _OPEN_BYTES or len(record.rows) > _OPEN_ROWS:
+            self._put(self._page_key(record.pages), page)
             record.pages, record.page_bytes, record.rows = record.pages + 1, record.page_bytes + len(page), []
         self._put(f"ssis_loop.{self._name}", _dumps(vars(record)))
+
+    def save_batches(self, stamp: str, parallel: bool, batches: list[tuple[int, int | None, str]]) -> None:
+        """:param batches: for each, the number of iterations before it, that of its own, and its label"""
+        self._put(f"ssis_batches.{self._name}", _dumps({"stamp": stamp, "parallel": parallel, "batches": batches}))
 
     def _page_key(self, number: int) -> str:
         return f"ssis_page.{self._name}.{number}"
@@ -57,7 +61,7 @@ class RecordStore:
         return _text(self._store.read(key))
 
     def _put(self, key: str, text: str) -> None:
-        self._store.write(key, {"format": FORMAT, "data": text})
+        self._store.write(key, {"format": FORMAT, "data": text}, for_page=True)
 
 
 class OwnRecordStore(RecordStore):

@@ -71,14 +71,19 @@ class Recorder(Monitor):
         elif not run.shielded:
             if run.seconds_ahead and node.ctx.databases and node.ctx.dry_run:
                 seconds += journal.add_time(run.seconds_ahead)
-            journal.node_ended(node.ctx.path, outcome.status, seconds, 0 if outcome.status in _NOT_RUN else 1)
+            journal.node_ended(node.ctx.path, _status(outcome), seconds, 0 if outcome.status in _NOT_RUN else 1)
 
     def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         if self.journal and loop is self.journal.loop:
             self.journal.iteration_started(frame)
+        elif self.journal and not run.shielded:
+            self.journal.inner.iteration_started(run, loop)
 
     def iteration_ended(self, run: Run, loop: LoopExecutable, frame: Frame, outcome: Outcome) -> None:
-        if (journal := self.journal) is None or loop is not journal.loop:
+        if (journal := self.journal) is None or run.shielded:
+            return
+        if loop is not journal.loop:
+            journal.inner.iteration_ended(run, loop, frame, outcome)
             return
         seconds = None
         if self._task.step_results:
@@ -92,7 +97,7 @@ class Recorder(Monitor):
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
         if self.journal:
-            self.journal.describer.note_failure(node.ctx)
+            self.journal.describer.note_failure(node.ctx, error)
 
     def _catch_up(self, run: Run) -> None:
         if (journal := self.journal) and threads_may_ask():
@@ -147,14 +152,14 @@ class StepRecorder(Recorder):
             return
         _, earlier, runs, _ = self._task.step_results.get(node.ctx.path, (None, 0, 0, None))
         runs += outcome.status not in _NOT_RUN
-        self._task.step_results[node.ctx.path] = [outcome.status.value, earlier + seconds, runs, self._describer.log]
+        self._task.step_results[node.ctx.path] = [_status(outcome), earlier + seconds, runs, self._describer.log]
         if node is run.root and outcome.cause and self._task.share:
             frame = run.loops[0][1]
             row = self._describer.row(run, frame, "failed", seconds, self._task.step_results, outcome.failures)
             self._save(self._task.share, self._describer.failure(run, outcome.cause, row), frame.index)
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
-        self._describer.note_failure(node.ctx)
+        self._describer.note_failure(node.ctx, error)
 
     def _save(self, share: Share, failure: dict[str, Any], index: int) -> None:
         task, path = self._task, self._loop.ctx.path
@@ -162,6 +167,12 @@ class StepRecorder(Recorder):
         record = Record({}, [], share.stamp, first=index, reached=index, failure=failure)
         RecordStore(store, path, f"{task.ti.task_id}/{task.map_index}").save(record)
         unfinished.announce(task, self._loop)
+
+
+def _status(outcome: Outcome) -> str:
+    """An optional step, or a container that has gone on after an error, has not simply succeeded."""
+    tolerated = outcome.failures and outcome.status is not Status.FAILURE
+    return "tolerated" if tolerated and not all(each.is_skip for each in outcome.failures) else outcome.status.value
 
 
 def _outermost_loops(nodes: Iterable[Executable]) -> Iterator[LoopExecutable]:

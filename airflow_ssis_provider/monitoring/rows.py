@@ -10,14 +10,17 @@ from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.loop import LoopExecutable
-from airflow_ssis_provider.engine.outcome import Failure
+from airflow_ssis_provider.engine.outcome import Failure, Outcome
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.secrets import MASK
-from airflow_ssis_provider.monitoring.record import Row
+from airflow_ssis_provider.exceptions import LimitError
+from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.monitoring.record import Inner, Row
 from airflow_ssis_provider.monitoring.text import is_sensitive, masked, shown
 from airflow_ssis_provider.runtime.monitor import Steps
 from airflow_ssis_provider.runtime.skips import skip_keys
+from airflow_ssis_provider.runtime.task_host import host_task
 
 _BUILT_IN = re.compile(r"System::|\$\w+::")  # parameters do not change
 _VARIABLES = 20
@@ -35,12 +38,23 @@ class Describer:
         self._names: dict[str, str] = {}
         self._writes = -1
         self._contexts: dict[str, CompileContext] = {}
+        self._limited: str | None = None
         self.log = log_of(ti)
 
-    def note_failure(self, ctx: CompileContext) -> None:
+    def note_failure(self, ctx: CompileContext, error: BaseException) -> None:
         self._contexts[ctx.path] = ctx
+        self._limited = ctx.path if isinstance(error, LimitError) else None
 
-    def row(self, run: Run, frame: Frame, state: str, seconds: float, steps: Steps, failures: Sequence[Failure]) -> Row:
+    def row(
+        self,
+        run: Run,
+        frame: Frame,
+        state: str,
+        seconds: float,
+        steps: Steps,
+        failures: Sequence[Failure],
+        inner: Inner | None = None,
+    ) -> Row:
         values, mask, outputs = run.values, run.hide, run.outputs
         variables = {name: shown(values[key], mask, name) for key, name in self._variables().items() if key in values}
         results = {}
@@ -48,12 +62,14 @@ class Describer:
             output = shown(outputs[path], mask) if path in outputs else ""
             results[path[self._inner :]] = (status, int(took * 1e6), runs, output, log)
         errors = [_error(run, failure, _ERROR_WIDTH) for failure in islice(failures, _ERRORS)] if failures else []
-        item = _item(self._loop.label(run, frame))
-        return [frame.index + 1, item, state, int(seconds * 1e6), self.log, variables, results, errors]
+        item = item_text(self._loop.label(run, frame))
+        log = None if self._loop.ctx.loop else self.log
+        row = [frame.index + 1, item, state, int(seconds * 1e6), log, variables, results, errors]
+        return [*row, inner or {}, len(failures)] if inner or len(failures) > _ERRORS else row
 
     def current(self, run: Run, frame: Frame, step: str, steps: Steps) -> dict[str, Any]:
         statuses = {path: result[0] for path, result in steps.items()}
-        item = _item(self._loop.label(run, frame))
+        item = item_text(self._loop.label(run, frame))
         return {"number": frame.index + 1, "item": item, "step": step, "steps": statuses, "log": self.log}
 
     def failure(self, run: Run, cause: Failure, row: Row | None, *, skippable: bool = False) -> dict[str, Any]:
@@ -63,7 +79,9 @@ class Describer:
         return _error(run, cause, _FAILURE_WIDTH) | {
             "variables": {name: shown(value, run.hide, name, _ERROR_WIDTH) for name, value in visible},
             "row": row,
-            "skip": next(iter(skip_keys(self._ti.dag_id, cause)), None) if skippable else None,
+            "skips": list(skip_keys(self._ti.dag_id, cause))[::-1] if skippable else [],
+            "team": getattr(host_task(run).dag_run, "team_name", None),
+            "limited": self._limited == cause.step,
             "log": self.log,
             "task": [self._ti.task_id, -1 if self._ti.map_index is None else self._ti.map_index],
             "at": time.time(),
@@ -81,12 +99,32 @@ class Describer:
         return self._names
 
 
+def state_of(outcome: Outcome, depth: int) -> str:
+    """:param depth: how many loops are under way, the iteration's own too"""
+    if outcome.status is Status.FAILURE:
+        return "failed"
+    if not outcome.failures:
+        return "success"
+    if not all(failure.is_skip for failure in outcome.failures):
+        return "tolerated"
+    return "skipped" if outcome.jump or len(outcome.failures[-1].iterations) == depth else "partly_skipped"
+
+
+def add_step(steps: Steps, path: str, status: str, seconds: float, runs: int, log: str | None = None) -> None:
+    """A step of an inner loop ends many times, and shows as failed if it ever has."""
+    if path in steps:
+        was, earlier, before, _ = steps[path]
+        status = was if (was in ("failure", "tolerated") and before) or (before and not runs) else status
+        seconds, runs = seconds + earlier, runs + before
+    steps[path] = [status, seconds, runs, log]
+
+
 def log_of(ti: Any) -> str:
     """Give the address of this try's log, below that of the run's tasks."""
     return str(ti.task_id + ti.log_url.rpartition(f"/tasks/{ti.task_id}")[2])
 
 
-def _item(label: str) -> str:
+def item_text(label: str) -> str:
     """A label is masked already, but for the value of a variable whose name says that it is sensitive."""
     name = label.partition("=")[0]
     return f"{name}={MASK}" if is_sensitive(name) else label
@@ -98,5 +136,5 @@ def _error(run: Run, failure: Failure, width: int) -> dict[str, Any]:
         "step": failure.step,
         "message": masked(failure.message, mask, width),
         "detail": masked(failure.detail, mask, width),
-        "iterations": [[each.loop, each.number, _item(each.item)] for each in failure.iterations],
+        "iterations": [[each.loop, each.number, item_text(each.item)] for each in failure.iterations],
     }

@@ -21,6 +21,7 @@ from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.position import Frame, Position
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.sequence import walk
 from airflow_ssis_provider.model.codec import Codec
 from airflow_ssis_provider.model.nodes import Mode, Status
 from airflow_ssis_provider.model.recordset import Recordset
@@ -58,12 +59,23 @@ class Plan:
     batches: int | None = 0
     count: int | None = None
 
+    def count_of(self, number: int) -> int | None:
+        """Give the iterations that a batch is expected to have."""
+        if self.count is None:
+            return None
+        left = max(self.count - number * self.size, 0)
+        return left if number + 1 == self.batches else min(left, self.size)
+
 
 class Span(Observer):
     """Keeps the labels of a batch's first and latest iteration in the frame, so that they outlive a retry."""
 
     def __init__(self) -> None:
         self._frame, self._first = Frame(), 0
+
+    @property
+    def done(self) -> int:
+        return max(keep_going.reached(self._frame) - self._first, 0)
 
     def follow(self, run: Run, first: int) -> None:
         """:param first: the index of the batch's first iteration"""
@@ -95,6 +107,7 @@ class Batches:
         self.plan_id = task.package.ends[loop.ctx.path].first
         self.store = XComStore(task.context, self.plan_id)
         self._span = Span()
+        self._tried_all = False
 
     def put_plan(self, plan: Plan) -> None:
         self.store.put(_PLAN_KEY, plan)
@@ -192,8 +205,8 @@ class Batches:
             frame = progress.position.frames.get(self.loop.name)
             if frame and frame.set_aside and not self.loop.ctx.parallel:
                 why = "it is the loop's last batch that takes up the failed items"
-            elif self.loop.ctx.ledgers:
-                why = "exactly_once forbids a repeat"
+            elif self.loop.ctx.ledgers or any(each.ctx.memory for each in walk(self.loop)):
+                why = f"{'exactly_once' if self.loop.ctx.ledgers else 'only_new'} forbids a repeat"
             else:
                 return None
             log.warning("This batch has run, and %s; clear %r to restart", why, self.plan_id)
@@ -224,16 +237,25 @@ class Batches:
         """Run to the end of a batch, and record that."""
         run = checkpointer.run
         outcome = run.execute(self.end_of(number))
+        frame = run.frames.get(self.loop.name)
+        self._tried_all = bool(frame and keep_going.waiting(frame) and not frame.inside)
         if outcome is None or outcome.status is not Status.FAILURE:
+            self._tried_all = True
             return checkpointer.keep(handover=self._handover(run))
         progress = checkpointer.keep()
         self.task.publish(run, outcome, self.plan_id)
         self.task.report(outcome, "" if self.loop.node.mode is Mode.TASKS else skips.advice(self.task, outcome))
         return progress
 
-    def label(self) -> str:
-        """Name the iterations that the batch has run."""
-        return self._span.label()
+    def label(self, number: int, planned: str) -> str:
+        """Name the iterations that the batch has run, or if it has stopped short, all its own and how many are done."""
+        if self._tried_all:
+            return self._span.label() or planned
+        count, done = self.plan.count_of(number), 0 if self.loop.is_all_or_nothing else self._span.done
+        if count is None or done >= count:
+            return f"{self._span.label() or planned} ({done:,} done)"
+        last = number + 1 == self.plan.batches and count > self.plan.size
+        return f"{planned}{' and the rest' * last} ({done:,} of {count:,} done)"
 
     def gather(self, *, whole: bool = True) -> Position:
         """:param whole: check that every iteration is accounted for; otherwise go as far as the batches have"""

@@ -235,7 +235,7 @@ def replacing_xcom(backend: Any, **place: Any) -> Iterator[None]:
 
     Only for common.io's backend: with another, a new reference may name the same object as the old one.
     """
-    if all(kind.__name__ != "XComObjectStorageBackend" for kind in backend.__mro__):
+    if not _is_object_storage(backend):
         yield
         return
     old = backend._get_xcom_db_ref(**place)
@@ -245,6 +245,17 @@ def replacing_xcom(backend: Any, **place: Any) -> Iterator[None]:
             backend.purge(old)
     except Exception as error:  # the new value is stored, and the bucket may forbid deleting
         logging.getLogger(__name__).warning("The superseded XCom object %s stays: %s", old.value, error)
+
+
+def within_reach(backend: Any) -> Any:
+    """Give the class that leaves an XCom in the database, if this backend does so too for a small one."""
+    from airflow.sdk.bases.xcom import BaseXCom
+
+    return BaseXCom if _is_object_storage(backend) else backend
+
+
+def _is_object_storage(backend: Any) -> bool:
+    return any(kind.__name__ == "XComObjectStorageBackend" for kind in backend.__mro__)
 
 
 def task_state(context: Context) -> Any:

@@ -21,6 +21,7 @@ from airflow_ssis_provider.engine.effects import Effect, Reach, effects_of
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Branch, Skip
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.staging import note_sql
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.settings import Expr
@@ -57,6 +58,7 @@ class EmbeddedOperator:
         if hasattr(operator, "get_db_hook"):
             plain = all(isinstance(text, str | None) and not _VARIES.search(text or "") for text in texts)
             ctx.sends_sql(fixed=plain and not self.expressions)
+            note_sql(ctx, *texts[0] if isinstance(texts[0], list) else texts[:1])
             if ctx.transaction:
                 ctx.uses(operator.task_type)
         ctx.calls(function := getattr(operator, "python_callable", None))

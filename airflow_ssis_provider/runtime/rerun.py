@@ -114,7 +114,7 @@ def _in_doubt(package: DagPackage) -> dict[str, str]:
         whole = package.ends[path].first == package.ends[path].last or isinstance(node, LoopExecutable)
         if not path or not whole or _replays(node):
             continue
-        if any(isinstance(each, LoopExecutable) for each in walk(node)):
+        if any(isinstance(each, LoopExecutable) for each in walk(node)) and not node.ctx.memory:
             found[path] = "would run all its iterations again"
         elif path in before and Effect.REMOVES in node.ctx.effects:
             found[path] = "may remove what the other items have loaded"

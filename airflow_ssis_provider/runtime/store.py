@@ -172,11 +172,12 @@ class XComStore(Store):
     def read(self, key: str) -> Any:
         return self._pull(key, self._task_id, self._map_index)
 
-    def write(self, key: str, value: Any) -> None:
+    def write(self, key: str, value: Any, *, for_page: bool = False) -> None:
+        """:param for_page: the REST API must be able to read it"""
         ti = self._ti
         place = {"dag_id": ti.dag_id, "run_id": ti.run_id, "task_id": self._task_id, "map_index": self._map_index}
         with compat.replacing_xcom(XCom, key=key, **place):
-            XCom.set(key, value, **place)
+            (compat.within_reach(XCom) if for_page else XCom).set(key, value, **place)
 
     def _home(self) -> str:
         return f"{self._task_id}:{self._map_index}"

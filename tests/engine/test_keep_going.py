@@ -110,7 +110,7 @@ def test_a_repair_sees_its_own_values_and_adds_to_the_latest_totals(failed):
 
     def before(ssis):
         ssis.rows, ssis.name = [ssis.i] * 200, f"n{ssis.i}"
-        ssis.job["id"] = ssis.i
+        ssis.job = {"id": ssis.i}
         ssis.number += 1
         ssis.trail.append(ssis.i)
         ssis.twice += 1
@@ -139,14 +139,52 @@ def test_a_repair_sees_its_own_values_and_adds_to_the_latest_totals(failed):
     }
 
 
-def test_changes_that_cannot_be_merged_fail_the_loop():
-    def note(name):
-        return step(name, lambda ssis: ssis.notes.update({f"{name}{ssis.i}": 1}))
+def hand_over(ssis):
+    ssis.job["id"] = ssis.i
 
-    tries = Tries(package(going(2, note("before"), failing(bad := {0, 1}), note("after")), variables={"notes": {}}))
-    tries.next()
+
+def finish_job(ssis):
+    ssis.job["done"] = True
+    ssis.stored.append(ssis.job["id"])
+
+
+def store_and_reset(ssis):
+    ssis.stored.append(ssis.sum)
+    ssis.sum = 0
+
+
+@pytest.mark.parametrize("failed", [0, 1])
+@pytest.mark.parametrize(
+    ("before", "after", "name", "expected"),
+    [
+        (step("a", hand_over), step("b", finish_job), "stored", [0, 1, 2, 3]),
+        (assign("@sum = @sum + @i", "a"), step("b", store_and_reset), "stored", [0, 1, 2, 3]),
+        (assign("@new = @sum + @i", "a"), assign("@sum = @new", "b"), "sum", 6),
+    ],
+)
+def test_no_item_comes_between_two_steps_that_change_one_variable(before, after, name, expected, failed):
+    declared = {"job": {}, "stored": [], "sum": 0, "new": 0}
+    tries = Tries(package(going(4, before, failing(bad := {failed}), after), variables=declared))
+    assert "keep_going stops here, as" in tries.next().cause.message
     bad.clear()
-    assert "changed 'notes' both before and after the other items ran" in tries.next().cause.message
+    assert (tries.next().status, variables(tries.run)[name]) == (Status.SUCCESS, expected)
+
+
+def latest(ssis):
+    ssis.since = max(ssis.since, ssis.i)
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        [assign("@since = REPLACENULL(@i, @since)")],
+        [step("latest", latest)],
+        [step("log", lambda ssis: print(ssis.since)), assign("@since = @i")],
+    ],
+)
+def test_a_watermark_does_not_move_back(mark):
+    model = package(going(4, failing(bad := {1, 2}), *mark), variables={"since": PackageVariable(0, persist=True)})
+    assert variables(repaired(model, bad)) == {"since": 3}
 
 
 def test_what_only_a_repaired_item_sets_stands():
@@ -220,7 +258,11 @@ def sql(name, text):
     return step(name, ExecuteSQL(conn_id="target", sql=text))
 
 
-STAGED = (sql("empty", "truncate table stage"), insert("fill", sql="insert into stage values (?)"), insert("merge"))
+STAGED = (
+    sql("empty", "truncate table stage"),
+    insert("fill", sql="insert into stage values (?)"),
+    sql("merge", "call merge_all()"),
+)
 
 
 @pytest.mark.parametrize(
@@ -229,8 +271,9 @@ STAGED = (sql("empty", "truncate table stage"), insert("fill", sql="insert into 
         (going(2, failing(()), max_error_count=0), "max_error_count and optional end green"),
         (going(2, insert(), transaction=Transaction.WHOLE), 'use transaction="iteration"'),
         (replace(going(2, failing(())), control=DoWhileControl(condition="@i < 0")), "keep_going needs items"),
-        (going(2, *STAGED), r"'loop.empty' empties the same table for each. Put the steps .*retry_from_start"),
-        (going(2, sql("empty", "delete from dbo.[stage];"), insert()), "empties the same table"),
+        (going(2, *STAGED), "'loop.empty' empties stage for each. Put 'loop.empty', 'loop.fill', 'loop.merge' in one"),
+        (going(2, SequenceNode(name="s", children=STAGED[:2], retry_from_start=True), STAGED[2]), "empties stage"),
+        (going(2, sql("empty", "delete from dbo.[Stage] where 1 = 1;"), STAGED[1]), "empties Stage"),
         (
             going(2, assign("@i = @since", "read"), assign("@since = 3")),
             "reads the 'since' that the one before has set",

@@ -104,6 +104,18 @@ def test_items_that_a_budget_leaves_behind_a_watermark_are_listed(bench):
     assert bench.seen == [("see", 1), ("see", 2)]
 
 
+@pytest.mark.parametrize("bench", ["batches", "operator"], indirect=True)
+def test_a_budget_does_not_part_items_that_have_the_same_watermark(bench):
+    declare_variables({"since": PackageVariable(0, persist=True)})
+    rows = [{"id": id, "changed": changed} for id, changed in enumerate([10, 10, 10, 20])]
+
+    def body():
+        return [bench.note("load", "id"), ExpressionOperator(task_id="mark", expression="@since = @changed")]
+
+    bench.loop("ForeachADO", "new", body, source=rows, variables={"id": 0, "changed": 0}, stop_after=0)
+    assert (run(bench.dag).variables, [id for _, id in bench.seen]) == ({"since": 10}, [0, 1, 2])
+
+
 class RateLimited(Exception):
     retry_after = 600
 

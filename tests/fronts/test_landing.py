@@ -3,11 +3,21 @@
 import os
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from airflow.models import Variable
 
-from airflow_ssis_provider import ContinueLoop, DefinitionError, FileEnumerator
+from airflow_ssis_provider import (
+    ContinueLoop,
+    DefinitionError,
+    ExecuteSQLOperator,
+    ExpressionOperator,
+    FileEnumerator,
+    OnFailure,
+    PackageVariable,
+    declare_variables,
+)
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.steps.enumerators import known_files
 from airflow_ssis_provider.steps.enumerators.known_files import KnownFiles, Seen, key_of, stamp_of
@@ -93,6 +103,61 @@ def test_a_file_that_is_mended_for_a_retry_is_not_new_again(bench, tmp_path):
     )
     bench.run(), bench.run()
     assert bench.seen == ["bad", "mended"]
+
+
+@as_operator
+def test_a_file_that_is_replaced_after_its_load_is_loaded_again(bench, tmp_path):
+    def check(ssis):
+        if bench.seen == ["first"]:
+            Path(ssis.file).write_text("the second")
+            raise ValueError("boom")
+
+    def body():
+        return [
+            bench.step("load", lambda ssis: bench.seen.append(Path(ssis.file).read_text())),
+            bench.step("check", check),
+        ]
+
+    (tmp_path / "a.csv").write_text("first")
+    keywords = {"variables": {"file": ""}, "retries": 1, "retry_delay": timedelta(0)}
+    bench.loop("Foreach", "files", body, enumerator=FileEnumerator(tmp_path, only_new=True), **keywords)
+    bench.run(), bench.run()
+    assert bench.seen == ["first", "the second"]
+
+
+@as_operator
+@pytest.mark.parametrize("on_failure", [False, True])
+def test_the_steps_after_a_file_was_archived_run_too_but_not_those_after_it_was_rejected(bench, tmp_path, on_failure):
+    def body():
+        load, check = bench.note("load"), bench.fail("check", lambda ssis: bad)
+        move = bench.step("move", lambda ssis: os.remove(ssis.file))
+        load >> check >> OnFailure() >> move if on_failure else load >> move >> check
+        check >> bench.note("audit")
+
+    bad = [make_files(tmp_path, "a.csv")]
+    bench.loop("Foreach", "files", body, enumerator=FileEnumerator(tmp_path, only_new=True), variables={"file": ""})
+    bench.run("failed")
+    bad.clear()
+    bench.run(), bench.run()
+    assert bench.seen == (["load"] if on_failure else ["load", "audit"])
+
+
+def sql(name, text):
+    return ExecuteSQLOperator(task_id=name, conn_id="target", sql=text)
+
+
+def test_work_that_a_failed_run_would_lose_is_refused(bench):
+    declare_variables({"total": PackageVariable(0, persist=True)})
+    files = {"enumerator": FileEnumerator("/in", only_new=True), "variables": {"file": ""}}
+    sql("empty", "truncate table stage") >> bench.loop(
+        "Foreach", "files", lambda: sql("load", "insert into stage values (1)"), **files
+    )
+    with pytest.raises(DefinitionError, match="'empty' would then empty stage of that file's rows"):
+        bench.dag.validate()
+    with pytest.raises(DefinitionError, match="what it has added to 'total' would then be lost"):
+        bench.loop(
+            "Foreach", "counted", lambda: ExpressionOperator(task_id="add", expression="@total = @total + 1"), **files
+        )
 
 
 @as_operator

@@ -38,8 +38,8 @@ def visit(browser, site):
         if "/ssis-loops/" in request.frame.url and not request.url.startswith(site.url):
             faults.append(request.url)
 
-    def open_page(path, user="admin", **options):
-        contexts.append(context := browser.new_context(viewport={"width": 1500, "height": 1200}, **options))
+    def open_page(path, user="admin", width=1500, **options):
+        contexts.append(context := browser.new_context(viewport={"width": width, "height": 1200}, **options))
         if user:
             context.add_cookies([{"name": "_token", "value": site.client(user).token, "url": f"{site.url}/"}])
         page = context.new_page()

@@ -23,6 +23,7 @@ def gates(tmp_path_factory):
 def runs(site, gates):
     conf = {"gates": str(gates), "count": 30_000}
     names = ("names", "orders", "modes", "huge", "plain", "marked", "killed")
+    names += ("pending", "spread", "limited", "whole", "going", "marked_batch", "stores", "paths")
     return {name: site.api.trigger(name, conf, dag_run_id=RUN_ID) for name in names}
 
 
@@ -51,8 +52,9 @@ def test_a_running_loop_fails_and_its_item_is_skipped(tab, runs, gates):
     page.get_by_role("button", name="Skip this item").click()
     page.get_by_role("button", name="Skip and clear").click()
     expect(page.locator("summary")).to_contain_text(re.compile("success.*4 of 4"))
+    expect(page.locator(".facts")).to_contain_text("Tolerated failures1 iterationSkipped1 item")
     page.get_by_label("Failures only").uncheck()
-    expect(page.locator("tbody tr:not(.details)")).to_have_count(4)  # those of the first try too
+    expect(page.locator("tbody .badge")).to_have_text(["success", "tolerated", "success", "skipped"])
     runs["names"].wait()
 
 
@@ -73,7 +75,7 @@ def test_a_read_only_user_sees_the_failure_but_cannot_resume(tab, runs):
 def test_airflows_own_views_have_labels_folds_and_a_link(site, runs):
     run = runs["orders"].wait("failed")
     labels = [ti["rendered_map_index"] for ti in run.task_instances("each_order.iterations")]
-    assert labels == ["order_id=1000..1069", "order_id=1070..1086", "order_id=1140..1199"]
+    assert labels == ["order_id=1000..1069", "order_id=1070..1139 (16 of 70 done)", "order_id=1140..1199 (not started)"]
     fold = run.log("each_order.iterations", 1).partition("::group::each_order, iteration 87: order_id=1086\n")[2]
     assert fold.startswith("fetching 1086\n")
     assert "violates check constraint" in fold.partition("::endgroup::")[0]
@@ -109,9 +111,14 @@ def test_a_failure_is_one_click_from_the_run_and_resumes(visit, site, runs):
     frame.get_by_label("Search iterations").fill("1086")
     expect(frame.locator("tbody tr")).to_have_text(re.compile("87order_id=1086recovered"))
     frame.get_by_label("Log of iteration 87").click()
+    expect(frame.locator(".lines")).to_contain_text("It ended after")
+    frame.get_by_text("Open the task's log").click()
     expect(page.get_by_text("each_order, iteration").first).to_be_visible()  # only the lines in view are drawn
     opened = re.search(r"each_order\.iterations/mapped/(\d+)", page.url)
     assert "each_order, iteration 87: order_id=1086" in run.log("each_order.iterations", int(opened[1]))
+    page.go_back()
+    expect(frame.get_by_label("Search iterations")).to_have_value("1086")
+    expect(frame.locator("tr.selected")).to_contain_text("order_id=1086")
 
 
 def test_steps_as_tasks_and_parallel_batches(tab, runs, gates):
@@ -128,6 +135,7 @@ def test_steps_as_tasks_and_parallel_batches(tab, runs, gates):
     page.get_by_role("button", name="Clear and resume").click()
     expect(as_tasks.locator("summary")).to_contain_text(re.compile("success.*2 of 2"))
     expect(as_tasks.locator("tbody tr .step")).to_have_text(["check", "check"])
+    expect(as_tasks.locator("tbody .badge")).to_have_text(["success", "recovered"])
     run.wait()
 
 
@@ -183,6 +191,160 @@ def test_a_huge_loop_says_what_it_keeps(tab, runs):
     expect(page.locator("main")).to_contain_text(re.compile(r"The record keeps 10,0\d\d of 30,000 iterations"))
     page.get_by_label("Order").select_option("Last to first")
     expect(page.locator("tbody tr").first).to_contain_text("30,000i=29999")
+    page.get_by_label("Log of iteration 30000").click()
+    expect(page.locator("tr.details")).to_contain_text("The log has no lines of this iteration")
+
+
+def press(page, *names):
+    for name in names:
+        page.get_by_role("button", name=name).click()
+
+
+def rows_of(gates, dag_id):
+    return [int(line) for line in (gates / f"{dag_id} rows").read_text().split()]
+
+
+def test_resume_always_runs_the_item_and_a_pending_skip_can_be_withdrawn(tab, runs, site, gates):
+    run, page, sent = runs["pending"].wait("failed"), tab("pending"), []
+    skip = {"key": "ssis.skip.pending.loop.6", "value": RUN_ID}
+
+    def skips():
+        return site.api.get("/variables", variable_key_pattern="ssis.skip.pending")["total_entries"]
+
+    def refuse(route):
+        route.continue_() if route.request.post_data_json["dry_run"] else route.fulfill(status=500, json={})
+
+    page.route("**/clearTaskInstances", refuse)
+    page.on("request", lambda request: request.url.endswith("/variables") and sent.append(request.post_data_json))
+    press(page, "Skip this item", "Skip and clear")
+    expect(page.get_by_role("alert")).to_contain_text("status 500")
+    assert (sent, skips()) == ([skip], 0)
+    page.unroute("**/clearTaskInstances")
+
+    site.api.request("POST", "/variables", **skip)
+    page.reload()
+    expect(page.locator(".pending")).to_contain_text("A skip of iteration 6 (id=5) is pending")
+    press(page, "Withdraw")
+    expect(page.locator(".pending")).to_have_count(0)
+    assert skips() == 0
+
+    site.api.request("POST", "/variables", **skip)
+    site.api.request("PATCH", "/dags/pending", is_paused=True)
+    (gates / "pending").touch()
+    press(page, "Resume", "Clear and resume")
+    expect(page.locator("#notice")).to_contain_text("This DAG is paused")
+    expect(page.locator("summary .badge")).to_have_text("queued")
+    site.api.request("PATCH", "/dags/pending", is_paused=False)
+    run.wait()
+    assert rows_of(gates, "pending") == list(range(12))
+
+
+def test_a_skip_is_sent_for_the_runs_team(tab, runs):
+    runs["stores"].wait("failed")
+    page = tab("stores")
+
+    def with_team(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, body=answer.text().replace(r"\"team\":null", r"\"team\":\"red\""))
+
+    page.route("**/xcomEntries/ssis_loop*", with_team)
+    page.route("**/api/v2/variables", lambda route: route.abort())
+    page.reload()
+    with page.expect_request("**/api/v2/variables") as sent:
+        press(page, "Skip only till=1", "Skip and clear")
+    assert sent.value.post_data_json["team_name"] == "red"
+
+
+def test_each_batch_has_its_range_its_count_and_its_state(tab, runs):
+    run = runs["spread"].wait("failed")
+    labels = [ti["rendered_map_index"] for ti in run.task_instances("loop.iterations")]
+    ranges = [f"id={first}..{first + 24}" for first in range(1_001, 1_101, 25)]
+    assert [label.partition(" ")[0] for label in labels] == ranges
+    assert sorted(label.partition(" ")[2] for label in labels) == ["(14 of 25 done)", *["(not started)"] * 3]
+    ends = ["14 of 25failed" if "14" in label else "0 of 25not started" for label in labels]
+    expected = [re.compile(f"{name}.*{end}$") for name, end in zip(ranges, ends, strict=True)]
+    expect(tab("spread").locator(".batches tr:has(td)")).to_have_text(expected)
+    (page := tab("spread")).wait_for_selector(".batches")
+
+
+def test_a_limit_is_not_blamed_on_an_iteration_and_offers_no_resume(tab, runs):
+    runs["limited"].wait("failed")
+    page = tab("limited")
+    expect(page.locator(".failure h3")).to_have_text("The loop failed")
+    expect(page.locator(".failure")).to_contain_text("until that limit has been raised")
+    assert page.get_by_role("button", name="Resume").count() == 0
+
+
+def test_skips_in_one_transaction_count_once_and_show_their_own_variables(tab, runs):
+    runs["whole"].wait("failed")
+    page = tab("whole")
+    for number in (2, 4):
+        expect(page.locator(".failure h3")).to_contain_text(f"Iteration {number}")
+        press(page, "Skip this item", "Skip and clear")
+    expect(page.locator("summary")).to_contain_text(re.compile("success.*5 of 5"))
+    expect(page.locator(".facts")).to_contain_text("Tolerated failuresnoneSkipped2 items")
+    page.get_by_label("Iteration 4", exact=True).click()
+    expect(page.locator("tr.details dl")).to_have_text("id3")
+
+
+def test_a_loop_that_keeps_going_lists_its_failed_items_and_resumes_them(tab, runs, gates):
+    runs["going"].wait("failed")
+    page = tab("going")
+    expect(page.locator("summary")).to_contain_text(re.compile("failed.*3 of 5"))
+    expect(page.locator("tbody .badge")).to_have_text(["success", "failed", "success", "failed", "success"])
+    (gates / "going").touch()
+    press(page, "Resume", "Clear and resume")
+    expect(page.locator("tbody .badge")).to_have_text(["success", "recovered", "success", "recovered", "success"])
+    assert rows_of(gates, "going") == [0, 2, 4, 1, 3]
+
+
+def test_a_batch_that_is_marked_as_a_success_can_be_resumed(tab, runs, gates):
+    run = runs["marked_batch"].wait("failed")
+    run.mark("loop.iterations", "success", 0)
+    wait_until(lambda: run.states("loop.finish") == ["failed"], "finish to refuse", 120, 0.5)
+    page = tab("marked_batch")
+    expect(page.locator(".failure")).to_contain_text("Batch 0 was marked as a success3 of its 4 iterations never ran")
+    (gates / "marked_batch").touch()
+    press(page, "Resume", "Clear and resume")
+    expect(page.locator("summary")).to_contain_text(re.compile("success.*4 of 4"))
+    assert rows_of(gates, "marked_batch") == [0, 1, 2, 3]
+
+
+def test_an_iteration_opens_into_its_inner_ones(tab, runs):
+    runs["stores"].wait("failed")
+    page = tab("stores")
+    days, closing = (
+        page.locator(".card", has=page.get_by_role("heading", name=name, exact=True)) for name in ("days", "closing")
+    )
+    expect(days.locator(".facts")).to_contain_text("20 failures in 2 iterations")
+    days.get_by_label("Iteration 2", exact=True).click()
+    expect(days.locator(".inner h4")).to_have_text("stores: 50 iterations, 10 with an error")
+    for text in ("store=49", "TILL 343"):
+        days.get_by_label("Search iterations").fill(text)
+        expect(days.locator(".inner tbody tr")).to_have_text([re.compile("50store=49tolerated")])
+    days.get_by_label("Log of stores iteration 50").click()
+    expect(days.locator(".inner .message")).to_have_text("ValueError: till 343 is shut")
+    expect(days.locator(".inner .lines")).to_contain_text("visiting 49 on day 0")
+    assert days.locator(".inner .lines").inner_text().count("visiting") == 1
+
+    expect(closing.locator(".failure button")).to_have_text(["Resume", "Skip only till=1", "Skip the rest of day=2"])
+    press(closing, "Skip only till=1", "Skip and clear")
+    expect(closing.locator("tbody .badge")).to_have_text(["success", "success", "partly skipped", "success"])
+    closing.get_by_label("Iteration 3", exact=True).click()
+    expect(closing.locator(".inner .badge")).to_have_text(["success", "skipped", "success"])
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1366, "light"), (1500, "dark")])
+def test_beside_the_graph_a_path_keeps_its_name_and_the_picture_counts_right(visit, runs, width, scheme):
+    runs["paths"].wait()
+    page = visit(f"dags/paths/runs/{RUN_ID}/plugin/ssis-loops", width=width, color_scheme=scheme)
+    frame = page.frame_locator("iframe")
+    item = frame.locator("tbody tr td:nth-child(2)").first
+    expect(item).to_contain_text("orders_00.csv")
+    assert item.evaluate("cell => cell.clientWidth > 120 && cell.scrollWidth <= cell.clientWidth")
+    assert frame.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
+    expect(frame.locator(".node .result")).to_have_text([re.compile("39 succeeded · 1 failed"), "not run"])
+    expect(frame.locator(".node").last).to_have_attribute("data-state", "not_run")
 
 
 @pytest.mark.airflow_3_4

@@ -58,6 +58,10 @@ class FlatFileDestination(Destination, FlatFile, Localised):
     def prepare(self, ctx: CompileContext) -> StageFactory:
         if not ctx.ssis_rules:
             self._check_writers(ctx)
+        ctx.texts.append(str(self.path))
+        ctx.empties.update(
+            [str(self.path)] if self.overwrite is True and not isinstance(self.path, Expr | Template) else ()
+        )
         return FlatFileDestinationStage
 
     def _check_writers(self, ctx: CompileContext) -> None:

@@ -74,6 +74,7 @@ class FlatFileSource(FlatFile, ExternalSource):
         return shape
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
+        ctx.texts.append(str(self.path))
         return FlatFileSourceStage
 
 

@@ -7,6 +7,7 @@ import hashlib
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from airflow_ssis_provider.engine.passes import Pass
@@ -25,12 +26,14 @@ class Seen(NamedTuple):
     Digests of a file's folder, of its name, and of its size and time.
 
     :param begun: if its iteration has not succeeded, how far it has come
+    :param moved_from: if its own steps have taken it away by then, its folders below the loop's, and its name
     """
 
     folder: str
     name: str
     stamp: str
     begun: Pass | None = None
+    moved_from: tuple[str, ...] = ()
 
 
 def key_of(text: str, length: int = _KEY) -> str:
@@ -59,10 +62,10 @@ class KnownFiles:
 
     def progress_of(self, file: Seen) -> Pass | None:
         known = self.begun.get(file.folder + file.name)
-        return known.begun if known and known.stamp == file.stamp else None
+        return known.begun if known and known.stamp == file.stamp and not known.moved_from else None
 
     def add(self, files: Iterable[Seen]) -> None:
-        for file in map(Seen._make, files):
+        for file in starmap(Seen, files):
             self.begun.pop(file.folder + file.name, None)
             if file.begun is None:
                 names = self.done.setdefault(file.folder, {})
@@ -93,7 +96,7 @@ class KnownFiles:
         self.begun = {
             key: file
             for key, file in self.begun.items()
-            if file.folder in self.listed and file.name in present.get(file.folder, [file.name])
+            if file.folder in self.listed and (file.moved_from or file.name in present.get(file.folder, [file.name]))
         }
 
     def packed(self) -> dict[str, Any]:

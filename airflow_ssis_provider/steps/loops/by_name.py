@@ -11,7 +11,7 @@ from airflow_ssis_provider.engine.user_code import assignments
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.model.variables import qualify, shorten
+from airflow_ssis_provider.model.variables import Variable, qualify, shorten
 
 WHOLE_ITEM = -1
 
@@ -53,7 +53,15 @@ class ByName:
             if variable.symbol.key not in ctx.writes and variable.symbol.name not in assigned
         ]
         # These would never hold anything, so they cannot be meant as constants.
-        self.waiting = [name for name in self._unwritten if self._is_blank(name)]
+        self.waiting = [name for name in self._unwritten if _is_blank(self.variables[name])]
+        outer = (ctx.scope.lookup(name) for name in ctx.scope.names() if name.startswith("User::"))
+        self._blank_outside = {
+            shorten(each.symbol.name).casefold(): shorten(each.symbol.name)
+            for each in outer
+            if each
+            and _is_blank(each)
+            and not (each.symbol.read_only or each.declaration.persist or ctx.owns(each.symbol.key))
+        }
         self.sample = enumerator.sample() if isinstance(enumerator, Sampled) else Recordset()
 
     def named(self, items: Recordset) -> Recordset:
@@ -83,12 +91,6 @@ class ByName:
             return self._to_columns([key for key in keys if isinstance(key, str)], alike_are_one=True)
         return [self._to_whole(width)] if items else []
 
-    def _is_blank(self, name: str) -> bool:
-        variable = self.variables[name]
-        return variable.initial is None or (
-            variable.type.name != "Object" and variable.initial == variable.type.default
-        )
-
     def _to_columns(self, columns: Sequence[str], *, alike_are_one: bool = False) -> list[tuple[ColumnKey, str]]:
         """:param alike_are_one: the names come from several dicts, each of which may spell them in its own way"""
         found: dict[str, str] = {}
@@ -109,6 +111,13 @@ class ByName:
             near = get_close_matches(name.casefold(), spare, 1, _MISSPELT)
             if near or name in self.waiting or (not found and name in self._unwritten):
                 raise self._no_column(name, columns, spare, found)
+        for column in sorted(spare.keys() & self._blank_outside.keys()):
+            name = self._blank_outside[column]
+            mappings = {each: variable for variable, each in found.items()} | {spare[column]: name}
+            raise _mistake(
+                f"variable {name!r} is named as a column, but is declared outside the loop, and so would not take it; "
+                f"give mappings={mappings}, or leave {name!r} out of those if that is meant"
+            )
         if not found:
             raise _mistake(
                 f"none of its variables is named as a column, and the columns are {_listed(columns)}; "
@@ -132,6 +141,17 @@ class ByName:
         # Python code fills a list or a dict without assigning it.
         single = [name for name in self._unwritten if not isinstance(self.variables[name].initial, list | dict | set)]
         names = single or self._unwritten
+        if (
+            not self.waiting
+        ):  # one with a value of its own may be a constant, and the item meant for one that is written
+            names = [
+                *names,
+                *(
+                    name
+                    for name, each in self.variables.items()
+                    if names and _is_blank(each) and each.type.name == self.variables[names[0]].type.name
+                ),
+            ]
         if len(names) == 1 and (not width or self.variables[names[0]].type.name == "Object"):
             return WHOLE_ITEM, names[0]
         if len(names) == 1 and width == 1:
@@ -147,6 +167,10 @@ class ByName:
             f"its items have no column names, and {problem}; give mappings by position, as in mappings={places}"
             + ("" if names else f", or {_ON_PURPOSE}")
         )
+
+
+def _is_blank(variable: Variable) -> bool:
+    return variable.initial is None or (variable.type.name != "Object" and variable.initial == variable.type.default)
 
 
 def _listed(columns: Sequence[str]) -> str:

@@ -15,6 +15,7 @@ from airflow_ssis_provider.engine.databases import Database, survives_failure
 from airflow_ssis_provider.engine.effects import Effect, effects_of
 from airflow_ssis_provider.engine.pipelining import Write, send_write
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.staging import note_sql
 from airflow_ssis_provider.exceptions import NullTemplateError, StepError, WrongSqlError
 from airflow_ssis_provider.model.nodes import Loop
 from airflow_ssis_provider.model.settings import Expr, Template
@@ -69,6 +70,7 @@ class SqlCommand:
         self._same_text = given.sql_variable is None and not any(map(is_computed, (given.sql, given.sql_file)))
         self._same_text &= not (given.render_file or _names_file(given))
         ctx.sends_sql(fixed=self._same_text)
+        note_sql(ctx, f"call {given.sql}" if given.stored_procedure is True else given.sql)
         gives_no_rows = given.result_set == "none" and not isinstance(ctx.node, Loop)
         if given.sql is not None and not _names_file(given) and given.stored_procedure is False:
             effects = effects_of(given.sql.value if isinstance(given.sql, Template) else given.sql)

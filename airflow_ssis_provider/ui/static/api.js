@@ -16,7 +16,8 @@ export const signInUrl = root.href;
 
 export class ApiError extends Error {
   constructor(status, detail) {
-    super(typeof detail === "string" ? detail : `Airflow answered with status ${status}`);
+    const said = typeof detail === "string" ? detail : `Airflow answered with status ${status}`;
+    super(status === 403 ? "You do not have permission to do that." : said);
     this.status = status;
   }
 }
@@ -29,7 +30,7 @@ export async function request(path, { parameters = {}, method = "GET", body } = 
   const headers = { Accept: "application/json", "Content-Type": "application/json" };
   const response = await fetch(url, { method, headers, body: body && JSON.stringify(body) });
   if (!response.ok) throw new ApiError(response.status, (await response.json().catch(() => ({}))).detail);
-  return response.json();
+  return response.status === 204 ? undefined : response.json();
 }
 
 export async function all(path, key, parameters) {
@@ -41,6 +42,7 @@ export async function all(path, key, parameters) {
   return [first, ...rest].flatMap((each) => each[key]);
 }
 
+export const isPaused = async () => (await request(dag)).is_paused;
 export const getRun = () => request(run);
 export const listInstances = (filter) => all(`${run}/taskInstances`, "task_instances", { ...filter, order_by: "id" });
 
@@ -73,8 +75,16 @@ export function clearInstances(instances) {
   return clear({ dry_run: false, task_ids: names });
 }
 
-export async function setVariable(key, value) {
-  const body = { key, value };
+export const listVariables = (part) => all("variables", "variables", { variable_key_pattern: part });
+
+export const deleteVariable = (key) =>
+  request(`variables/${encodeURIComponent(key)}`, { method: "DELETE" }).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+
+/** On an Airflow with teams, a user may only write the Variables of their own, and a task reads those. */
+export async function setVariable(key, value, team) {
+  const body = { key, value, ...(team && { team_name: team }) };
   try {
     await request("variables", { method: "POST", body });
   } catch (error) {
@@ -103,4 +113,14 @@ function runLink(id, page, attributes, ...children) {
     parent.dispatchEvent(new PopStateEvent("popstate"));
   };
   return html("a", { ...attributes, href, onclick }, children);
+}
+
+/** Gives the entries of the log at a place that a record names. */
+export async function readLog(place) {
+  const [path, search] = place.split("?");
+  const [task, , mapped] = path.split("/");
+  const { try_number: attempt = 1, ...region } = Object.fromEntries(new URLSearchParams(search));
+  const parameters = { ...region, ...(mapped && { map_index: mapped }), full_content: true };
+  const { content } = await request(`${run}/taskInstances/${encodeURIComponent(task)}/logs/${attempt}`, { parameters });
+  return content.map((each) => (typeof each === "string" ? { event: each } : { ...each, event: `${each.event}` }));
 }

@@ -4,14 +4,15 @@ import { html, svg } from "./dom.js";
 import { count, duration } from "./format.js";
 import { resultIn } from "./records.js";
 
-const STATES = { failure: "failed", blocked: "upstream_failed", completion: "success" };
+const STATES = { failure: "failed", blocked: "upstream_failed", completion: "success", skipped: "not_run" };
+export const wordFor = (state) => state.replace("_", " ");
 export const stateOfStep = (status) => STATES[status] ?? status;
 
-/** `row` is the iteration to colour it by; without one, it shows what runs now, or else each step's latest result. */
+/** `row` is the iteration to colour it by; without one, it shows what runs now, or else what came of each step in all. */
 export function drawBody(loop, row) {
   const current = row ? undefined : loop.current[0];
   const shown = row ?? current;
-  const caption = shown ? `iteration ${count(shown.number)}, ${shown.item}` : "latest results, and mean times";
+  const caption = shown ? `iteration ${count(shown.number)}, ${shown.item}` : "all iterations, and mean times";
   const picture = drawFlow(loop.outline.children, (node) => resultOf(node, loop, row, current));
   return [
     html("h3", {}, "Body ", html("span", { class: "muted" }, caption)),
@@ -19,17 +20,32 @@ export function drawBody(loop, row) {
   ];
 }
 
-function resultOf({ path, disabled }, loop, row, current) {
+function resultOf({ path, disabled, children }, loop, row, current) {
   if (disabled) return { text: "disabled" };
   const within = (other) => `${other}.`.startsWith(`${path}.`);
   if (row) {
     const { status, seconds, runs, output } = resultIn(row, path.slice(loop.outline.path.length + 1));
-    return { status, text: runs && `${runs > 1 ? `${count(runs)} × ` : ""}${duration(seconds / runs)}`, output };
+    return {
+      status,
+      text: runs && `${runs > 1 ? `${count(runs)} runs · ` : ""}${duration(seconds)}`,
+      output: !children.length && output,
+    };
   }
   if ((current && within(current.step)) || loop.running.some(within)) return { status: "running" };
   if (current) return { status: current.steps[path] };
-  const { status, runs, seconds } = loop.steps.get(path) ?? {};
-  return { status, text: runs && `${count(runs)} × ${duration(seconds / runs)}` };
+  return loop.steps.has(path) ? overall(loop.steps.get(path), loop, children.length ? "with errors" : "failed") : {};
+}
+
+function overall({ status, runs, seconds, failures, notRun }, loop, wordForFailures) {
+  if (!runs) return { status };
+  const counts = { succeeded: runs - failures, [wordForFailures]: failures, "not run": notRun };
+  const parts = Object.entries(counts).flatMap(([word, number]) => (number ? `${count(number)} ${word}` : []));
+  const stands = failures > 0 && (loop.setAside > 0 || (status === "failure" && loop.state !== "success"));
+  const colour = stands ? "failure" : failures > 0 && loop.state === "success" && !loop.tolerated ? "success" : null;
+  return {
+    status: colour ?? (failures ? "tolerated" : "success"),
+    summary: [...parts, duration(seconds / runs)].join(" · "),
+  };
 }
 
 function drawFlow(nodes, resultOf) {
@@ -61,7 +77,7 @@ function drawFlow(nodes, resultOf) {
 }
 
 function drawNode(node, resultOf) {
-  const { status, text, output } = resultOf(node);
+  const { status, text, summary, output } = resultOf(node);
   const state = status ? stateOfStep(status) : "none";
   const conditions = node.after.filter(({ label }) => label !== "success");
   const condition = ({ source, on, label }) =>
@@ -75,7 +91,7 @@ function drawNode(node, resultOf) {
     html(
       "span",
       { class: "result" },
-      [status && state.replace("_", " "), text].filter(Boolean).join(" · ") || "not run",
+      summary || [status && wordFor(state), text].filter(Boolean).join(" · ") || "not run",
     ),
     output && html("code", { class: "muted", title: output }, output),
     node.children.length > 0 && drawFlow(node.children, resultOf),

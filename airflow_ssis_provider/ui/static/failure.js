@@ -14,6 +14,10 @@ export function drawFailures(loop, onResumed) {
     const resume = drawResume(loop, null, onResumed);
     return drawUnfinished(loop, "The run timed out or was stopped before this loop ended", resume);
   }
+  if (loop.markedBatches.length) {
+    const heading = `Batch ${loop.markedBatches.map((each) => each.map_index).join(", ")} was marked as a success`;
+    return drawUnfinished({ ...loop, state: MARKED }, heading, drawResume(loop, null, onResumed));
+  }
   const more = loop.failures.length - SHOWN;
   return [
     loop.failures.slice(0, SHOWN).map((failure) => drawFailure(loop, failure, onResumed)),
@@ -39,7 +43,9 @@ function drawFailure(loop, failure, onResumed) {
     html("h3", {}, placeOf(loop.outline, failure)),
     drawError(failure),
     Object.keys(variables).length > 0 && [html("h4", {}, "Variables"), pairs(variables)],
-    loop.resumable ? drawResume(loop, failure.skip, onResumed, toLog) : html("div", { class: "actions" }, toLog),
+    failure.limited && html("p", {}, "It cannot go on until that limit has been raised in the DAG's code."),
+    loop.setAside > 1 && html("p", {}, `${plural(loop.setAside, "iteration")} have failed; the table lists them.`),
+    loop.resumable ? drawResume(loop, failure, onResumed, toLog) : html("div", { class: "actions" }, toLog),
   );
 }
 
@@ -48,12 +54,13 @@ export const drawError = ({ message, detail }) => [
   detail && [html("h4", {}, "What was sent"), html("pre", { class: "detail", tabindex: 0 }, detail)],
 ];
 
-export function placeOf(outline, { step, iterations }) {
+export function placeOf(outline, { step, iterations, message }) {
   const passes = iterations.map(([path, number, item], depth) => [
     depth ? `, ${labelOf(outline, path)} iteration ` : "Iteration ",
     count(number),
     item && [" ", html("code", {}, item)],
   ]);
   const atStep = step && step !== outline.path && [" at step ", html("code", {}, labelOf(outline, step))];
-  return [passes.length ? passes : "The loop", " failed", atStep];
+  const what = message.startsWith("skipped on request") ? " was skipped after failing" : " failed";
+  return [passes.length ? passes : "The loop", what, atStep];
 }

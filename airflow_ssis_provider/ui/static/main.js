@@ -1,10 +1,20 @@
 // Keeps the page in step with the run.
 
-import { getRun, listInstances, signInUrl } from "./api.js";
+import { getRun, isPaused, listInstances, signInUrl } from "./api.js";
 import { Card } from "./card.js";
 import { html, redraw } from "./dom.js";
-import { FIRST_TASKS, MARKED, NOTABLE_STATES, describe, describeUnrecorded, findOverruled, holds } from "./model.js";
+import {
+  FIRST_TASKS,
+  MARKED,
+  NOTABLE_STATES,
+  describe,
+  describeUnrecorded,
+  findMarkedBatches,
+  findOverruled,
+  holds,
+} from "./model.js";
 import { UnreadableRecord, loadRecords } from "./records.js";
+import { listSkips, skipsOf } from "./skips.js";
 import { followTheme } from "./theme.js";
 
 const WHILE_RUNNING = 2_000;
@@ -23,14 +33,21 @@ async function refresh() {
     listInstances({ state: NOTABLE_STATES }),
     listInstances({ operator: FIRST_TASKS }),
   ]);
-  const describeLoop = async (each) => describe(each, instances, await findOverruled(each.head, instances, run), run);
+  const describeLoop = async (each) => {
+    const marks = await Promise.all([findOverruled(each.head, instances, run), findMarkedBatches(each, instances)]);
+    return describe(each, instances, ...marks, run);
+  };
   const loops = await Promise.all(records.loops.map(describeLoop));
   const isRecorded = (first) => records.loops.some(({ head }) => holds(first, head.entry));
   loops.push(...firsts.filter((first) => !isRecorded(first)).map((first) => describeUnrecorded(first, run)));
-  show(loops);
-  say(records.behind ? "Reading the records of more batches…" : loops.length ? "" : "No loop has started in this run.");
-  if (records.behind) return 0;
-  return ["queued", "running"].includes(run.state) ? WHILE_RUNNING : OTHERWISE;
+  const isActive = ["queued", "running"].includes(run.state);
+  const mayWait = loops.some((loop) => !["success", "running", "skipped"].includes(loop.state));
+  const [skips, paused] = await Promise.all([mayWait ? listSkips() : [], mayWait && isActive && isPaused()]);
+  show(loops.map((loop) => ({ ...loop, skips: skipsOf(loop, skips) })));
+  if (records.behind) say("Reading the records of more batches…");
+  else if (paused) say("This DAG is paused, so no task starts until it is unpaused.");
+  else say(loops.length ? "" : "No loop has started in this run.");
+  return records.behind ? 0 : isActive ? WHILE_RUNNING : OTHERWISE;
 }
 
 const isTroubled = (loop) => loop.failures.length > 0 || Boolean(loop.cutOff) || loop.state === MARKED;
@@ -45,7 +62,7 @@ function show(loops) {
   loops.forEach((loop, place) => {
     if (!cards.has(loop.id)) {
       const open = loops.length <= OPEN_CARDS || place === 0 || loop.state === "running";
-      cards.set(loop.id, new Card(open, () => wake()));
+      cards.set(loop.id, new Card(loop.id, open, () => wake()));
     }
     const card = cards.get(loop.id);
     if (list.children[place] !== card.element) list.insertBefore(card.element, list.children[place] ?? null);

@@ -1,6 +1,7 @@
 // Makes one picture of a loop from its records and its task instances.
 
 import { listInstances, logOf } from "./api.js";
+import { batchesOf } from "./batches.js";
 import { count } from "./format.js";
 import { hasPublishedSuccess, parseRows } from "./records.js";
 
@@ -31,8 +32,18 @@ export async function findOverruled({ entry, record }, instances, run) {
   return marked || last?.state === "skipped" ? last : undefined;
 }
 
+/** Finds the batches that have failed, and have since been marked as a success. */
+export async function findMarkedBatches({ head, parts }, instances) {
+  const isNotable = ([task, index]) => instances.some((each) => each.task_id === task && each.map_index === index);
+  const failed = [head, ...parts].filter(({ record }) => record.state === "failure" && record.failure?.task[1] >= 0);
+  const places = failed.map(({ record }) => record.failure.task).filter((place) => !isNotable(place));
+  if (!places.length || head.record.tasks.length === 1) return [];
+  const succeeded = await listInstances({ task_id: places[0][0], state: "success" });
+  return succeeded.filter((each) => places.some(([, index]) => each.map_index === index));
+}
+
 /** `instances` are those of the run that are in a notable state. */
-export function describe({ id, head, parts }, instances, overruled, run) {
+export function describe({ id, head, parts, planned }, instances, overruled, markedBatches, run) {
   const { entry, record } = head;
   const records = [record, ...parts.map((part) => part.record)];
   const alone = record.tasks.length === 1;
@@ -60,6 +71,11 @@ export function describe({ id, head, parts }, instances, overruled, run) {
     updated: Math.max(...records.map((each) => each.updated)),
     rate: rateOf(records),
     tolerated: sum(records.map((each) => each.tolerated)),
+    errors: sum(records.map((each) => each.errors ?? 0)),
+    skipped: sum(records.map((each) => each.skipped ?? 0)),
+    batches: planned ? batchesOf(planned, record, parts, own, state) : [],
+    markedBatches,
+    pastFailures: parts.flatMap(({ record }) => (record.failure?.row ? parseRows([record.failure.row]) : [])),
     repeated: records.flatMap((each) => each.repeated ?? []),
     current: state === "running" ? records.flatMap((each) => each.current ?? []) : [],
     running: own.filter((each) => each.state === "running").map((each) => each.task_id),
@@ -85,7 +101,9 @@ export function describeUnrecorded(instance, run) {
     title: (isGroup ? instance.task_id.replace(/\.[^.]*$/, "") : instance.task_id) + instanceName(instance),
     targets: [instance.map_index >= 0 ? [instance.task_id, instance.map_index] : instance.task_id],
     tasks: [instance.task_id],
-    state: instance.state ?? "not_started",
+    state: instance.state ?? (instance.try_number > 0 ? "queued" : "not_started"),
+    wasCleared: instance.try_number > 0 && [null, "scheduled", "queued"].includes(instance.state),
+    markedBatches: [],
     started: Infinity,
     failures: failed ? [unexplained(instance)] : [],
     cutOff: instance.state === "skipped" && instance.try_number > 0 && endedWithRun ? instance : undefined,
@@ -115,6 +133,7 @@ function failuresOf(head, records, own) {
     (failure === head.failure || first >= head.reached);
   const found = (failed.length ? records.filter(stands) : [head]).flatMap((each) => each.failure ?? []);
   const parsed = found.map((failure) => ({ ...failure, row: failure.row && parseRows([failure.row])[0] }));
+  for (const failure of parsed) failure.skips ??= failure.skip && failure.iterations.length === 1 ? [failure.skip] : [];
   parsed.sort((a, b) => (a.row?.number ?? 0) - (b.row?.number ?? 0));
   return parsed.length ? parsed : failed.slice(0, 1).map((instance) => unexplained(instance, records));
 }
@@ -138,9 +157,10 @@ function rateOf(records) {
 
 function stepsOf(records) {
   const steps = new Map();
-  for (const [path, [runs, seconds, slowest, failures, status]] of records.flatMap((e) => Object.entries(e.steps))) {
-    const had = steps.get(path) ?? { runs: 0, seconds: 0, slowest: 0, failures: 0 };
-    steps.set(path, { ...added(had, { runs, seconds, slowest, failures }), status });
+  for (const [path, tally] of records.flatMap((each) => Object.entries(each.steps))) {
+    const [runs, seconds, slowest, failures, status, notRun = 0] = tally;
+    const had = steps.get(path) ?? { runs: 0, seconds: 0, slowest: 0, failures: 0, notRun: 0 };
+    steps.set(path, { ...added(had, { runs, seconds, slowest, failures }), status, notRun: had.notRun + notRun });
   }
   return steps;
 }

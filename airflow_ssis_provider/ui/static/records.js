@@ -35,18 +35,19 @@ async function read(entry, key) {
  * `behind` says that there are more to fetch, so that the page can show what it has and ask again.
  */
 export async function loadRecords() {
-  const entries = await listXComs("ssis_loop.");
+  const entries = (await Promise.all(["ssis_loop.", "ssis_batches."].map(listXComs))).flat();
   const changed = entries.filter((entry) => heads.get(idOf(entry))?.entry.timestamp !== entry.timestamp);
   changed.sort((a, b) => isPart(a) - isPart(b) || b.timestamp.localeCompare(a.timestamp));
   const fetchOne = async (entry) => heads.set(idOf(entry), { entry, record: await read(entry, entry.key) });
   await Promise.all(changed.slice(0, AT_ONCE).map(fetchOne));
 
   const known = entries.map((entry) => heads.get(idOf(entry))).filter((source) => source?.record);
-  const loops = known.filter(({ entry }) => !isPart(entry));
+  const loops = known.filter(({ entry }) => !isPart(entry) && entry.key.startsWith("ssis_loop."));
   const withParts = (head) => {
     const id = idOf(head.entry);
     const belongs = ({ entry, record }) => idOf(entry).startsWith(`${id}.`) && record.stamp === head.record.stamp;
-    return { id, head, parts: known.filter(belongs) };
+    const plan = known.find(({ entry }) => idOf(entry) === id.replace("/ssis_loop.", "/ssis_batches."))?.record;
+    return { id, head, parts: known.filter(belongs), planned: plan?.stamp === head.record.stamp ? plan : undefined };
   };
   return { loops: loops.map(withParts), behind: changed.length > AT_ONCE };
 }
@@ -75,7 +76,10 @@ export function rowsOf({ entry, record }, onArrival) {
     loading ||= !pages.get(id);
     lists.push(pages.get(id) ?? []);
   }
-  return { rows: [...lists, ...[record.rows, record.slowest, record.last].map(parseRows)].flat(), loading };
+  return {
+    rows: [...lists, ...[record.rows, record.slowest, record.last].map((rows) => parseRows(rows))].flat(),
+    loading,
+  };
 }
 
 /** Gives the result of one step of a row, by its path within the loop. */
@@ -84,10 +88,24 @@ export function resultIn(row, path) {
   return { status, seconds: microseconds / 1e6, runs, output, log };
 }
 
-export function parseRows(rows) {
+export function parseRows(rows, depth = 1) {
   let log;
-  return rows.map(([number, item, state, microseconds, ownLog, variables, steps, errors]) => {
+  return rows.map(([number, item, state, microseconds, ownLog, variables, steps, errors, loops = {}, more = 0]) => {
     log = ownLog ?? log;
-    return { number, item, state, seconds: microseconds / 1e6, log, variables, steps, errors };
+    const parse = ([path, [total, rows]]) => [path, { total, rows: parseRows(rows, depth + 1) }];
+    const [inner, errorCount] = [Object.fromEntries(Object.entries(loops).map(parse)), Math.max(more, errors.length)];
+    return {
+      number,
+      item,
+      state,
+      seconds: microseconds / 1e6,
+      log,
+      variables,
+      steps,
+      errors,
+      errorCount,
+      inner,
+      depth,
+    };
   });
 }

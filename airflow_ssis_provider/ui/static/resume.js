@@ -1,8 +1,9 @@
 // Resume and Skip: both clear the tasks that a loop's failure has kept from running.
 
-import { clear, clearInstances, listInstances, runId, setVariable } from "./api.js";
+import { clear, clearInstances, deleteVariable, listInstances, runId, setVariable } from "./api.js";
 import { html, redraw } from "./dom.js";
-import { plural } from "./format.js";
+import { count, plural } from "./format.js";
+import { listSkips, skipsOf } from "./skips.js";
 
 const NAMED = 8;
 
@@ -17,7 +18,7 @@ async function toClear(loop) {
   const undecided = (each) => each.state === "skipped" && decidesAgain(each);
   const found = reached.filter((each) => ["failed", "upstream_failed"].includes(each.state) || undecided(each));
   const others = loop.cutOff ? await skippedWith(loop.cutOff) : [];
-  return [...new Map([...found, ...others].map((each) => [each.id, each])).values()];
+  return [...new Map([...found, ...others, ...loop.markedBatches].map((each) => [each.id, each])).values()];
 }
 
 /** Finds all that the end of the run has skipped. Left so, it would count as a success. */
@@ -29,8 +30,33 @@ async function skippedWith(cutOff) {
   return ended.filter((each) => each.state === "skipped" && !(at(each) <= lastSuccess));
 }
 
-/** `skipKey` is the Airflow Variable that asks for the failed iteration to be skipped, if it can be. */
-export function drawResume(loop, skipKey, onResumed, ...others) {
+/** Lists what can be skipped, from the innermost iteration outward. */
+function choicesOf({ skips = [], iterations }) {
+  const choice = (key, depth) => {
+    const [, number, item] = iterations[depth];
+    const which = item || `iteration ${count(number)}`;
+    const whole = depth < skips.length - 1 ? "the rest of " : "only ";
+    return { key, label: skips.length === 1 ? "Skip this item" : `Skip ${whole}${which}`, which };
+  };
+  return skips.map(choice).reverse();
+}
+
+/** A skip must never outlast a clear that has failed, and Resume always means that the item runs. */
+async function resume(loop, instances, skip, team) {
+  if (!skip) {
+    await Promise.all(skipsOf(loop, await listSkips()).map(deleteVariable));
+    return clearInstances(instances);
+  }
+  await setVariable(skip.key, runId, team);
+  try {
+    return await clearInstances(instances);
+  } catch (error) {
+    await deleteVariable(skip.key).catch(() => {}); // then the page shows it as pending
+    throw error;
+  }
+}
+
+export function drawResume(loop, failure, onResumed, ...others) {
   const area = html("div", { class: "actions", "aria-live": "polite" });
   const button = (text, onclick, primary) =>
     html("button", { class: primary ? "primary" : null, "data-key": primary ? "go" : text, onclick }, text);
@@ -38,22 +64,27 @@ export function drawResume(loop, skipKey, onResumed, ...others) {
 
   const offer = (note) =>
     show(
-      button("Resume", () => attempt(() => ask(false)), true),
-      skipKey && button("Skip this item", () => attempt(() => ask(true))),
+      button(failure?.limited ? "Check the limit again" : "Resume", () => attempt(ask), !failure?.limited),
+      failure && choicesOf(failure).map((skip) => button(skip.label, () => attempt(ask, skip))),
       others,
       note && html("span", { role: "alert" }, note),
     );
 
   async function ask(skip) {
-    const instances = await toClear(loop);
+    const [instances, keys] = await Promise.all([toClear(loop), listSkips()]);
     if (!instances.length) return offer("Nothing is left to clear.");
     const tasks = [...new Set(instances.map((each) => each.task_id))];
     const names = tasks.slice(0, NAMED).join(", ") + (tasks.length > NAMED ? ", …" : "");
-    const effect = skip ? "Leaves out the rest of this iteration and goes on" : "Goes on where it stopped";
+    const usual = loop.setAside ? "Runs what has failed again" : "Goes on where it stopped";
+    const effect = skip ? `Leaves out the rest of ${skip.which} and goes on` : usual;
+    const notes = [
+      !skip && skipsOf(loop, keys).length > 0 && " The pending skip is withdrawn.",
+      !keys && " You may not read Variables, so any skip that someone else has asked for stands.",
+    ];
     show(
-      button(skip ? "Skip and clear" : "Clear and resume", () => attempt(() => go(skip)), true),
+      button(skip ? "Skip and clear" : "Clear and resume", () => attempt(go, skip), true),
       button("Cancel", () => (offer(), area.firstChild.focus())),
-      html("span", {}, `${effect}, by clearing ${plural(instances.length, "task instance")}: ${names}`),
+      html("span", {}, `${effect}, by clearing ${plural(instances.length, "task instance")}: ${names}.`, notes),
     );
     area.firstChild.focus();
   }
@@ -62,13 +93,10 @@ export function drawResume(loop, skipKey, onResumed, ...others) {
     show(html("span", {}, "Resuming…"));
     const instances = await toClear(loop); // they may have changed while the question stood
     if (!instances.length) return offer("Nothing is left to clear.");
-    if (skip) await setVariable(skipKey, runId);
-    await clearInstances(instances);
-    onResumed();
+    await resume(loop, instances, skip, failure?.team).finally(onResumed);
   }
 
-  const attempt = (action) =>
-    action().catch((error) => offer(error.status === 403 ? "You do not have permission to do that." : error.message));
+  const attempt = (action, skip) => action(skip).catch((error) => offer(error.message));
 
   offer();
   return area;

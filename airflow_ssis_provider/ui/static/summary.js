@@ -23,6 +23,7 @@ export function drawHeading(loop) {
 
 export function drawFacts(loop) {
   if (!loop.outline) {
+    if (loop.wasCleared) return html("p", { class: "muted" }, "It has been cleared, and waits for its task to start.");
     const why = loop.state === "success" && " It was marked as a success, or its XComs have been removed.";
     return html("p", { class: "muted" }, "This loop has recorded no iterations.", why);
   }
@@ -33,12 +34,17 @@ export function drawFacts(loop) {
     Elapsed: duration(loop.updated - loop.started),
     ...(going && { "Time left": loop.rate && total ? `about ${duration((total - done) / loop.rate)}` : "unknown" }),
     ...(loop.setAside && { "Failed, to run again": badge("failed", plural(loop.setAside, "iteration")) }),
-    "Tolerated failures": loop.tolerated ? badge("tolerated", plural(loop.tolerated, "iteration")) : "none",
+    "Tolerated failures": loop.tolerated ? badge("tolerated", tolerated(loop)) : "none",
+    ...(loop.skipped && { Skipped: badge("skipped", plural(loop.skipped, "item")) }),
     ...(loop.repeated.length && { "After a kill": loop.repeated.map((text) => html("div", {}, text)) }),
     ...(loop.stopped && { "Stopped because": loop.stopped }),
     ...(loop.current.length && { Now: loop.current.slice(0, SHOWN_AT_ONCE).map((each) => now(loop, each)) }),
   };
   return html("div", { class: "facts" }, pairs(facts));
+}
+
+function tolerated({ errors, tolerated }) {
+  return (errors > tolerated ? `${plural(errors, "failure")} in ` : "") + plural(tolerated, "iteration");
 }
 
 function now(loop, { number, item, step, log }) {

@@ -72,6 +72,18 @@ def test_variables_take_their_columns(items):
     assert run(items, BOTH)[1] == [(1, "a"), (2, "b")]
 
 
+def test_a_constant_does_not_take_an_item_that_may_be_meant_for_a_variable_that_is_written():
+    rename = step("rename", lambda ssis: setattr(ssis, "file", ssis.file.upper()))
+    outcome, seen = run(["a"], {"file": "", "target": "/out"}, rename)
+    assert ("cannot tell what 'target' and 'file' should take" in outcome.cause.message, seen) == (True, [])
+
+
+def test_a_blank_variable_outside_the_loop_is_not_passed_over():
+    loop = each(ItemEnumerator([{"id": 1, "name": "a"}]), {"id": 0})
+    with pytest.raises(DefinitionError, match=re.escape("give mappings={'id': 'id', 'name': 'name'}")):
+        compile_node(package(loop, variables={"name": ""}))
+
+
 def count(ssis):
     ssis.total += 1
 

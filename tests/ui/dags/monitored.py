@@ -144,3 +144,63 @@ with DAG("killed", params=PARAMS):
             print(ssis.i, file=rows)
 
     ForLoopOperator(task_id="loop", **counting(4), body=send)
+
+
+def refusing(*bad):
+    """A step that fails for some items until the gate of its DAG's name opens, and notes the others there."""
+
+    def check(ssis):
+        dag_id = get_current_context()["dag"].dag_id
+        if ssis.id in bad and not is_open(dag_id):
+            raise ValueError(f"cannot take {ssis.id}")
+        with Path(get_current_context()["params"]["gates"], f"{dag_id} rows").open("a") as rows:
+            print(ssis.id, file=rows)
+
+    return task(check)()
+
+
+def over(items):
+    return {"enumerator": items, "variables": {"id": 0}}
+
+
+with DAG("pending", params=PARAMS):
+    ForeachOperator(task_id="loop", **over(range(12)), body=[refusing(5)])
+
+with DAG("spread", params=PARAMS), Foreach("loop", **over(range(1_001, 1_101)), parallel=1, batch_size=25):
+    refusing(1_015, 1_040, 1_065, 1_090)
+
+with DAG("limited", params=PARAMS), Foreach("loop", **over(range(10)), parallel=2, batch_size=5, max_error_count=2):
+    refusing(0, 9)
+
+with DAG("whole", params=PARAMS):
+    ForeachOperator(task_id="loop", **over(range(5)), body=[refusing(1, 3)], transaction="loop")
+
+with DAG("going", params=PARAMS):
+    ForeachOperator(task_id="loop", **over(range(5)), body=[refusing(1, 3)], keep_going=True)
+
+with DAG("marked_batch", params=PARAMS), Foreach("loop", **over(range(4)), batch_size=4):
+    refusing(1)
+
+with DAG("stores", params=PARAMS):
+
+    def visit(ssis):
+        print("visiting", ssis.store, "on day", ssis.day)
+        if ssis.store % 5 == 4 and ssis.day < 2:
+            raise ValueError(f"till {ssis.store * 7} is shut")
+
+    def close(ssis):
+        if (ssis.day, ssis.till) == (2, 1):
+            raise ValueError("no count")
+
+    visits = ForLoopOperator(task_id="stores", **counting(50, "store"), body=visit, max_error_count=0)
+    ForLoopOperator(task_id="days", **counting(3, "day"), body=[visits], max_error_count=0)
+    tills = ForLoopOperator(task_id="tills", **counting(3, "till"), body=close)
+    ForLoopOperator(task_id="closing", **counting(4, "day"), body=[tills])
+
+with DAG("paths", params=PARAMS):
+    paths = [f"/data/landing/partner-with-a-long-name/2026/orders_{number:02}.csv" for number in range(40)]
+    load = task(task_id="load")(lambda ssis: 1 / ("_07" not in ssis.file))()
+    load >> When('@file == ""') >> (never := ExpressionOperator(task_id="never", expression="@unused = 1"))
+    ForeachOperator(
+        task_id="loop", enumerator=paths, variables={"file": "", "unused": 0}, body=[load, never], max_error_count=0
+    )
