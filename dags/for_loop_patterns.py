@@ -73,11 +73,12 @@ with DAG("pattern_wait_state", description="Total the takings once every till ha
 
 PURGE = "delete from basket where id in (select id from basket where abandoned order by id limit 200)"
 
-with DAG("pattern_time_box", description="Purge for at most a quarter of an hour", params={"seconds": 900}, **DAILY):
-    # Unlike timeout=, a condition on the clock ends the loop in success, and leaves the rest for tomorrow.
+with DAG("pattern_time_box", description="Purge for at most a quarter of an hour", **DAILY):
+    # Unlike timeout=, stop_after= ends the loop in success, and leaves the rest for tomorrow.
     ForLoopOperator(
         task_id="purge",
         variables={"deleted": 1},
-        condition='@deleted > 0 && DATEDIFF("second", @[System::ContainerStartTime], GETDATE()) < @[$Package::seconds]',
+        condition="@deleted > 0",
+        stop_after=timedelta(minutes=15),
         body=[ExecuteSQLOperator(task_id="delete", conn_id="shop", sql=PURGE, row_count="deleted")],
     )

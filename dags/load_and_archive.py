@@ -5,10 +5,13 @@ Every hour, load each `orders*.csv` in `$SHOP_FILES/inbox` into the table `order
 
 A file has the columns `order_id`, `ordered_on`, `sku`, `quantity` and `unit_price`. Rows that cannot be read go to
 `rejected_line` with the reason. Rows that are already loaded are passed over, so a file may safely arrive twice.
+
+A file that has changed in the last minute may still be growing, and is left for the next run. One that cannot be loaded
+stays in the inbox and fails the run, once the others are done. One that was loaded but not archived is only archived.
 """
 
 import os
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from airflow.sdk import DAG
 
@@ -35,8 +38,10 @@ with DAG(
 ):
     create = ExecuteSQLOperator(task_id="create_tables", conn_id="shop", sql=TABLES)
 
-    inbox = FileEnumerator(f"{FOLDER}/inbox", "orders*.csv", name_form="name")
-    with Foreach("files", enumerator=inbox, variables={"file": ""}, mappings={0: "file"}) as files:
+    inbox = FileEnumerator(
+        f"{FOLDER}/inbox", "orders*.csv", name_form="name", only_new=True, settle=timedelta(minutes=1)
+    )
+    with Foreach("files", enumerator=inbox, variables={"file": ""}, keep_going=True) as files:
         load = DataFlowOperator(
             task_id="load",
             components=[

@@ -18,18 +18,14 @@ with DAG("page_prices", schedule="@daily", start_date=datetime(2026, 1, 1), max_
     with DoWhile("pages", condition='@cursor != ""', variables={"cursor": ""}, max_iterations=10_000):
 
         @task(retries=2, retry_delay=5)
-        def fetch(ssis=None):
+        def fetch(ssis):
             import httpx
 
             supplier = Connection.get("supplier")
-            page = httpx.get(f"{supplier.host}/prices", params={"cursor": ssis["cursor"]}).raise_for_status().json()
-            ssis["cursor"] = page["next"] or ""
+            response = httpx.get(f"{supplier.host}/prices", params={"cursor": ssis.cursor}, timeout=30)
+            page = response.raise_for_status().json()
+            ssis.cursor = page["next"] or ""
             return page["items"]
 
-        with ForeachADO(
-            "prices",
-            source=fetch(),
-            variables={"sku": "", "price": Decimal(0)},
-            mappings={"sku": "sku", "price": "price"},
-        ):
+        with ForeachADO("prices", source=fetch(), variables={"sku": "", "price": Decimal(0)}):
             ExecuteSQLOperator(task_id="save", conn_id="shop", sql=SAVE, parameters=["sku", "price"])

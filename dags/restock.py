@@ -25,7 +25,6 @@ with DAG("restock", schedule="0 6 * * *", start_date=datetime(2026, 1, 1), max_a
         conn_id="shop",
         sql=RUNNING_OUT,
         variables={"sku": "", "quantity": 0, "cost": Decimal(0)},
-        mappings={"sku": "sku", "quantity": "quantity", "cost": "cost"},
     ) as products:
         order = ExecuteSQLOperator(
             task_id="order",

@@ -50,5 +50,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (NotInstalledError, RunError) as error:
+    except (NotInstalledError, RunError, demo.StoppedError) as error:
         sys.exit(str(error))

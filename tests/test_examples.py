@@ -1,14 +1,15 @@
 """The DAGs in ``dags/``, on the shop that the demo seeds."""
 
 import json
+import os
 
 import pytest
 from airflow.dag_processing.dagbag import DagBag
 from airflow.models import Variable
 from airflow.serialization.serialized_objects import DagSerialization
 
+from airflow_ssis_provider.testing import run
 from dev.demo import DAGS_FOLDER, EXAMPLES, open_shop
-from dev.demo.shop import BASKETS
 
 BY_ID = {example.dag_id: example for example in EXAMPLES}
 
@@ -27,7 +28,8 @@ def shop(database, tmp_path, monkeypatch):
         for name, value in shop.env.items():
             monkeypatch.setenv(name, value)
         yield shop
-    Variable.delete("ssis.incremental_sales.loaded")
+    for key in ("ssis.incremental_sales.loaded", "ssis.files.load_and_archive.files"):
+        Variable.delete(key)
 
 
 @pytest.fixture
@@ -66,6 +68,11 @@ def test_a_second_incremental_run_copies_only_the_new_sales(run_example, shop):
     assert query("select id from sale_fact") == [(11,)]
 
 
-def test_a_time_box_that_has_run_out_succeeds_and_leaves_the_rest(run_example, shop):
-    run_example("pattern_time_box", seconds=0)
-    assert shop.database.query("select count(*) from basket") == [(BASKETS,)]
+def test_a_bad_file_and_a_growing_one_stay_in_the_inbox_while_the_others_load(shop, airflow_db):
+    inbox = shop.folder / "inbox"
+    (inbox / "orders_0.csv").write_text("some,other,columns\n1,2,3\n")
+    os.utime(inbox / "orders_0.csv", (1e9, 1e9))
+    (inbox / "orders_2.csv").touch()
+    assert "orders_0.csv" in run(parse(DAGS_FOLDER / "load_and_archive.py")["load_and_archive"]).error
+    assert shop.database.query("select file, count(*) from order_line group by file") == [("orders_1.csv", 3)]
+    assert sorted(file.name for file in inbox.glob("orders*")) == ["orders_0.csv", "orders_2.csv"]

@@ -39,6 +39,7 @@ from airflow_ssis_provider.runtime.jinja_nulls import RefuseNull
 from airflow_ssis_provider.runtime.registry import DagPackage, Ends, find_package, groups_around, register
 
 _EXECUTE_EVENTS = {Event.PRE_EXECUTE, Event.POST_EXECUTE}  # a failure in their handlers fails no step
+_STOPPED = ("all_success", "none_failed", "none_failed_min_one_success")  # the trigger rules that a failure stops
 
 
 def package_of(dag: DAG | None, user: str = "this") -> DagPackage:
@@ -197,7 +198,8 @@ def _wait_for_all_work(package: DagPackage, executable: Executable) -> None:
         assert isinstance(executable, SequenceExecutable)
         for child in executable.children:
             task = tasks[package.ends[child.ctx.path].last]
-            awaited = any(len(t.upstream_task_ids) == 1 or t.trigger_rule == "all_done" for t in task.downstream_list)
+            # What runs after a failure stays done when the failed tasks are cleared, so it cannot pass the wait on.
+            awaited = any(len(t.upstream_task_ids) == 1 and t.trigger_rule in _STOPPED for t in task.downstream_list)
             if not awaited and not hasattr(task, "do_branch"):  # a branch could skip what is linked to it
                 link(task, last)
         if len(last.upstream_task_ids) > 1:

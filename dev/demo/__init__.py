@@ -5,7 +5,7 @@ To run them on any Airflow: open a ``Shop``, give Airflow its ``connections`` an
 ``run_examples``.
 """
 
-from dev.demo.examples import CONFIG, DAGS_FOLDER, EXAMPLES, Example, run_examples
+from dev.demo.examples import CONFIG, DAGS_FOLDER, EXAMPLES, Example, StoppedError, run_examples
 from dev.demo.shop import Shop, open_shop
 
-__all__ = ["CONFIG", "DAGS_FOLDER", "EXAMPLES", "Example", "Shop", "open_shop", "run_examples"]
+__all__ = ["CONFIG", "DAGS_FOLDER", "EXAMPLES", "Example", "Shop", "StoppedError", "open_shop", "run_examples"]

@@ -7,7 +7,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dev.demo import CONFIG, DAGS_FOLDER, EXAMPLES, open_shop, run_examples
+import httpx
+
+from dev.demo import CONFIG, DAGS_FOLDER, EXAMPLES, StoppedError, open_shop, run_examples
 from dev.servers import Airflow, Database, NotInstalledError, Postgres, RunError, sqlite_database
 
 
@@ -60,5 +62,7 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (NotInstalledError, RunError, TimeoutError) as error:
+    except (NotInstalledError, StoppedError, TimeoutError) as error:
         sys.exit(str(error))
+    except httpx.HTTPError as error:
+        sys.exit(f"Could not sign in to Airflow: {error!r}")

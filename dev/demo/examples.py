@@ -1,12 +1,17 @@
 """What each example should leave in the shop's database, and how to run them all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
+
+import httpx
 
 from dev.demo.shop import BASKETS, CLICKS, PRODUCTS, SALES, SALES_A_DAY
 from dev.servers import Client, Database, Run, RunError, wait_until
+
+T = TypeVar("T")
 
 DAGS_FOLDER = Path(__file__).parents[2] / "dags"
 CONFIG = {
@@ -14,6 +19,11 @@ CONFIG = {
     "scheduler.scheduler_health_check_threshold": 90,
     "workers.execution_api_timeout": 60,  # On a busy machine the API server's first answers take more than 5 s.
 }
+SCHEDULER_PATIENCE = 120  # A scheduler that is only busy counts as unhealthy too, until its next heartbeat.
+
+
+class StoppedError(Exception):
+    """A part of Airflow has gone, so no example can finish."""
 
 
 @dataclass(frozen=True)
@@ -93,24 +103,47 @@ EXAMPLES = [
 
 
 def run_examples(
-    api: Client, database: Database, examples: Sequence[Example] = EXAMPLES, timeout: float = 600
+    api: Client, database: Database, examples: Sequence[Example] = EXAMPLES, timeout: float = 900
 ) -> Iterator[tuple[Example, str | RunError]]:
     """Start the examples together, and yield each with what it has loaded, or with what went wrong."""
-    for example in examples:
+
+    def start(example: Example) -> Run:
         api.wait_for_dag(example.dag_id, timeout)
-    runs = [api.trigger(example.dag_id) for example in examples]
-    for example, run in zip(examples, runs, strict=True):
+        return api.trigger(example.dag_id)
+
+    def finish(example: Example, run: Run) -> str:
         wait_until(partial(_has_ended, run), example.dag_id, timeout, interval=1)
-        try:
-            run.wait()
-            yield example, example.loaded(database)
-        except RunError as error:
-            yield example, error
+        run.wait()
+        return example.loaded(database)
+
+    runs = [_try(start, example) for example in examples]
+    for example, run in zip(examples, runs, strict=True):
+        yield example, run if isinstance(run, RunError) else _try(finish, example, run)
+
+
+def _try(action: Callable[..., T], *arguments: object) -> T | RunError:
+    """One example's trouble is no reason to leave out the others. An Airflow that has gone is."""
+    try:
+        return action(*arguments)
+    except RunError as error:
+        return error
+    except TimeoutError as error:
+        return RunError(str(error))
+    except httpx.ConnectError as error:
+        raise StoppedError("Airflow's API server has stopped") from error
+    except httpx.HTTPError as error:
+        return RunError(f"Airflow did not carry out {error.request.method} {error.request.url.path}: {error!r}")
 
 
 def _has_ended(run: Run) -> bool:
     if run.details()["state"] in ("success", "failed"):
         return True
-    if run.api.get("/monitor/health")["scheduler"]["status"] != "healthy":
-        raise RunError("Airflow's scheduler has stopped")  # `airflow standalone` would carry on without it
+    try:
+        wait_until(partial(_is_scheduling, run.api), "a heartbeat", SCHEDULER_PATIENCE, interval=1)
+    except TimeoutError:  # `airflow standalone` would carry on without it
+        raise StoppedError("Airflow's scheduler has stopped") from None
     return False
+
+
+def _is_scheduling(api: Client) -> bool:
+    return bool(api.get("/monitor/health")["scheduler"]["status"] == "healthy")

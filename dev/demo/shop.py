@@ -1,6 +1,8 @@
 """The shop: its database, its folder of files, and its supplier."""
 
 import json
+import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,7 +55,8 @@ def open_shop(database: Database, folder: Path) -> Iterator[Shop]:
     for name in ("inbox", "archive"):
         (folder / name).mkdir(parents=True)
     for name, text in _FILES.items():
-        (folder / "inbox" / name).write_text(text)
+        (file := folder / "inbox" / name).write_text(text)
+        os.utime(file, (time.time() - 3600,) * 2)  # or it would count as still growing
     with serve_prices([{"sku": sku, "price": cost} for sku, _, _, cost, *_ in PRODUCTS]) as url:
         yield Shop(database, folder, url)
 

@@ -173,6 +173,7 @@ class Airflow(Server):
         if not self._listening():
             return {}
         try:
-            return dict(httpx.get(f"{self.url}/api/v2/monitor/health", trust_env=False).raise_for_status().json())
+            response = httpx.get(f"{self.url}/api/v2/monitor/health", timeout=30, trust_env=False)
+            return dict(response.raise_for_status().json())
         except httpx.HTTPError:
             return {}

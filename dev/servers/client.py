@@ -1,6 +1,7 @@
 """As much of Airflow's REST API as it takes to drive DAG runs."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,7 @@ from dev.servers.process import tail, wait_until
 Json = dict[str, Any]
 
 POLL_INTERVAL = 0.5  # Asking more often slows the run on a small machine.
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 class RunError(Exception):
@@ -21,13 +23,22 @@ class RunError(Exception):
 
 
 class Client:
-    """A signed-in user of one Airflow."""
+    """
+    A signed-in user of one Airflow, which may be too busy to answer.
 
-    def __init__(self, url: str, user: str, password: str) -> None:
+    A request that times out, loses its connection or gets a 5xx is sent again, unless it may have changed something.
+
+    :param timeout: the seconds to wait for one answer
+    :param patience: the seconds to keep trying, after which the last ``httpx.HTTPError`` is raised
+    """
+
+    def __init__(self, url: str, user: str, password: str, *, timeout: float = 60, patience: float = 300) -> None:
+        self._patience = patience
         # Without keep-alive, no request meets a connection that a restart or an idle time-out has closed.
         limits = httpx.Limits(max_keepalive_connections=0)
-        self.http = httpx.Client(base_url=f"{url}/api/v2", timeout=60, limits=limits, trust_env=False)
-        self.token = self.request("POST", f"{url}/auth/token", username=user, password=password)["access_token"]
+        self.http = httpx.Client(base_url=f"{url}/api/v2", timeout=timeout, limits=limits, trust_env=False)
+        login = {"username": user, "password": password}  # It signs a token, and stores nothing.
+        self.token = self._persist(lambda: self._send("POST", f"{url}/auth/token", json=login))["access_token"]
         self.http.headers["Authorization"] = f"Bearer {self.token}"
 
     def __enter__(self) -> Self:
@@ -37,10 +48,20 @@ class Client:
         self.http.close()
 
     def get(self, path: str, **query: Any) -> Any:
-        return _json(self.http.get(path, params=query))
+        return self._persist(lambda: self._send("GET", path, params=query))
+
+    def find(self, path: str) -> Any:
+        """Return None if there is no such thing."""
+        try:
+            return self.get(path)
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code != httpx.codes.NOT_FOUND:
+                raise
+            return None
 
     def request(self, method: str, path: str, **body: Any) -> Any:
-        return _json(self.http.request(method, path, json=body))
+        """Change something, at most once."""
+        return self._persist(lambda: self._send(method, path, json=body), lambda error: isinstance(error, _NEVER_SENT))
 
     def get_all(self, path: str, key: str, **query: Any) -> list[Json]:
         """Read every page of a collection, whose items stand under ``key``."""
@@ -61,8 +82,8 @@ class Client:
             return parsed() or f"{dag_id}.py" in self.import_errors()
 
         def parsed() -> bool:
-            response = self.http.get(f"/dags/{dag_id}")
-            return response.status_code != httpx.codes.NOT_FOUND and not _json(response)["is_stale"]
+            dag = self.find(f"/dags/{dag_id}")
+            return dag is not None and not dag["is_stale"]
 
         with suppress(TimeoutError):
             wait_until(settled, dag_id, timeout, POLL_INTERVAL)
@@ -73,9 +94,38 @@ class Client:
     def trigger(self, dag_id: str, conf: Mapping[str, object] | None = None, **body: Any) -> "Run":
         """Wait for the DAG, unpause it and start a run."""
         self.wait_for_dag(dag_id)
-        self.request("PATCH", f"/dags/{dag_id}", is_paused=False)
+        self._persist(lambda: self._send("PATCH", f"/dags/{dag_id}", json={"is_paused": False}))
         body = {"dag_run_id": f"run_{uuid4().hex[:8]}", "logical_date": None, "conf": conf or {}, **body}
-        return Run(self, dag_id, self.request("POST", f"/dags/{dag_id}/dagRuns", **body)["dag_run_id"])
+        run = Run(self, dag_id, body["dag_run_id"])
+        self._persist(lambda: self._create(run, body), lambda error: _status(error) >= 500)
+        return run
+
+    def _create(self, run: "Run", body: Json) -> None:
+        """We have named the run, so we can look whether a request that went wrong has made it."""
+        try:
+            self.request("POST", f"/dags/{run.dag_id}/dagRuns", **body)
+        except httpx.HTTPError as error:
+            if not _is_busy(error) or isinstance(error, _NEVER_SENT):
+                raise
+            # A server that has not answered may still be at work on it.
+            with suppress(TimeoutError):
+                patience = 0 if _status(error) else self._patience
+                wait_until(lambda: self.find(run.path), run.run_id, patience, POLL_INTERVAL)
+                return
+            raise
+
+    def _send(self, method: str, path: str, **options: Any) -> Any:
+        return _json(self.http.request(method, path, **options))
+
+    def _persist(self, attempt: Callable[[], Any], is_safe: Callable[[Exception], bool] = lambda error: True) -> Any:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return attempt()
+            except httpx.HTTPError as error:
+                if not (_is_busy(error) and is_safe(error)) or time.monotonic() > deadline:
+                    raise
+            time.sleep(POLL_INTERVAL)
 
 
 @dataclass(frozen=True)
@@ -157,6 +207,15 @@ def _json(response: httpx.Response) -> Any:
         error.add_note(response.text)
         raise
     return response.json() if response.content else None
+
+
+def _status(error: Exception) -> int:
+    """Return 0 if there was no answer."""
+    return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
+
+
+def _is_busy(error: Exception) -> bool:
+    return isinstance(error, httpx.TransportError) or _status(error) >= 500
 
 
 def _order(ti: Json) -> tuple[str, int, int]:

@@ -64,7 +64,7 @@ class Server(ABC):
                 process.check()
             return ready()
 
-        wait_until(check, f"{type(self).__name__} to start", timeout=180)
+        wait_until(check, f"{type(self).__name__} to start", timeout=360)
 
     def _listening(self) -> bool:
         with socket.socket() as probe:

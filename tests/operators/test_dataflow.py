@@ -1,3 +1,4 @@
+import os
 import runpy
 from pathlib import Path
 
@@ -44,6 +45,8 @@ def test_the_example_loads_and_archives(run_dag, make_database, tmp_path, monkey
         (tmp_path / folder).mkdir()
     (tmp_path / "inbox/orders_1.csv").write_text(HEADER + "1,2026-01-05, tea ,2,1.50\n2,soon,jam,1,3\n")
     (tmp_path / "inbox/orders_2.csv").write_text(HEADER + "1,2026-01-05,TEA,2,1.50\n3,2026-01-06,jam,1,3\n")
+    for file in (tmp_path / "inbox").iterdir():
+        os.utime(file, (1e9, 1e9))  # long settled
     run_dag(runpy.run_path(str(EXAMPLE))["create"].dag)
     assert shop.query("select order_id, sku, total, file from order_line") == [
         (1, "TEA", 3, "orders_1.csv"),
