@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.model.nodes import Status, child_path
-from airflow_ssis_provider.monitoring import unfinished
+from airflow_ssis_provider.monitoring import history, unfinished
 from airflow_ssis_provider.runtime import backlog, outlets, persistence
 from airflow_ssis_provider.runtime.held_lines import defuse
 from airflow_ssis_provider.runtime.results import outcome_of
@@ -108,7 +108,7 @@ def _persist(task: TaskHost, run: Run) -> None:
     marked = (backlog.never_ran(task, run, loop.ctx.path, problem) for loop, problem in unfinished.marked(task))
     backlog.update(task, run, chain(failed, marked), done)
     if not task.is_rerun:  # it has seen only old items
-        persistence.save(task.dag_run, run.root.ctx.scope, run.values, task.origin)
+        history.note_saved(task, run, persistence.save(task.dag_run, run.root.ctx.scope, run.values, task.origin))
 
 
 def _check_none_blocked(task: TaskHost, outcomes: dict[str, Outcome]) -> None:

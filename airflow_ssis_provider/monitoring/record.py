@@ -43,6 +43,7 @@ class Record:
     :param skipped: how many items were skipped on request, those of inner loops too
     :param troubled: the numbers of those iterations whose rows are kept; ``counts`` has the errors and skips of each
     :param set_aside: with ``keep_going``, the numbers of the iterations up to ``reached`` that have yet to succeed
+    :param failed_items: the first few that have failed, by id: ``[loop, item, step, error]``; see ``history``
     :param repeated: the latest few steps that a kill has caught under way, and that may so have run twice
     :param steps: by path, ``[runs, seconds, slowest, failures, latest status, passes in which it did not run]``
     :param buckets: ``[count, seconds, slowest, failures]`` for each ``2 ** shift`` iterations
@@ -79,6 +80,7 @@ class Record:
     skipped: int = 0
     counts: dict[str, list[int]] = field(default_factory=dict)
     inner_rows: int = 0
+    failed_items: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.buckets = {int(key): bucket for key, bucket in self.buckets.items()}

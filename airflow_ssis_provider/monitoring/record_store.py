@@ -37,7 +37,7 @@ class RecordStore:
 
     def __init__(self, store: XComStore, path: str, part: str = "") -> None:
         self._store = store
-        self._name = _short(path) + (f".{_short(part)}" if part else "")
+        self._name = short_hash(path) + (f".{short_hash(part)}" if part else "")
 
     def load(self) -> Record | None:
         text = self._get(f"ssis_loop.{self._name}")
@@ -103,5 +103,5 @@ def _text(stored: Any) -> str | None:
     return stored["data"] if stored and stored["format"] == FORMAT else None
 
 
-def _short(name: str) -> str:
+def short_hash(name: str) -> str:
     return hashlib.blake2b(name.encode(), digest_size=6).hexdigest()

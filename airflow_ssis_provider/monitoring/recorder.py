@@ -15,7 +15,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.ticking import ticking
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.monitoring import unfinished
+from airflow_ssis_provider.monitoring import history, rerun_offer, unfinished
 from airflow_ssis_provider.monitoring.journal import Journal
 from airflow_ssis_provider.monitoring.outline import outline, redacted
 from airflow_ssis_provider.monitoring.record import REPEATED, Record
@@ -26,6 +26,7 @@ from airflow_ssis_provider.runtime.monitor import Monitor, Share
 from airflow_ssis_provider.runtime.store import XComStore
 
 if TYPE_CHECKING:
+    from airflow_ssis_provider.runtime.results import Result
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
 _TICK = 0.5
@@ -94,6 +95,11 @@ class Recorder(Monitor):
             )
             journal.describer.log = next(iter(self._task.step_results.values()))[-1]
         journal.iteration_ended(run, frame, outcome, seconds)
+        if outcome.failures:
+            history.note_failures(journal.record, run, outcome.failures, stops=outcome.status is Status.FAILURE)
+
+    def published(self, result: Result) -> None:
+        rerun_offer.offer(self._task, result)
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
         if self.journal:
@@ -115,6 +121,8 @@ class Recorder(Monitor):
         if journal := self.journal:
             self.journal = None
             journal.write(run, last=True)
+            if journal.record.state:
+                history.summarise(self._task, run, journal.loop, journal.record)
             if journal.record.failure:
                 unfinished.announce(self._task, journal.loop)
 
@@ -125,8 +133,7 @@ class Recorder(Monitor):
         record_store: RecordStore
         if ends and ends.first != ends.last:
             record_store = RecordStore(XComStore(task.context, ends.first), path, "" if first is None else str(first))
-            tasks = [task_id for task_id, own in (task.package.paths | task.package.passes).items() if own == path]
-            tasks.sort(key=lambda task_id: task_id == ends.last)
+            tasks = _tasks_of_group(task, path)
         else:
             record_store, tasks = OwnRecordStore(task, loop), [task.ti.task_id]
         record = record_store.load() if loop.name in frames else None
@@ -156,17 +163,25 @@ class StepRecorder(Recorder):
         if node is run.root and outcome.cause and self._task.share:
             frame = run.loops[0][1]
             row = self._describer.row(run, frame, "failed", seconds, self._task.step_results, outcome.failures)
-            self._save(self._task.share, self._describer.failure(run, outcome.cause, row), frame.index)
+            record = self._save(self._task.share, self._describer.failure(run, outcome.cause, row), frame.index)
+            history.note_failures(record, run, outcome.failures)
+            history.summarise(self._task, run, self._loop, record)
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
         self._describer.note_failure(node.ctx, error)
 
-    def _save(self, share: Share, failure: dict[str, Any], index: int) -> None:
+    def _save(self, share: Share, failure: dict[str, Any], index: int) -> Record:
         task, path = self._task, self._loop.ctx.path
         store = XComStore(task.context, task.package.ends[path].first)
-        record = Record({}, [], share.stamp, first=index, reached=index, failure=failure)
+        record = Record({}, _tasks_of_group(task, path), share.stamp, first=index, reached=index, failure=failure)
         RecordStore(store, path, f"{task.ti.task_id}/{task.map_index}").save(record)
         unfinished.announce(task, self._loop)
+        return record
+
+
+def _tasks_of_group(task: TaskHost, path: str) -> list[str]:
+    tasks = [task_id for task_id, own in (task.package.paths | task.package.passes).items() if own == path]
+    return sorted(tasks, key=lambda task_id: task_id == task.package.ends[path].last)
 
 
 def _status(outcome: Outcome) -> str:

@@ -37,7 +37,7 @@ def announce(task: TaskHost, loop: Executable) -> None:
 
 def marked(task: TaskHost) -> Iterator[tuple[Executable, str]]:
     """Yield the loops before this task that someone has marked as a success, each with what it lacks."""
-    for loop, ends in _loops(task):
+    for loop, ends in outermost_loops(task):
         if ends.last not in task.ancestors_of(task.ti.task_id):
             continue
         result = task.result_of(ends.last)
@@ -50,7 +50,7 @@ def marked(task: TaskHost) -> Iterator[tuple[Executable, str]]:
 
 def cut_off(task: TaskHost) -> Iterator[str]:
     """Describe the loops that were skipped because the run timed out or was marked as failed."""
-    loops = list(_loops(task))
+    loops = list(outermost_loops(task))
     states = task.states({task_id for _, ends in loops for task_id in (ends.first, ends.last)})
     for loop, ends in loops if "skipped" in states.values() else ():
         for index in _instances(task, ends.last, "skipped"):
@@ -67,7 +67,7 @@ def cut_off(task: TaskHost) -> Iterator[str]:
                 )
 
 
-def _loops(task: TaskHost) -> Iterator[tuple[Executable, Ends]]:
+def outermost_loops(task: TaskHost) -> Iterator[tuple[Executable, Ends]]:
     """Yield the outermost loops. A mapped loop operator is a mere step until it is expanded."""
     for node in task.package.executables.values():
         if isinstance(node, LoopExecutable) and not node.ctx.loop:

@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.runtime.results import Result
 
 Steps = dict[str, list[Any]]  # by path: [status, seconds, runs, its log if it was a task of its own]
 
@@ -35,3 +36,6 @@ class Monitor(Observer):
 
     def following(self, run: Run) -> AbstractContextManager[None]:
         return nullcontext()
+
+    def published(self, result: Result) -> None:
+        """The task has stored its result."""

@@ -41,7 +41,9 @@ def load(dag_id: str, scope: Scope) -> dict[str, Any]:
     return found
 
 
-def save(dag_run: Any, scope: Scope, values: Mapping[str, Any], origin: Mapping[str, Any]) -> None:
+def save(dag_run: Any, scope: Scope, values: Mapping[str, Any], origin: Mapping[str, Any]) -> dict[str, str]:
+    """Return the Airflow Variable that each was saved in, by key."""
+    saved = {}
     for variable in persisted(scope):
         name, key = _name(dag_run.dag_id, variable), variable.symbol.key
         if dag_run.run_type == "backfill":
@@ -54,6 +56,8 @@ def save(dag_run: Any, scope: Scope, values: Mapping[str, Any], origin: Mapping[
                 log.warning("%s is NULL for the next run", name)
             text = json.dumps({"value": _readable(variable, values[key]), **record})
             put_variable(name, text, f"Carried between runs of {dag_run.dag_id}; delete it to reset.")
+            saved[key] = name
+    return saved
 
 
 def moved_since(dag_run: Any, scope: Scope, origin: Mapping[str, Any]) -> str | None:

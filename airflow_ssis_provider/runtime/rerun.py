@@ -34,8 +34,8 @@ def is_asked_for(dag_run: Any) -> bool:
 def choose_items(task: TaskHost, run: Run) -> None:
     """For a loop that is about to start: give it the items to run again, or to recognise if it meets them."""
     loop = task.executable
-    if not _replays(loop) or task.map_index >= 0:
-        if task.is_rerun and _replays(loop):
+    if not replays(loop) or task.map_index >= 0:
+        if task.is_rerun and replays(loop):
             raise AirflowFailException(f"{loop.ctx.title} has many instances, so {KEY} cannot tell its items")
         return
     listed = backlog.load(task.ti.dag_id) if task.package.persists else []
@@ -53,7 +53,7 @@ def choose_items(task: TaskHost, run: Run) -> None:
 
 def is_left_out(task: TaskHost) -> bool:
     """Say whether a rerun leaves this task's work out, or raise if it is in doubt and nobody has said."""
-    if not task.is_rerun or not (doubtful := _in_doubt(task.package)):
+    if not task.is_rerun or not (doubtful := in_doubt(task.package)):
         return False
     choice = task.dag_run.conf.get(OTHERS)
     left_out = list(doubtful) if choice == "skip" else [] if choice == "run" else choice
@@ -100,19 +100,19 @@ def _check_repeat(task: TaskHost, step: str) -> None:
         )
 
 
-def _replays(node: Executable) -> bool:
+def replays(node: Executable) -> bool:
     return isinstance(node, LoopExecutable) and not node.ctx.loop and node.driver.replays and not node.ctx.memory
 
 
-def _in_doubt(package: DagPackage) -> dict[str, str]:
+def in_doubt(package: DagPackage) -> dict[str, str]:
     """Find the work that could undo or repeat what the earlier run did, each with the reason."""
     nodes = {path: package.executables[path] for path in package.ends if not package.executables[path].ctx.loop}
-    loops = [package.dag.task_dict[package.ends[path].first] for path, node in nodes.items() if _replays(node)]
+    loops = [package.dag.task_dict[package.ends[path].first] for path, node in nodes.items() if replays(node)]
     before = {package.paths.get(task_id) for loop in loops for task_id in loop.get_flat_relative_ids(upstream=True)}
     found = {}
     for path, node in nodes.items():
         whole = package.ends[path].first == package.ends[path].last or isinstance(node, LoopExecutable)
-        if not path or not whole or _replays(node):
+        if not path or not whole or replays(node):
             continue
         if any(isinstance(each, LoopExecutable) for each in walk(node)) and not node.ctx.memory:
             found[path] = "would run all its iterations again"

@@ -349,9 +349,9 @@ class TaskHost(AirflowHost):
             if self.package.persists and not ctx.loop:
                 more["listed"] = Recordset(backlog.entries(run, outcome))
         outcome = replace(outcome, undo={}, failures=()) if outcome else None
-        self.store(task_id or self.ti.task_id).put(
-            RESULT_KEY, Result(outcome, str(self.ti.id), writes, self.origin, **more)
-        )
+        result = Result(outcome, str(self.ti.id), writes, self.origin, **more)
+        self.store(task_id or self.ti.task_id).put(RESULT_KEY, result)
+        self.monitor.published(result)
 
     def report(self, outcome: Outcome, advice: str = "") -> None:
         """Give the task the state that goes with an outcome."""

@@ -1,4 +1,4 @@
-"""Adds the Loops tab to Airflow. Every task and every ``airflow`` command imports this, so it loads nothing new."""
+"""Adds the Loops tabs to Airflow. Every task and every ``airflow`` command imports this, so it loads nothing new."""
 
 from __future__ import annotations
 
@@ -52,7 +52,16 @@ class LoopsPlugin(AirflowPlugin):
             "icon": "ssis-loops/icon.svg",
             "show_icon_with_label": True,
             "applies_to": _ON_OUR_DAGS,
-        }
+        },
+        {
+            "name": "Loops",
+            "destination": "dag",
+            "url_route": "ssis-history",
+            "href": "ssis-loops/history.html?dag={DAG_ID}",
+            "icon": "ssis-loops/icon.svg",
+            "show_icon_with_label": True,
+            "applies_to": _ON_OUR_DAGS,
+        },
     ]
     # An operator's extra link only appears once its task has ended; this button is there while it runs.
     ui_actions: Any = [  # noqa: RUF012

@@ -25,6 +25,7 @@ WITHOUT_SCHEDULER = {
     "parsing": _module("parsing"),
     "startup": _module("startup"),
     "monitoring": _module("monitoring"),
+    "history": _module("history"),
     "expressions": _module("expressions", "Expressions"),
     "dataflow": _module("dataflow", "Data flows"),
 }

@@ -22,7 +22,7 @@ export class ApiError extends Error {
   }
 }
 
-export async function request(path, { parameters = {}, method = "GET", body } = {}) {
+export async function request(path, { parameters = {}, method = "GET", body, reviver } = {}) {
   const url = new URL(`api/v2/${path}`, root);
   for (const [name, values] of Object.entries(parameters)) {
     for (const value of [values].flat()) url.searchParams.append(name, value);
@@ -30,7 +30,7 @@ export async function request(path, { parameters = {}, method = "GET", body } = 
   const headers = { Accept: "application/json", "Content-Type": "application/json" };
   const response = await fetch(url, { method, headers, body: body && JSON.stringify(body) });
   if (!response.ok) throw new ApiError(response.status, (await response.json().catch(() => ({}))).detail);
-  return response.status === 204 ? undefined : response.json();
+  return response.status === 204 ? undefined : JSON.parse(await response.text(), reviver);
 }
 
 export async function all(path, key, parameters) {

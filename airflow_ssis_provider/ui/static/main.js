@@ -14,6 +14,7 @@ import {
   holds,
 } from "./model.js";
 import { UnreadableRecord, loadRecords } from "./records.js";
+import { RerunPanel } from "./rerun/panel.js";
 import { listSkips, skipsOf } from "./skips.js";
 import { followTheme } from "./theme.js";
 
@@ -24,6 +25,7 @@ const OPEN_CARDS = 3;
 const notice = document.getElementById("notice");
 const list = document.getElementById("loops");
 const cards = new Map();
+const rerun = new RerunPanel();
 let wake = () => {};
 
 async function refresh() {
@@ -33,6 +35,7 @@ async function refresh() {
     listInstances({ state: NOTABLE_STATES }),
     listInstances({ operator: FIRST_TASKS }),
   ]);
+  rerun.update(run);
   const describeLoop = async (each) => {
     const marks = await Promise.all([findOverruled(each.head, instances, run), findMarkedBatches(each, instances)]);
     return describe(each, instances, ...marks, run);
@@ -85,6 +88,7 @@ function explain(error) {
 }
 
 followTheme();
+list.before(rerun.element);
 document.addEventListener("visibilitychange", () => wake());
 for (let pause = await refresh().catch(explain); ;) {
   await new Promise((resolve) => setTimeout((wake = resolve), pause));

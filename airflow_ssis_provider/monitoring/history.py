@@ -1,0 +1,125 @@
+"""
+What a run leaves for the Loops view of its DAG: a summary of each loop, and the persisted variables that it saved.
+
+The REST API lists the keys of a hundred XComs in one request, but gives one value in each. So what the page needs of
+every run is in the key, and the value has only what it needs of a few. Nothing is shared between runs: they can
+overlap, and a summary goes when its task is cleared or its run is deleted.
+
+``ui/static/history/keys.js`` reads the keys: change the two together, and raise ``FORMAT`` if old ones no longer fit.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from airflow_ssis_provider.engine.secrets import MASK
+from airflow_ssis_provider.model.nodes import Status
+from airflow_ssis_provider.monitoring.record_store import short_hash
+from airflow_ssis_provider.monitoring.text import is_sensitive, masked, shown
+
+if TYPE_CHECKING:
+    from airflow_ssis_provider.engine.loop import LoopExecutable
+    from airflow_ssis_provider.engine.outcome import Failure
+    from airflow_ssis_provider.engine.run import Run
+    from airflow_ssis_provider.monitoring.record import Record
+    from airflow_ssis_provider.runtime.task_host import TaskHost
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+ITEMS = 50  # their ids take 400 of a key's 512 characters
+_PREFIX = f"ssis_history.{FORMAT}"
+_KEY_BYTES = 360  # 480 in base64
+_TEXT_BYTES = 110  # a variable's name and its two values fit a key
+
+
+def note_failures(record: Record, run: Run, failures: Iterable[Failure], *, stops: bool = False) -> None:
+    """
+    List the first items that fail, with those of inner loops: one store may fail on each new day.
+
+    :param stops: the iteration has failed, so its items count for more than those that were tolerated
+    """
+    for failure in failures:
+        if len(record.failed_items) >= ITEMS and not stops:
+            return
+        for place in failure.iterations:
+            name, _, value = place.item.partition("=")
+            if not place.item or value == MASK or is_sensitive(name):
+                continue
+            item_id = _base64(hashlib.blake2b(ascii([place.loop, place.item]).encode(), digest_size=6).digest())
+            if item_id not in record.failed_items:
+                record.failed_items[item_id] = [place.loop, place.item, failure.step, masked(failure.message, run.hide)]
+    while len(record.failed_items) > ITEMS:
+        del record.failed_items[list(record.failed_items)[ITEMS // 2]]
+
+
+def summarise(task: TaskHost, run: Run, loop: LoopExecutable, record: Record) -> None:
+    """Call it when a loop has ended, or has failed in one of its tasks. A resume adds another summary."""
+    with _optional(f"The summary of {loop.ctx.title}"):
+        frame, state, is_part = run.frames.get(loop.name), record.state, not record.loop
+        tolerated, skipped = record.tolerated, record.skipped
+        if frame and loop.ctx.parallel and not is_part:  # the batches have counted in records of their own
+            note_failures(record, run, frame.failures)
+            by_iteration = groupby(frame.failures, lambda failure: failure.iterations[:1])
+            skips = [[failure.is_skip for failure in own] for _, own in by_iteration]
+            tolerated, skipped = sum(not all(each) for each in skips), sum(map(sum, skips))
+        failed = len(record.set_aside) or int(bool(record.failure and record.failure["iterations"]))
+        if state == Status.SUCCESS and (frame is None or frame.inside):  # ``optional`` has hidden its failure
+            state, failed = "excused", int(frame is not None)
+        done = record.reached - len(record.set_aside)
+        figures = [done, record.total, tolerated, skipped, failed, round(1000 * (record.updated - record.started))]
+        resumed = bool(record.since) and record.since[0] > record.started + 1
+        flags = "p" * is_part + "r" * resumed
+        numbers = ("" if each is None else str(max(each, 0)) for each in figures)
+        key = ".".join([_PREFIX, short_hash(loop.ctx.path), state, *numbers, flags, "".join(record.failed_items)])
+        ends = task.package.ends.get(loop.ctx.path)
+        about = {"loop": {"path": loop.ctx.path, "label": loop.node.label or loop.name}, "tasks": record.tasks}
+        _put(
+            task,
+            ends.first if ends else task.ti.task_id,
+            key,
+            about | {"own": bool(ends), "failed_items": record.failed_items},
+        )
+
+
+def note_saved(task: TaskHost, run: Run, saved: Mapping[str, str]) -> None:
+    """:param saved: for each variable's key, the Airflow Variable that has just been given its value"""
+    with _optional("The history of the persisted variables"):
+        groups: list[list[bytes]] = []
+        for key, stored in saved.items():
+            values = (task.origin.get(key, run.values.declared[key].initial), run.values[key])
+            texts = [stored.removeprefix(f"ssis.{task.ti.dag_id}."), *(shown(v, run.hide, stored) for v in values)]
+            fields = list(map(_field, texts))
+            if not groups or len(b"\0".join(groups[-1] + fields)) > _KEY_BYTES:
+                groups.append([])
+            groups[-1] += fields
+        for group in groups:
+            _put(task, task.ti.task_id, ".".join([_PREFIX, "saved", _base64(b"\0".join(group))]), {})
+
+
+@contextmanager
+def _optional(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("%s was not saved for the Loops view: %s", what, error)
+
+
+def _put(task: TaskHost, task_id: str, key: str, value: dict[str, Any]) -> None:
+    task.store(task_id).write(key, {"format": FORMAT, "data": json.dumps(value)}, for_page=True)
+
+
+def _field(text: str) -> bytes:
+    data = text.replace("\0", " ").encode(errors="replace")
+    return data if len(data) <= _TEXT_BYTES else f"{data[:_TEXT_BYTES].decode(errors='ignore')}…".encode()
+
+
+def _base64(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")

@@ -1,0 +1,146 @@
+// What one loop has done in one run. A summary counts only while the task instances agree with it; the record does then.
+
+import { MOST_ITEMS } from "./keys.js";
+import { placeOf, valueOf } from "./values.js";
+
+export const FAILED = ["failed", "up_for_retry"];
+export const ACTIVE = ["running", "deferred", "restarting"];
+export const WAITING = ["none", "scheduled", "queued", "up_for_reschedule"];
+export const UNREAD = "not_read";
+
+const MARKED = "marked_as_a_success";
+const SUCCEEDED = { success: "success", completion: "success", excused: "failure_tolerated" };
+const WORST_FIRST = ["running", ...FAILED, "stopped", MARKED, "upstream_failed", "queued", UNREAD, "failure_tolerated"];
+
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+const byTime = (a, b) => Date.parse(a.entry.timestamp) - Date.parse(b.entry.timestamp);
+
+/** Splits what a run has of a loop by instance, since a loop operator can be mapped. */
+function instancesOf(loop, run) {
+  const where = (each) => (loop.tasks.length > 1 ? "" : placeOf(each));
+  const summaries = run.summaries.filter((each) => each.loop === loop.name).sort(byTime);
+  const records = run.records.filter((each) => each.loop === loop.name);
+  const tasks = run.instances.filter((each) => loop.tasks.includes(each.task_id));
+  const places = new Set([...[...summaries, ...records].map(({ entry }) => entry), ...tasks].map(where));
+  return [...places].map((place) => {
+    const here = (sources) => sources.filter(({ entry }) => where(entry) === place);
+    const own = tasks.filter((each) => where(each) === place);
+    const last = own.find((each) => each.task_id === loop.tasks.at(-1)); // none if it has succeeded
+    const instance = { summaries: here(summaries), records: here(records), tasks: own, last };
+    return { ...instance, summary: standing(instance) };
+  });
+}
+
+function standing({ summaries, tasks }) {
+  const latest = summaries.at(-1);
+  if (!latest || latest.isPart) return undefined;
+  const failed = tasks.filter((each) => FAILED.includes(each.state));
+  const hasRunSince = (each) => Date.parse(each.start_date) > Date.parse(latest.entry.timestamp);
+  if (tasks.some((each) => ACTIVE.includes(each.state))) return undefined;
+  if (latest.figures.state !== "failure") return latest;
+  return failed.length && !failed.some(hasRunSince) ? latest : undefined;
+}
+
+/** Tells whether a run's records are needed. In a run that has succeeded, a loop that is skipped has never started. */
+export function lacksSummary(run, loops) {
+  const isSettled = ({ summary, last }) => summary || (last?.state === "skipped" && run.state === "success");
+  const found = [...loops.values()].map((loop) => instancesOf(loop, run));
+  const mayHaveOthers = run.state !== "success" || !found.length;
+  return mayHaveOthers || found.some((instances) => !instances.length || !instances.every(isSettled));
+}
+
+/** Gives undefined if the run has no trace of the loop. `needs` are the records that its figures come from. */
+export function describe(loop, run) {
+  const instances = instancesOf(loop, run).map((instance) => describeInstance(loop, run, instance));
+  if (!instances.length) return undefined;
+  const states = instances.map((each) => each.state);
+  const figures = instances.flatMap((each) => each.figures ?? []);
+  return {
+    run,
+    state: WORST_FIRST.find((state) => states.includes(state)) ?? (states.includes("success") ? "success" : states[0]),
+    figures: figures.length && !instances.some((each) => each.isUnread) ? together(figures) : undefined,
+    items: new Map(instances.flatMap((each) => each.items)),
+    lacksItems: instances.some((each) => each.lacksItems),
+    needs: instances.flatMap((each) => each.needs),
+  };
+}
+
+function describeInstance(loop, run, instance) {
+  const { summary, summaries, last } = instance;
+  const records = summary ? [] : instance.records;
+  const isUnread = records.some(({ entry }) => !valueOf(entry));
+  const current = isUnread ? [] : ofLatestPlan(records);
+  const found = summary?.figures ?? (current.length ? figuresOf(current.map(valueOf)) : undefined);
+  // Before Airflow 3.4 a cleared task keeps its XComs until it starts again.
+  const isStale = found?.state in SUCCEEDED && last && ![...FAILED, ...ACTIVE].includes(last.state);
+  const figures = isStale ? undefined : found;
+  const state = stateOf(loop, run, instance, figures, isUnread);
+
+  const inRecords = current.flatMap((entry) => Object.keys(valueOf(entry).failed_items ?? {}).map((id) => [id, entry]));
+  const inSummaries = summaries.flatMap(({ items, entry }) => items.map((id) => [id, entry]));
+  const items = isStale ? [] : [...inRecords, ...inSummaries];
+  const hasFailures = figures && figures.tolerated + figures.skipped + figures.failed > 0;
+  const isOld = hasFailures && current.some((entry) => !valueOf(entry).failed_items);
+  const hasRecovered = state === "success" && (summaries.some(hasFailed) || (items.length > 0 && !hasFailures));
+  return {
+    state,
+    isUnread,
+    figures: figures && { ...figures, resumed: figures.resumed || hasRecovered },
+    items,
+    lacksItems: isUnread || isOld || new Map(items).size >= MOST_ITEMS,
+    needs: records.map(({ entry }) => entry),
+  };
+}
+
+const hasFailed = (summary) => summary.figures.state === "failure";
+
+function stateOf(loop, run, { tasks, last }, figures, isUnread) {
+  const succeeded = SUCCEEDED[figures?.state];
+  if (!loop.own && succeeded) return succeeded; // its task has gone on to other work
+  const active = tasks.some((each) => ACTIVE.includes(each.state));
+  if (active) return "running";
+  const failed = FAILED.find((state) => tasks.some((each) => each.state === state));
+  if (failed) return failed;
+  if (!last && isUnread) return UNREAD;
+  if (!last) return succeeded ?? (!loop.own && figures?.state === "failure" ? "failed" : MARKED);
+  if (last.state === "skipped") return figures || isUnread ? "stopped" : "skipped";
+  if (last.state === "upstream_failed") return last.state;
+  if (!["running", "queued"].includes(run.state)) return "stopped";
+  return run.state === "running" && figures ? "running" : "queued";
+}
+
+/** Gives the entry of a loop's record, and after it those of its parts. */
+function ofLatestPlan(records) {
+  const head = records.find((each) => !each.isPart)?.entry;
+  const belongs = ({ entry, isPart }) => isPart && valueOf(entry).stamp === valueOf(head).stamp;
+  return head ? [head, ...records.filter(belongs).map(({ entry }) => entry)] : [];
+}
+
+function figuresOf(records) {
+  const [head, ...parts] = records;
+  const total = (field) => sum(records.map((each) => each[field] ?? 0));
+  const setAside = sum(records.map((each) => each.set_aside?.length ?? 0));
+  const stopped = records.filter((each) => each.failure?.iterations.length && (each === head || each.first >= head.reached));
+  const ended = Math.max(...records.map((each) => each.updated));
+  return {
+    state: head.state,
+    done: Math.max(head.reached, sum(parts.map((each) => each.reached - each.first))) - setAside,
+    total: records.find((each) => each.total !== null)?.total ?? null,
+    tolerated: total("tolerated"),
+    skipped: total("skipped"),
+    failed: head.state === "success" ? 0 : setAside || stopped.length,
+    seconds: ended - head.started,
+    ended,
+    resumed: records.some((each) => each.since[0] > each.started + 1),
+  };
+}
+
+function together(all) {
+  const total = (field) => sum(all.map((each) => each[field]));
+  return {
+    ...Object.fromEntries(["done", "tolerated", "skipped", "failed"].map((field) => [field, total(field)])),
+    total: all.some((each) => each.total === null) ? null : total("total"),
+    seconds: Math.max(...all.map((each) => each.ended)) - Math.min(...all.map((each) => each.ended - each.seconds)),
+    resumed: all.some((each) => each.resumed),
+  };
+}
