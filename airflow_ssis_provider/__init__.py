@@ -27,6 +27,7 @@ _EXPORTS = {
     "operators.file_system": ["FileSystemOperator"],
     "operators.mail": ["SendMailOperator"],
     "operators.process": ["ExecuteProcessOperator"],
+    "operators.script": ["ScriptOperator"],
     "operators.wait": ["WaitOperator"],
     "engine.outcome": ["BreakLoop", "ContinueLoop"],
     "groups.constraints": ["OnCompletion", "OnFailure", "OnSuccess", "When"],

@@ -36,6 +36,7 @@ from .operators.loops import ForeachOperator as ForeachOperator
 from .operators.loops import ForLoopOperator as ForLoopOperator
 from .operators.mail import SendMailOperator as SendMailOperator
 from .operators.process import ExecuteProcessOperator as ExecuteProcessOperator
+from .operators.script import ScriptOperator as ScriptOperator
 from .operators.sql import ExecuteSQLOperator as ExecuteSQLOperator
 from .operators.wait import WaitOperator as WaitOperator
 from .steps.enumerators.ado import ADOEnumerator as ADOEnumerator

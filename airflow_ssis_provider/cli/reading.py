@@ -28,6 +28,7 @@ def options_for(sidecar: Sidecar, arguments: argparse.Namespace, overrides: Mapp
         overrides={**saved.overrides, **overrides},
         translate=saved.translate or arguments.translate,
         package=arguments.package or saved.package,
+        compile_scripts=True,
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -22,17 +21,15 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.staging import note_sql
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.settings import AnyComputed
-from airflow_ssis_provider.sql.dialect import Table, TableName
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature
 from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.script import TranslateFor, check_script, compile_script
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
+from airflow_ssis_provider.sql.tables import find_table
 from airflow_ssis_provider.steps.options import is_computed
 
-_PART = r"""\[(?:[^\]]|\]\])+\]|"(?:[^"]|"")+"|`(?:[^`]|``)+`|[^.\[\]"`]*"""
-_NAME = re.compile(rf"\s*({_PART})\s*(\.|\Z)")
 _CANNOT_SKIP = (
     "; {}, so on_error cannot go on past a row that it refuses. Keep such rows from it: "
     "declare the columns' types, and check keys with a Lookup"
@@ -202,33 +199,3 @@ class WritingStage(SqlStage[Q]):
 
 def _flat(statement: Statement) -> Statement:
     return dataclasses.replace(statement, traits=statement.traits | {Trait.FLAT})
-
-
-def find_table(session: Session, written: object) -> Table:
-    """Take a name in any dialect's quotes."""
-    return session.dialect.find_table(session, _name_parts(str(written or "")))
-
-
-def _name_parts(written: str) -> TableName:
-    """Split a name at its dots, and say of each part whether it was quoted."""
-    parts, place = [], 0
-    while found := _NAME.match(written, place):
-        part, place = found[1].strip(), found.end()
-        quoted = part.startswith(("[", '"', "`"))
-        parts.append((part[1:-1].replace(part[-1] * 2, part[-1]) if quoted else part, quoted))
-        if not found[2]:
-            if part:
-                return parts
-            break
-    raise DefinitionError(f"{written!r} is not the name of a table")
-
-
-def describe(session: Session, source: str) -> dict[str, Sequence[Any]]:
-    """Give the cursor's description of each column."""
-    found: dict[str, Sequence[Any]] = {}
-
-    def read(rows: Rows) -> None:
-        found.update(zip(rows.columns, rows.description, strict=True))
-
-    session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), read)
-    return found

@@ -37,6 +37,14 @@ _CODES = {
     NoMatchError: -1071607778,
     RefusedError: -1071607685,
 }
+# What its GetErrorDescription gives for each.
+ERROR_TEXTS = {
+    _CODES[ExpressionError]: "The data value cannot be converted for reasons other than sign mismatch or data "
+    "overflow.\r\n",
+    _CODES[TruncationError]: "The data was truncated.\r\n",
+    _CODES[NoMatchError]: "Row yielded no match during lookup.\r\n",
+    _CODES[RefusedError]: "No status is available.\r\n",
+}
 _IGNORED = "errors were ignored"
 _WHOLE_ROW = Column()
 _STRICT = ColumnRules("fail", "fail")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,15 +68,19 @@ def fire(
     failure: Failure | None = None,
     status: Status | None = None,
     record: Handled | None = None,
+    facts: Mapping[str, object] | None = None,
 ) -> Fired:
-    """:param record: with one, handlers resume as any other steps do, and those that have ended do not run again"""
+    """
+    :param record: with one, handlers resume as any other steps do, and those that have ended do not run again
+    :param facts: values for the handlers' system variables, in place of the usual ones
+    """
     progress = {} if record is None else record
     failed: list[Outcome] = []
     for ctx in source.outward():
         if handler := ctx.handlers.get(event):
             key = f"{event} {handler.ctx.path}"
             if isinstance(frames := progress.setdefault(key, {}), dict):
-                for name, value in _facts(run, source, failure, status).items():
+                for name, value in {**_facts(run, source, failure, status), **(facts or {})}.items():
                     run.values[handler.ctx.scope.key(f"System::{name}")] = value
                 with run.shield(atomic=record is None and not run.atomic):
                     outcome = handler.execute(run, frames)

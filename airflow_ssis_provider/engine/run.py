@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from airflow_ssis_provider.engine.databases import Databases
@@ -80,6 +80,7 @@ class Run:
         self.observers = list(observers)
         self.interrupts = interrupts or Interrupts()
         self.databases = Databases(self)
+        self.helpers: dict[type, Any] = {}  # what steps keep open between passes; each is closed when the run ends
         self.loops: list[tuple[LoopExecutable, Frame]] = []
         self.pause_at: int | None = None
         self.atomic = 0  # above 0 where no position is valid, as within a transaction
@@ -127,6 +128,8 @@ class Run:
             return None
         finally:
             self.databases.close()
+            while self.helpers:
+                self.helpers.popitem()[1].close()
         return self.outcome
 
     def trial(self) -> Run:

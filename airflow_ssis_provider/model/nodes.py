@@ -28,6 +28,8 @@ class Event(StrEnum):
     TASK_FAILED = "OnTaskFailed"
     PRE_EXECUTE = "OnPreExecute"
     POST_EXECUTE = "OnPostExecute"
+    WARNING = "OnWarning"  # only scripts raise these two
+    INFORMATION = "OnInformation"
 
 
 class Transaction(StrEnum):

@@ -46,6 +46,7 @@ class Options:
     :param translate: translate T-SQL to the dialect of the database that it goes to
     :param package: which package to read from a file that holds several
     :param quick: some problems may go unreported, because the caller is about to compile the whole
+    :param compile_scripts: find the problems in scripts too, which starts a process
     """
 
     connections: Mapping[str, str] = field(default_factory=dict)
@@ -54,6 +55,7 @@ class Options:
     translate: bool = False
     package: str | None = None
     quick: bool = False
+    compile_scripts: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_ssis_provider.dataflow.query import find_table
 from airflow_ssis_provider.model.nodes import Status, Transaction
 from airflow_ssis_provider.runtime.connector import HookConnector
+from airflow_ssis_provider.sql.tables import find_table
 from tests.engine.databases.test_pool import INSERT, each, open_session, sql
 from tests.sql.test_script import sent
 from tests.steps.sql.test_execute import attempt, execute

@@ -14,7 +14,7 @@ from airflow_ssis_provider.dataflow.arrays import Array, Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.convert import convert
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.query import Sql, WritingStage, describe, find_table
+from airflow_ssis_provider.dataflow.query import Sql, WritingStage
 from airflow_ssis_provider.dataflow.rounding import would_change
 from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_type
 from airflow_ssis_provider.engine.context import CompileContext
@@ -33,6 +33,7 @@ from airflow_ssis_provider.expressions.types import (
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.bulk import as_text
 from airflow_ssis_provider.sql.columns import TableColumn, timestamp
+from airflow_ssis_provider.sql.tables import describe, find_table
 
 _MOST_RUNS = 100
 

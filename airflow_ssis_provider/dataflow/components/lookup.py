@@ -35,7 +35,7 @@ from airflow_ssis_provider.dataflow.base import (
 from airflow_ssis_provider.dataflow.blocking import MAX_BYTES
 from airflow_ssis_provider.dataflow.convert import convert, map_distinct
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.query import Query, SqlStage, describe
+from airflow_ssis_provider.dataflow.query import Query, SqlStage
 from airflow_ssis_provider.dataflow.schema import (
     ONLY_NULLS,
     Column,
@@ -68,6 +68,7 @@ from airflow_ssis_provider.expressions.types import (
     WIDE_DECIMAL,
 )
 from airflow_ssis_provider.sql.rows import Rows
+from airflow_ssis_provider.sql.tables import describe
 
 MAX_CACHED_ROWS = 20_000_000
 _NO_CACHE = "select fewer rows or columns, or turn its cache off"

@@ -221,8 +221,8 @@ def _mail(found: DtsExecutable, data: Element) -> None:
 
 
 def _script(found: DtsExecutable, data: Element) -> None:
-    items = data.iterchildren("{*}ProjectItem")
-    found.code = "\n".join(item.text for item in items if item.text and _CODE.search(item.get("Name", "")))
+    found.files = {item.get("Name", ""): item.text for item in data.iterchildren("{*}ProjectItem") if item.text}
+    found.code = "\n".join(text for name, text in found.files.items() if _CODE.search(name))
 
 
 def _child_package(found: DtsExecutable, data: Element) -> None:

@@ -61,6 +61,7 @@ MAX_DEPTH = 64
 MAX_EXECUTABLES = 20_000
 _ROOT = "Package"
 _EVENTS = {event.value: event for event in Event}
+_OF_SCRIPTS = (Event.WARNING, Event.INFORMATION)
 
 
 @dataclass(frozen=True)
@@ -333,6 +334,10 @@ class PackageBuilder:
             step = f".EventHandlers[{handler.name}]"
             place, event = where.place + step, _EVENTS.get(handler.name)
             idle = source.flag("DisableEventHandlers") or is_disabled(handler)
+            if event in _OF_SCRIPTS and (self.problems.override(place) is not None or not _holds_script(source)):
+                event = None
+            elif event in _OF_SCRIPTS and not idle:
+                self.warnings[f"{place}: only scripts raise it"] = None
             if not idle and event and (handler.children or _stops_propagation(handler)):
                 found[event] = _as_sequence(self._node(handler, event.value, where.inner(step, ctx, event)))
                 continue
@@ -413,6 +418,11 @@ def _as_sequence(node: Node) -> SequenceNode:
     inner = replace(node, variables={}, handlers={})
     kept = {name: getattr(node, name) for name in ("name", "label", "variables", "handlers", "ssis_rules")}
     return SequenceNode(**kept, children=(inner,))
+
+
+def _holds_script(source: DtsExecutable) -> bool:
+    component = ".//property[@name='SourceCode']"
+    return any(each.kind == Kind.SCRIPT for each in source.walk()) or source.element.find(component) is not None
 
 
 def _stops_propagation(handler: DtsExecutable) -> bool:

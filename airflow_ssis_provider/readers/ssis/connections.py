@@ -16,6 +16,7 @@ from airflow_ssis_provider.model.variables import PackageVariable, Scope
 from airflow_ssis_provider.readers.package import Options, Unsupported
 from airflow_ssis_provider.readers.ssis.objects import Document, Kind, Manager
 from airflow_ssis_provider.steps.paths import PathMap, is_windows
+from airflow_ssis_provider.steps.scripts.connections import ScriptManager, as_conn_id
 
 T = TypeVar("T")
 
@@ -104,6 +105,31 @@ class Connections:
             self._databases[manager] = {"conn_id": self.conn_id(manager), "database": self._database(manager)}
         return dict(self._databases[manager])
 
+    def for_script(self, manager: Manager) -> ScriptManager:
+        """Describe it without its credentials."""
+        text: Any = self.setting(manager, "ConnectionString")
+
+        def part(pick: Callable[[str], str], *names: str) -> Any:
+            own = next((self.setting(manager, name) for name in names if name in manager.expressions), None)
+            return own or (Expr(text.text, pick) if isinstance(text, Expr) else pick(text))
+
+        if manager.kind in FILES or manager.is_workbook:
+            text = self.path(text) if manager.kind == "EXCEL" or manager.is_workbook else self.file(manager)
+            return ScriptManager(name=manager.name, kind="EXCEL" if manager.is_workbook else manager.kind, text=text)
+        server = part(_server, "ServerName", "SmtpServer")
+        if manager.kind == "SMTP":
+            conn_id: Any = self.conn_id(manager)
+            return ScriptManager(name=manager.name, kind="SMTP", text=text, server=server, conn_id=conn_id)
+        provider = re.search("oledb|odbc", manager.properties.get("CreationName", ""), re.IGNORECASE)
+        return ScriptManager(
+            name=manager.name,
+            kind=provider[0].upper() if provider else "ADO.NET",
+            server=server or manager.name,
+            catalog=part(_catalog, "InitialCatalog"),
+            known_as=self.catalog(manager) or None,
+            **self.database(manager),
+        )
+
     def catalog(self, manager: Manager) -> str:
         """Name the database that the manager was saved with."""
         return _catalog(manager.properties.get("ConnectionString", ""))
@@ -136,7 +162,7 @@ class Connections:
 
     def _named_after(self, name: str) -> str:
         """Messages show this id and not the name, so it can be mapped too, unless it is another manager's name."""
-        conn_id = _as_conn_id(name)
+        conn_id = as_conn_id(name)
         return conn_id if conn_id.casefold() in self._managers else self._given(conn_id) or conn_id
 
     def _database(self, manager: Manager) -> Expr | None:
@@ -235,7 +261,3 @@ def _server(text: str) -> str:
 
 def _catalog(text: str) -> str:
     return _part(text, _DATABASE)
-
-
-def _as_conn_id(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name).strip("_") or "default"

@@ -110,7 +110,8 @@ class DtsExecutable(DtsPart):
 
     :param bindings: the variable for each column of a Foreach loop, result of SQL, or parameter of a child package
     :param items: an Item enumerator's rows, with the type and the text of each cell
-    :param code: a script's source
+    :param code: a script's source, for people
+    :param files: all the files of its project, by name
     :param fault: why the reader already knows that it cannot run
     """
 
@@ -124,6 +125,7 @@ class DtsExecutable(DtsPart):
     items: list[list[tuple[str, str]]] = field(default_factory=list)
     restrictions: list[Any] = field(default_factory=list)
     code: str = ""
+    files: dict[str, str] = field(default_factory=dict)
     fault: Unsupported | None = None
 
     @property

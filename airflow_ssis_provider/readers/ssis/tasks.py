@@ -47,7 +47,9 @@ def _expression(task: TaskReader) -> Preparable:
 
 
 def _script(task: TaskReader) -> Preparable:
-    raise Unsupported(Kind.SCRIPT, "a script needs .NET, so it cannot run here")
+    from airflow_ssis_provider.readers.ssis.scripts import script_task
+
+    return script_task(task)
 
 
 def _data_flow(task: TaskReader) -> Preparable:

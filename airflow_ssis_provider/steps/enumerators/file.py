@@ -62,7 +62,7 @@ class FileEnumerator:
 
     def prepare(self, ctx: CompileContext) -> Callable[[Run], list[str]]:
         check_paths(ctx, self.paths)
-        check_now(ctx, _wildcard, self.pattern, self.short_names)
+        check_now(ctx, wildcard, self.pattern, self.short_names)
         check_now(ctx, _regex, self.regex)
         check_now(ctx, _name_form, self.name_form)
         check_now(ctx, _order, self.order)
@@ -88,7 +88,7 @@ class FileEnumerator:
         """Give all that the folder holds, and the files that are wanted."""
         storage.require_folder(folder)
         listing = list(storage.walk(folder, recurse=self.recurse))
-        files = sorted(self._matching(folder, listing), key=_by_name)
+        files = sorted(self._matching(folder, listing), key=by_name)
         if not files:
             also = f" and {self.regex}" if self.regex else ""
             log.warning("No file in %s matches %s%s", folder, self.pattern, also)
@@ -99,10 +99,10 @@ class FileEnumerator:
         return listing, files[::-1] if self.reverse else files
 
     def _matching(self, folder: storage.Location, listing: list[storage.FolderEntry]) -> Iterator[storage.FolderEntry]:
-        wildcard, regex = _wildcard(self.pattern, self.short_names), _regex(self.regex)
+        mask, regex = wildcard(self.pattern, self.short_names), _regex(self.regex)
         for entry in listing:
             name = entry.name
-            wanted = wildcard.fullmatch(name) and (regex is None or regex.fullmatch(name))
+            wanted = mask.fullmatch(name) and (regex is None or regex.fullmatch(name))
             if entry.kind == "file" and wanted and not name.endswith(storage.UNFINISHED):
                 yield entry
             elif entry.kind == "other" and (wanted or self.recurse):
@@ -137,13 +137,13 @@ def _settled(folder: storage.Location, files: list[storage.FolderEntry], wait: f
     return settled
 
 
-def _by_name(entry: storage.FolderEntry) -> tuple[str, ...]:
+def by_name(entry: storage.FolderEntry) -> tuple[str, ...]:
     """Order as NTFS does, by upper case; a folder's own files come before its subfolders."""
     folders = "\0".join(entry.folders)
     return folders.upper(), folders, entry.name.upper(), entry.name
 
 
-def _wildcard(pattern: Any, short_names: bool) -> re.Pattern[str]:
+def wildcard(pattern: Any, short_names: bool) -> re.Pattern[str]:
     if not isinstance(pattern, str) or not pattern.strip():
         raise invalid(f"pattern must be text such as '*.csv', or '*' for every file, not {pattern!r}")
     if re.search(r"[\\/]", pattern):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from airflow_ssis_provider.dataflow import DataFlow
-from airflow_ssis_provider.readers.dtsx.dataflow import adapters, transforms
+from airflow_ssis_provider.readers.dtsx.dataflow import adapters, script, transforms
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import Pipeline, PipelineComponent
 from airflow_ssis_provider.readers.ssis.flows import Read, data_flow
 from airflow_ssis_provider.readers.ssis.task import TaskReader
@@ -32,6 +32,7 @@ _CLASSES: dict[Read[PipelineComponent], str] = {
     transforms.aggregate: "Aggregate F40CF2A6 9ABE8DF3 5B201335",
     transforms.merge_join: "MergeJoin 0D598A60 A18A4D58 14D43A4F",
     transforms.ole_db_command: "OLEDBCommand C60ACAD1 8E61C8F6 93FFEC66",
+    script.script_component: "ScriptComponentHost",
 }
 _BY_CLASS = {name.upper(): reader for reader, names in _CLASSES.items() for name in names.split()}
 # The ids that are not listed are told by the product's own name for the component, if that is in English.

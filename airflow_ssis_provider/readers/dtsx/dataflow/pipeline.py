@@ -159,8 +159,14 @@ class PipelineComponent(flows.ComponentReader):
         self.task.ignore(*(f"[{self.name}].[{name}]" for name in ("ValidateExternalMetadata", "Description")))
         super().finish()
 
+    @property
+    def connections(self) -> list[Element]:
+        return list(self.element.iterfind("connections/connection"))
+
     def manager_reference(self) -> str:
-        connection = self.element.find("connections/connection")
+        return self.reference_of(next(iter(self.connections), None))
+
+    def reference_of(self, connection: Element | None) -> str:
         given = {} if connection is None else connection.attrib
         named = given.get("connectionManagerRefId", "")
         try:

@@ -1,0 +1,126 @@
+"""Reads a script's project, and finds the variables, the connections and the locale that it runs with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.readers.package import Unsupported
+from airflow_ssis_provider.readers.ssis.objects import Kind, Manager
+from airflow_ssis_provider.readers.ssis.properties import PropertyReader
+from airflow_ssis_provider.readers.ssis.task import TaskReader
+from airflow_ssis_provider.readers.xml import redacted_text
+from airflow_ssis_provider.steps.scripts import sdk
+from airflow_ssis_provider.steps.scripts.connections import ScriptConnections
+from airflow_ssis_provider.steps.scripts.script import Script
+from airflow_ssis_provider.steps.scripts.source import BASIC_OPTIONS, Source
+from airflow_ssis_provider.steps.scripts.task import ScriptTask
+
+# Settings and resources have generated code that needs the .NET Framework, and that few scripts use.
+_CODE = re.compile(r"(?<!AssemblyInfo)(?<!\.Designer)\.(?:cs|vb|vsaitem)$", re.IGNORECASE)
+_OPTION = re.compile(r"<(Option\w+|RemoveIntegerChecks|CheckForOverflowUnderflow)>\s*(\w+)")
+_IMPORT = re.compile(r'<Import\s+(?:Include|Namespace)\s*=\s*"([^"]+)"')
+_GLOBALS_2005 = ("Import=Microsoft.VisualBasic", "Import=Ssis.ScriptMainGlobals")
+_COMPUTED_NAME = re.compile(r'Connections\s*(?:\.\s*(?:Item|Contains)\s*)?[\[(]\s*(?!"[^"]*"\s*[])])', re.IGNORECASE)
+_WINDOWS_PATH = re.compile(r'"([A-Za-z]:\\[^"\n]*)"')
+_NEUTRAL = {"9": "1033", "127": ""}
+
+
+def script_task(task: TaskReader) -> ScriptTask:
+    task.ignore("Language", "VSTAMajorVersion", "VSTAMinorVersion", "SaveBinaries")
+    entry = task.text("EntryPoint") or "Main"
+    # In 2005 the entry point is the class.
+    source = read_source(task.source.files, "Main" if entry == "ScriptMain" else entry, Kind.SCRIPT)
+    script = read_script(task, task, source, Kind.SCRIPT)
+    return ScriptTask(script, task.variable(task.text("ExecValueVariable")) or None)
+
+
+def read_source(items: Mapping[str, str], entry: str, kind: str) -> Source:
+    """:param items: the files of its project, by name"""
+    files = tuple((re.split(r"[\\/]", name)[-1], text) for name, text in items.items() if _CODE.search(name))
+    project = next((text for name, text in items.items() if name.lower().endswith("proj")), "")
+    options = [f"{name}={value.lower()}" for name, value in _OPTION.findall(project)]
+    options += [f"Import={name}" for name in _IMPORT.findall(project)]
+    options += [f"RootNamespace={name}" for name in re.findall(r"<RootNamespace>([\w.]+)<", project)]
+    if any(name.endswith(".vsaitem") for name, _ in files):
+        files, options = (
+            tuple((name.replace(".vsaitem", ".vb"), text) for name, text in files),
+            [*options, *_GLOBALS_2005],
+        )
+    if "OptionCompare=text" in options or re.search(r'OptionCompare\s*=\s*"1"', project):
+        raise Unsupported(kind, "its project has Option Compare Text, which is not supported")
+    source = Source(files, entry, tuple(options if project else BASIC_OPTIONS))
+    if faults := source.plain_faults():
+        raise Unsupported(kind, "; ".join(faults))
+    return source
+
+
+def read_script(
+    task: TaskReader, own: PropertyReader, source: Source, kind: str, managers: Iterable[Manager] = (), locale: str = ""
+) -> Script:
+    """
+    :param own: the properties of the task or the component
+    :param managers: those that a component has been given
+    """
+    if not sdk.find_sdk():
+        raise Unsupported(kind, sdk.HOW_TO_GET)
+    if task.options.compile_scripts:
+        from airflow_ssis_provider.steps.scripts.compiling import SHARED
+
+        try:
+            compiled = SHARED.compile(source)
+        except SsisError as error:
+            raise Unsupported(kind, str(error)) from None
+        if compiled.problems:
+            raise Unsupported(kind, redacted_text(compiled.summary))
+    for path in _WINDOWS_PATH.findall(source.text):
+        task.path(path.replace("\\\\", "\\"))
+    connections = ScriptConnections(
+        managers=tuple(_managers(task, source, managers)),
+        servers=task.options.connections,
+        translate=task.options.translate,
+    )
+    read_only, read_write = (_names(own.text(f"{way}Variables")) for way in ("ReadOnly", "ReadWrite"))
+    locale = locale if locale.isdecimal() and int(locale) else _locale(task.source.element)
+    if (locale := _NEUTRAL.get(locale, locale)) and f"|{locale}|" not in sdk.cultures():
+        warning = f"its scripts fail where they depend on the locale {locale}, whose formats are not known"
+        task.connections.document.warnings.append(warning)
+    return Script(
+        source=source,
+        read_only=read_only,
+        read_write=read_write,
+        connections=connections,
+        locale=locale,
+        paths=task.paths,
+    )
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
+def _locale(element: Any) -> str:
+    """A container's holds for all that states none."""
+    for each in (element, *element.iterancestors()):
+        stated = each.xpath("@*[local-name()='LocaleID'] | *[local-name()='Property'][@*='LocaleID']/text()")
+        if stated and stated[0].isdecimal() and int(stated[0]):
+            return str(stated[0])
+    return "1033"
+
+
+def _managers(task: TaskReader, source: Source, given: Iterable[Manager]) -> list[Any]:
+    """Take only those that it can reach, so that no other is asked of the installation."""
+    text, every = source.text, task.connections.document.managers
+    named = [
+        task.manager(name) for name in re.findall(r'Connections\s*[\[(]\s*"([^"]+)"\s*[])]', text.replace("\\\\", "\\"))
+    ]
+    named += [each for each in every if each.kind == "SMTP" and "SmtpClient" in text]
+    found = {each.name: task.connections.for_script(each) for each in (*given, *named)}
+    for each in every if _COMPUTED_NAME.search(text) else ():
+        with suppress(Unsupported):
+            found.setdefault(each.name, task.connections.for_script(each))
+    task.retained += [each for each in every if each.name in found and each.flag("RetainSameConnection")]
+    return list(found.values())

@@ -1,0 +1,185 @@
+"""What a Script Task and a Script Component share: their settings, and all that a running script can ask for."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from airflow_ssis_provider.engine import events
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.databases import Database
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.nodes import Event
+from airflow_ssis_provider.sql.session import Session
+from airflow_ssis_provider.steps import storage
+from airflow_ssis_provider.steps.enumerators.file import by_name, wildcard
+from airflow_ssis_provider.steps.paths import PathMap, check_paths, resolve
+from airflow_ssis_provider.steps.scripts.connections import DATABASES, ScriptConnections, ScriptManager
+from airflow_ssis_provider.steps.scripts.databases import ScriptDatabases
+from airflow_ssis_provider.steps.scripts.host import CatchableError, ScriptHost
+from airflow_ssis_provider.steps.scripts.source import Source
+from airflow_ssis_provider.steps.scripts.variables import ScriptVariables
+from airflow_ssis_provider.steps.smtp import deliver
+
+log = logging.getLogger(__name__)
+
+_LEVELS = {Event.ERROR: logging.ERROR, Event.WARNING: logging.WARNING, Event.INFORMATION: logging.INFO}
+_ENVELOPE = re.compile(rb"\A(?:X-(?:Sender|Receiver):.*\r\n(?:[ \t].*\r\n)*)+")  # it would show the blind copies
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script:
+    """:param locale: a name such as ``de-DE``, or a Windows LCID"""
+
+    source: Source
+    read_only: Sequence[str] = ()
+    read_write: Sequence[str] = ()
+    connections: ScriptConnections = field(default_factory=ScriptConnections)
+    locale: str = "en-US"
+    paths: PathMap | None = None
+
+
+class PreparedScript:
+    def __init__(self, script: Script, ctx: CompileContext) -> None:
+        check_paths(ctx, script.paths)
+        self.script, self.ctx = script, ctx
+        self.paths = script.paths or PathMap()
+        self.variables = ScriptVariables(ctx, script.read_only, script.read_write, script.source.text)
+        self.managers = {each.name: ctx.settings(each) for each in script.connections.managers}
+        databases = [each for each in script.connections.managers if each.kind in DATABASES]
+        if len(databases) == 1:  # of several it may use only one, so a transaction is checked when it does
+            ctx.uses(Database(databases[0].conn_id, databases[0].database))
+        ctx.volatile = True
+
+
+class ScriptRun:
+    """
+    One run of a script.
+
+    :param before_writing: as for ``ScriptDatabases``
+    """
+
+    def __init__(
+        self, prepared: PreparedScript, run: Run, before_writing: Callable[[Session], None] | None = None
+    ) -> None:
+        self._prepared, self._run, self._before_writing = prepared, run, before_writing
+        self._connections = prepared.script.connections
+        self.host = ScriptHost.of(run)
+        self.compiled = self.host.compiled(prepared.script.source)
+        self.channel = self.host.channel()
+        self.errors: list[str] = []
+        self.services: dict[str, Callable[..., Any]] = {
+            "get": partial(prepared.variables.get, run),
+            "set": partial(prepared.variables.set, run),
+            "lock": prepared.variables.lock,
+            "log": self._log,
+            "event": self._event,
+            "path": self._path,
+            "list": _listing,
+            "manager": self._manager,
+            "connect": self._connect,
+            "mail": self._mail,
+        }
+
+    @property
+    def identity(self) -> list[Any]:
+        """Give what ``Execution`` in ``Host.cs`` is made from."""
+        return [self.compiled.path, self.compiled.has_statics, self._prepared.script.locale]
+
+    def call(self, *message: Any, blob: bytes = b"") -> Any:
+        """As in SSIS, an error that the script has fired fails it, whatever its result."""
+        try:
+            answer = self.host.call(self.channel, message, self.services, blob)
+        except StepError as error:
+            if self.errors:
+                error.args = ("\n".join([*self.errors, str(error)]),)
+            raise
+        if self.errors:
+            raise StepError("\n".join(self.errors))
+        return answer
+
+    def close(self, *, failed: bool) -> None:
+        if "execute" in self.services:
+            self._databases.close(failed=failed)
+
+    @cached_property
+    def _databases(self) -> ScriptDatabases:
+        made = ScriptDatabases(self._run, self._prepared.ctx, self._connections.translate, self._before_writing)
+        self.services |= {"disconnect": made.disconnect, "begin": made.begin, "end": made.end}
+        self.services |= {"execute": made.execute, "columns": made.columns, "copy": made.copy}
+        return made
+
+    def _log(self, text: str) -> None:
+        log.info("%s", self._run.hide(text))
+
+    def _event(self, name: str, code: int, part: str, description: str) -> None:
+        event, run = Event(name), self._run
+        description = run.hide(description)
+        log.log(_LEVELS[event], "%s", f"{run.hide(part)}: {description}" if part else description)
+        if event is Event.ERROR:
+            self.errors.append(description or "the script has fired an error")
+            return
+        fired = events.fire(run, self._prepared.ctx, event, facts={"ErrorCode": code, "ErrorDescription": description})
+        self.errors += [f"its {event} handler has failed: {outcome.cause}" for outcome in fired.failed]
+
+    def _path(self, location: str) -> str:
+        if not storage.is_local(path := resolve(self._run, location, self._prepared.paths)):
+            raise StepError(f"{location} is in object storage, which a script cannot use", permanent=True, fatal=True)
+        return str(path.absolute())
+
+    def _managers(self, *kinds: str) -> list[ScriptManager]:
+        chosen = (each.name for each in self._connections.managers if each.kind in kinds)
+        return [self._prepared.managers[name](self._run) for name in chosen]
+
+    def _manager(self, name: str) -> list[str] | None:
+        if name not in self._prepared.managers:
+            return None
+        now = self._prepared.managers[name](self._run)
+        return [now.kind, now.connection_string, now.server, now.catalog]
+
+    def _connect(self, name: str | None, server: str, catalog: str) -> int:
+        """:param name: that of the manager, unless the script has a connection string of its own"""
+        on_server = [each for each in self._managers(*DATABASES) if each.server.casefold() == server.casefold()]
+        same = [each for each in on_server if each.name == name or each.catalog.casefold() == catalog.casefold()]
+        if len({(each.conn_id, each.database) for each in same}) > 1 and not name:
+            raise StepError(f"{' and '.join(each.name for each in same)} have one connection string", permanent=True)
+        if manager := self._prepared.managers[name](self._run) if name else next(iter(same), None):
+            return self._databases.connect(manager.conn_id, manager.database, manager.known_as)
+        if conn_id := self._connections.given(f"{server}.{catalog}"):
+            return self._databases.connect(conn_id, None, catalog)
+        return self._databases.connect(on_server[0].conn_id if on_server else self._for(server), catalog or None, None)
+
+    def _for(self, server: str) -> str:
+        if conn_id := self._connections.for_server(server):
+            return conn_id
+        raise StepError(
+            f"the script connects to {server!r}; give that name in connections=", permanent=True, fatal=True
+        )
+
+    def _mail(self, server: str | None, sender: str, recipients: list[str], message: bytes) -> None:
+        known = [each.conn_id for each in self._managers("SMTP") if each.server.casefold() == str(server).casefold()]
+        connection = self._run.host.connection(known[0] if known else self._for(server or ""))
+        try:
+            deliver(connection, sender, recipients, _ENVELOPE.sub(b"", message))
+        except StepError as error:
+            if error.fatal:
+                raise
+            log.warning("The script gets an error: %s", self._run.hide(str(error)))
+            raise CatchableError(str(error)) from error
+
+
+def _listing(folder: str, mask: str, recurse: bool, kind: str | None) -> list[list[str]]:
+    """Give the names that lead to each file or folder, in Windows's order."""
+    pattern, found = wildcard(mask, short_names=True), []
+    for entry in sorted(storage.walk(Path(folder), recurse=recurse), key=by_name):
+        if entry.kind != "other" and kind in (None, entry.kind) and pattern.fullmatch(entry.name):
+            if re.search(r'[\\:*?"<>|\x00-\x1f]|[. ]$', entry.name):
+                raise StepError(f"{entry.name!r} in {folder} cannot be written as a Windows path; rename it")
+            found += [] if entry.name.endswith(storage.UNFINISHED) else [[*entry.folders, entry.name]]
+    return found

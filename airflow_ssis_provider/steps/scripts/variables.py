@@ -1,0 +1,74 @@
+"""A script's reading and writing of variables."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.exceptions import ExpressionError, SsisError
+from airflow_ssis_provider.expressions.dates import time_zone, wall_time
+from airflow_ssis_provider.model.variables import Variable
+from airflow_ssis_provider.steps.scripts import wire
+
+_LOCKED = re.compile(r'Lock(?:One)?For(Read|Write)\s*\(\s*"([^"]+)"', re.IGNORECASE)
+
+
+class ScriptVariables:
+    """:param text: the source, in which a dispenser may name more"""
+
+    def __init__(self, ctx: CompileContext, read_only: Sequence[str], read_write: Sequence[str], text: str) -> None:
+        self._ctx = ctx
+        self._readers: dict[str, Callable[[Any], Any]] = {}
+        self.listed = [self._lock(name, False) for name in read_only] + [self._lock(name, True) for name in read_write]
+        for way, name in _LOCKED.findall(text):
+            with suppress(SsisError):  # that line may never run
+                self._lock(name, way.lower() == "write")
+
+    def lock(self, name: str, write: bool) -> list[Any] | None:
+        try:
+            return self._lock(name, write)
+        except ExpressionError:
+            if self._ctx.scope.lookup(name):
+                raise
+            return None
+
+    def get(self, run: Run, name: str) -> list[Any]:
+        """Give the value, and the .NET types that a script has left it with, unless another step has changed it."""
+        variable, value = self._ctx.variable(name), self._readers[name](run.values)
+        if isinstance(value, dt.datetime) and value.tzinfo and variable.type.name != "Object":
+            value = wall_time(value, time_zone(run.values))
+        digest, shape = run.values.get(_shape_key(variable), ("", ""))
+        return [value, wire.decode(shape.encode()) if digest and digest == _digest(value) else None]
+
+    def set(self, run: Run, name: str, value: Any, shape: Any) -> None:
+        variable = self._ctx.variable(name)
+        if variable.symbol.compute and self._ctx.ssis_rules:
+            return  # SSIS lets a script set one that an expression computes, to no effect
+        self._ctx.writer(name)(run.values, value)
+        if variable.type.name == "Object":
+            run.values.set(_shape_key(variable), (_digest(value), wire.encode(shape).decode()))
+
+    def _lock(self, name: str, write: bool) -> list[Any]:
+        """Give what ``Variable`` in ``Variables.cs`` is made from."""
+        ctx, variable = self._ctx, self._ctx.variable(name)
+        symbol, declared = variable.symbol, variable.declaration
+        self._readers[symbol.name] = ctx.reader(symbol.name)
+        if write and not symbol.read_only:
+            ctx.writer(symbol.name)
+        kind = {"Date": "DateTime"}.get(variable.type.name, variable.type.name)
+        read_only = symbol.read_only and not (symbol.compute and ctx.ssis_rules and not declared.read_only)
+        return [symbol.name, kind, write, read_only, declared.sensitive]
+
+
+def _shape_key(variable: Variable) -> str:
+    return f"{variable.symbol.key}/shape"
+
+
+def _digest(value: Any) -> str:
+    return hashlib.blake2b(wire.encode(value), digest_size=10).hexdigest()

@@ -1,0 +1,49 @@
+"""Writes Script Tasks and Script Components. One compiler serves them all, as it does for ``check``."""
+
+from xml.sax.saxutils import escape
+
+from tests.readers import packages as p
+
+USINGS = (
+    "System System.Collections System.Collections.Generic System.Data System.Data.OleDb System.Data.SqlClient "
+    "System.Globalization System.IO System.Linq System.Net.Mail System.Text System.Windows.Forms "
+    "Microsoft.SqlServer.Dts.Runtime"
+)
+BASE = "Microsoft.SqlServer.Dts.Tasks.ScriptTask.VSTARTScriptObjectModelBase"
+
+
+def csharp(body, members=""):
+    """The body starts on line 2. ``Say`` adds to the variable ``log``."""
+    usings = "".join(f"using {name}; " for name in USINGS.split())
+    say = 'void Say(object x) { Dts.Variables["log"].Value += x + "|"; }'
+    return f"{usings}public class ScriptMain : {BASE} {{ public void Main() {{\n{body}\n}} {say} {members} }}"
+
+
+def basic(body):
+    """The body starts on line 5."""
+    say = 'Sub Say(x As Object)\nDts.Variables("log").Value = Dts.Variables("log").Value & x & "|"\nEnd Sub'
+    return f"Imports System.IO\nPublic Class ScriptMain\nInherits {BASE}\nSub Main()\n{body}\nEnd Sub\n{say}\nEnd Class"
+
+
+def task(body, *content, name="Script", reads="", writes="", members="", vb=False, **attributes):
+    code = basic(body) if vb else csharp(body, members)
+    item = p.tag("ProjectItem", escape(code), Name="ScriptMain.vb" if vb else "ScriptMain.cs")
+    project = p.tag("ScriptProject", item, ReadOnlyVariables=reads, ReadWriteVariables=f"User::log,{writes}")
+    return p.task("Microsoft.ScriptTask", name, project, *content, **attributes)
+
+
+def run(folder, *content, status="success", locale=1033, **options):
+    return p.run(p.write(folder, *content, LocaleID=locale), status, compile_scripts=True, **options)
+
+
+def said(folder, *content, **options):
+    return run(folder, *content, **options)["log"].split("|")[:-1]
+
+
+def error(folder, *content, **options):
+    return run(folder, *content, status="failure", **options)["error"]
+
+
+def problem(folder, *content):
+    (found,) = p.read(p.write(folder, *content), compile_scripts=True).problems
+    return found.message
