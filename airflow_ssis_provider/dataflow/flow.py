@@ -11,11 +11,11 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Component, Input
+from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Component, Destination, Input
 from airflow_ssis_provider.dataflow.flow_run import FlowRun
 from airflow_ssis_provider.dataflow.schema import Schema, listed
 from airflow_ssis_provider.dataflow.stage import Port, PreparedComponent, Stage
-from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.context import CompileContext, Wired
 from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.run import Run
@@ -36,9 +36,14 @@ class DataFlow:
             prepared = _prepared(_named(self.components), ctx)
         except DefinitionError as error:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
+        ctx.components = [_wired(each.component, each.inputs) for each in prepared]
         ctx.may(Effect.STORES if ctx.databases or FILES in ctx.writes else Effect.NONE)
         ctx.reach = Reach.OUTSIDE if FILES in ctx.writes or len(ctx.databases) > 1 else Reach.GUARDED
         return partial(_execute, prepared, ctx)
+
+
+def _wired(component: Component, inputs: Sequence[Port]) -> Wired:
+    return Wired(component.name, type(component).__name__, inputs, isinstance(component, Destination))
 
 
 def _named(components: Sequence[Component]) -> dict[str, Component]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from airflow_ssis_provider.engine.built_path import BuiltPath, may_stray
 from airflow_ssis_provider.engine.effects import Effect, Reach
@@ -44,6 +44,15 @@ _ADDS = re.compile(r"\s*(@\w+|@\[[^]]+\])\s*=\s*\1\s*[+-](?!.*\1(?!\w))[^?]*", r
 _KINDS: dict[str, type] = {"str": str, "Literal": str, "bool": bool, "int": int, "float": float}
 
 
+class Wired(NamedTuple):
+    """:param inputs: for each, the component and the output that it reads"""
+
+    name: str
+    kind: str
+    inputs: Sequence[tuple[str, str]]
+    is_destination: bool
+
+
 class CompileContext:
     """
     Everything is looked up and compiled through one, once, so that mistakes show when the DAG is parsed.
@@ -75,6 +84,7 @@ class CompileContext:
         self.adds: set[str] = set()  # those that an expression of its only adds to
         self.texts: list[str] = []  # its SQL, and the names of its tables and files
         self.empties: set[str] = set()  # those of them that it empties, whatever the item
+        self.components: list[Wired] = []  # those of a data flow, each after the ones that feed it
         self.memory: Memory | None = None  # what a loop knows of its items from earlier runs
         self.retries: Retries | None = None  # a step's own
         self.writes: set[str] = set()  # the keys that it, or anything in it, is known to write

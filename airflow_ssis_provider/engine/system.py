@@ -13,6 +13,7 @@ from airflow_ssis_provider.model.variables import PackageVariable
 _EN_US = 1033
 
 _MOMENTS = ("StartTime", "LogicalDate", "DataIntervalStart", "DataIntervalEnd")
+RUN_DATES = tuple(f"System::{name}" for name in _MOMENTS[1:])  # the period that a run's work is for
 _PACKAGE: dict[str, Any] = {
     **dict.fromkeys(_MOMENTS, datetime),
     "RunId": "",

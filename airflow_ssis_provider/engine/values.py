@@ -26,6 +26,7 @@ from airflow_ssis_provider.engine.copies import (
     tracked_copy,
 )
 from airflow_ssis_provider.engine.secrets import Secrets
+from airflow_ssis_provider.engine.system import RUN_DATES
 from airflow_ssis_provider.engine.tracked import Edit, Tracked
 from airflow_ssis_provider.exceptions import ExpressionError, RunError, StepError
 from airflow_ssis_provider.expressions import TIME_ZONE
@@ -238,9 +239,10 @@ class Values(dict[str, Any]):
         return frozenset(key for key, variable in self.declared.items() if variable.declaration.persist)
 
     def window(self) -> dict[str, Any]:
-        """Give what can bound an incremental load: the watermarks, and the dates and numbers that earlier tasks set."""
+        """Give what can bound an incremental load: watermarks, the run's dates, and inherited dates and numbers."""
         marks = {key: self.get(key, self.declared[key].initial) for key in self.persisted}
-        inherited = (pair for pair in self.items() if pair[0].startswith("User::") and pair[0] not in self.written)
+        kinds = ("User::", *RUN_DATES)
+        inherited = (pair for pair in self.items() if pair[0].startswith(kinds) and pair[0] not in self.written)
         bounds = {key: value for key, value in inherited if isinstance(value, date | Number)} if marks else {}
         return bounds | {key: plain_copy(value) for key, value in marks.items() if is_small(value)}
 

@@ -12,16 +12,13 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import json
-import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from airflow_ssis_provider.engine.secrets import MASK
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.monitoring.record_store import short_hash
+from airflow_ssis_provider.monitoring.record_store import optional, put, short_hash
 from airflow_ssis_provider.monitoring.text import is_sensitive, masked, shown
 
 if TYPE_CHECKING:
@@ -30,8 +27,6 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.engine.run import Run
     from airflow_ssis_provider.monitoring.record import Record
     from airflow_ssis_provider.runtime.task_host import TaskHost
-
-log = logging.getLogger(__name__)
 
 FORMAT = 1
 ITEMS = 50  # their ids take 400 of a key's 512 characters
@@ -62,7 +57,7 @@ def note_failures(record: Record, run: Run, failures: Iterable[Failure], *, stop
 
 def summarise(task: TaskHost, run: Run, loop: LoopExecutable, record: Record) -> None:
     """Call it when a loop has ended, or has failed in one of its tasks. A resume adds another summary."""
-    with _optional(f"The summary of {loop.ctx.title}"):
+    with optional(f"The summary of {loop.ctx.title}"):
         frame, state, is_part = run.frames.get(loop.name), record.state, not record.loop
         tolerated, skipped = record.tolerated, record.skipped
         if frame and loop.ctx.parallel and not is_part:  # the batches have counted in records of their own
@@ -80,18 +75,17 @@ def summarise(task: TaskHost, run: Run, loop: LoopExecutable, record: Record) ->
         numbers = ("" if each is None else str(max(each, 0)) for each in figures)
         key = ".".join([_PREFIX, short_hash(loop.ctx.path), state, *numbers, flags, "".join(record.failed_items)])
         ends = task.package.ends.get(loop.ctx.path)
-        about = {"loop": {"path": loop.ctx.path, "label": loop.node.label or loop.name}, "tasks": record.tasks}
-        _put(
-            task,
-            ends.first if ends else task.ti.task_id,
-            key,
-            about | {"own": bool(ends), "failed_items": record.failed_items},
-        )
+        about: dict[str, object] = {
+            "loop": {"path": loop.ctx.path, "label": loop.node.label or loop.name},
+            "tasks": record.tasks,
+        }
+        about |= {"own": bool(ends), "failed_items": record.failed_items}
+        put(task.store(ends.first if ends else task.ti.task_id), key, about)
 
 
 def note_saved(task: TaskHost, run: Run, saved: Mapping[str, str]) -> None:
     """:param saved: for each variable's key, the Airflow Variable that has just been given its value"""
-    with _optional("The history of the persisted variables"):
+    with optional("The history of the persisted variables"):
         groups: list[list[bytes]] = []
         for key, stored in saved.items():
             values = (task.origin.get(key, run.values.declared[key].initial), run.values[key])
@@ -101,19 +95,7 @@ def note_saved(task: TaskHost, run: Run, saved: Mapping[str, str]) -> None:
                 groups.append([])
             groups[-1] += fields
         for group in groups:
-            _put(task, task.ti.task_id, ".".join([_PREFIX, "saved", _base64(b"\0".join(group))]), {})
-
-
-@contextmanager
-def _optional(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        log.warning("%s was not saved for the Loops view: %s", what, error)
-
-
-def _put(task: TaskHost, task_id: str, key: str, value: dict[str, Any]) -> None:
-    task.store(task_id).write(key, {"format": FORMAT, "data": json.dumps(value)}, for_page=True)
+            put(task.store(task.ti.task_id), ".".join([_PREFIX, "saved", _base64(b"\0".join(group))]), {})
 
 
 def _field(text: str) -> bytes:

@@ -14,7 +14,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.monitoring import record as records
 from airflow_ssis_provider.monitoring.record import Inner, Record
 from airflow_ssis_provider.monitoring.rows import Describer, add_step, state_of
-from airflow_ssis_provider.runtime.monitor import Steps
+from airflow_ssis_provider.runtime.monitor import Moved, Steps
 
 
 @dataclass(slots=True)
@@ -41,10 +41,10 @@ class InnerRows:
     def iteration_started(self, run: Run, loop: LoopExecutable) -> None:
         self._under_way[len(run.loops) - 2 :] = [_UnderWay(f"{loop.ctx.path}.", time.perf_counter())]
 
-    def node_ended(self, path: str, status: str, seconds: float, runs: int) -> None:
+    def node_ended(self, path: str, status: str, seconds: float, runs: int, rows: Moved | None) -> None:
         for each in self._under_way:
             if path.startswith(each.prefix):
-                add_step(each.steps, path, status, seconds, runs)
+                add_step(each.steps, path, status, seconds, runs, None, rows)
 
     def iteration_ended(self, run: Run, loop: LoopExecutable, frame: Frame, outcome: Outcome) -> None:
         del self._under_way[len(run.loops) - 1 :]  # an error of its own may have cut a loop within it short

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -19,12 +18,10 @@ from airflow_ssis_provider.monitoring import record as records
 from airflow_ssis_provider.monitoring.inner import InnerRows
 from airflow_ssis_provider.monitoring.metrics import Metrics
 from airflow_ssis_provider.monitoring.record import ERRORS, INNER, LOG, NUMBER, Record, Row
-from airflow_ssis_provider.monitoring.record_store import RecordStore
-from airflow_ssis_provider.monitoring.rows import Describer, add_step, state_of
+from airflow_ssis_provider.monitoring.record_store import RecordStore, optional
+from airflow_ssis_provider.monitoring.rows import Describer, add_rows, add_step, state_of
 from airflow_ssis_provider.monitoring.text import masked
-from airflow_ssis_provider.runtime.monitor import Steps
-
-log = logging.getLogger(__name__)
+from airflow_ssis_provider.runtime.monitor import Moved, Steps
 
 _INTERVAL = 1.0
 _LONGEST_INTERVAL = 5.0
@@ -68,10 +65,18 @@ class Journal:
         if time.perf_counter() >= self._due:
             self._began += self.write(run)
 
-    def node_ended(self, path: str, status: str, seconds: float, runs: int = 1, log: str | None = None) -> None:
+    def node_ended(
+        self, path: str, status: str, seconds: float, runs: int = 1, log: str | None = None, rows: Moved | None = None
+    ) -> None:
         self.record.count_step(path, status, seconds, runs)
-        add_step(self.steps, path, status, seconds, runs, log)
-        self.inner.node_ended(path, status, seconds, runs)
+        if rows:
+            self.count_rows(path, rows)
+        add_step(self.steps, path, status, seconds, runs, log, rows)
+        self.inner.node_ended(path, status, seconds, runs, rows)
+
+    def count_rows(self, path: str, rows: Moved, sign: int = 1) -> None:
+        with self._lock:
+            self.record.moved[path] = add_rows(self.record.moved.get(path), rows, sign)
 
     def add_time(self, seconds: float) -> float:
         """Count toward this iteration the time of a statement that was sent before it."""
@@ -83,7 +88,7 @@ class Journal:
         self._began = time.perf_counter()
         if frame.outcomes:  # these steps ran in an earlier try, and do not run again
             prefix = self.loop.ctx.path
-            self.steps = {f"{prefix}.{name}": [end.status, 0, 0, None] for name, end in frame.outcomes.items()}
+            self.steps = {f"{prefix}.{name}": [end.status, 0, 0, None, None] for name, end in frame.outcomes.items()}
 
     def iteration_ended(self, run: Run, frame: Frame, outcome: Outcome, seconds: float | None = None) -> None:
         record, number, now = self.record, frame.index + 1, time.perf_counter()
@@ -129,19 +134,17 @@ class Journal:
         self._stop(run, Failure(self.loop.ctx.path, reason, places))
 
     def write(self, run: Run, *, last: bool = False) -> float:
-        """Return the seconds that it took. A loop does not fail for want of a record."""
+        """Return the seconds that it took."""
         record, frame, began = self.record, self._frames.get(self.loop.name), time.perf_counter()
         with self._lock:
             record.updated, record.current, self._behind = time.time(), None, False
-            try:
+            with optional(f"The record of {self.loop.ctx.title}"):
                 if frame:
                     self._count(run, frame, began)
                 if frame and self._inside and self._running and not last:
                     record.current = self.describer.current(run, frame, self._running.ctx.path, dict(self.steps))
                 self._metrics.report()
                 self._record_store.save(record, last=last)
-            except Exception as error:
-                log.warning("The record of %s for the Loops tab was not saved: %s", self.loop.ctx.title, error)
             ended = time.perf_counter()
             self._due = ended + min(max(_INTERVAL, (ended - began) / _SHARE), _LONGEST_INTERVAL)
         return ended - began

@@ -34,6 +34,7 @@ def outline(executable: Executable) -> Outline:
         "disabled": node.disabled is True,
         "handlers": [event.value for event in node.handlers],
         "children": [outline(child) for child in children],
+        "components": [component._asdict() for component in executable.ctx.components],
     }
 
 

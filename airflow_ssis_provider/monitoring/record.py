@@ -13,6 +13,7 @@ from typing import Any
 
 # [number, item, state, microseconds, log, {variable: text}, {step: [status, microseconds, runs, output, log]}, errors],
 # and then, if it has an inner loop or more errors than it keeps, its ``Inner`` and the number of its errors.
+# The result of a data flow ends with the rows on each of its paths.
 Row = list[Any]
 Inner = dict[str, list[Any]]  # for the path of each loop: [the number of its iterations, their rows]
 NUMBER, STATE, MICROSECONDS, LOG, STEPS, ERRORS, INNER = 0, 2, 3, 4, 6, 7, 8
@@ -46,6 +47,7 @@ class Record:
     :param failed_items: the first few that have failed, by id: ``[loop, item, step, error]``; see ``history``
     :param repeated: the latest few steps that a kill has caught under way, and that may so have run twice
     :param steps: by path, ``[runs, seconds, slowest, failures, latest status, passes in which it did not run]``
+    :param moved: by the path of a data flow, the rows on each of its paths, less those that were rolled back
     :param buckets: ``[count, seconds, slowest, failures]`` for each ``2 ** shift`` iterations
     :param pages: how many pages of rows are stored apart; ``rows`` are the ones since
     :param rows: a row whose log is None has that of the row before
@@ -81,6 +83,7 @@ class Record:
     counts: dict[str, list[int]] = field(default_factory=dict)
     inner_rows: int = 0
     failed_items: dict[str, list[str]] = field(default_factory=dict)
+    moved: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.buckets = {int(key): bucket for key, bucket in self.buckets.items()}
@@ -115,7 +118,7 @@ class Record:
         """Count afresh, as a rollback has taken every iteration back. Its rows stay until they are replaced."""
         self.reached = self.tolerated = self.errors = self.skipped = self.inner_rows = 0
         self.troubled, self.set_aside, self.counts, self.steps, self.buckets = [], [], {}, {}, {}
-        self.slowest, self.last = [], []
+        self.slowest, self.last, self.moved = [], [], {}
 
     def is_slow(self, seconds: float) -> bool:
         return len(self.slowest) < SLOWEST_ROWS or seconds * 1e6 > self.slowest[-1][MICROSECONDS]

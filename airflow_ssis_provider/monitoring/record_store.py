@@ -9,8 +9,11 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import logging
 import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.monitoring.record import Record
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     from airflow_ssis_provider.engine.executable import Executable
     from airflow_ssis_provider.runtime.store import XComStore
     from airflow_ssis_provider.runtime.task_host import TaskHost
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 _COPY_INTERVAL = 10.0
@@ -61,7 +66,7 @@ class RecordStore:
         return _text(self._store.read(key))
 
     def _put(self, key: str, text: str) -> None:
-        self._store.write(key, {"format": FORMAT, "data": text}, for_page=True)
+        _put_text(self._store, key, text)
 
 
 class OwnRecordStore(RecordStore):
@@ -97,6 +102,24 @@ class OwnRecordStore(RecordStore):
     def _put(self, key: str, text: str) -> None:
         super()._put(key, text)
         self._uncopied[key] = text
+
+
+def put(store: XComStore, key: str, value: object) -> None:
+    """Leave something else for the page."""
+    _put_text(store, key, _dumps(value))
+
+
+@contextmanager
+def optional(what: str) -> Iterator[None]:
+    """No work fails for want of a record."""
+    try:
+        yield
+    except Exception as error:
+        log.warning("%s was not saved for the Loops tab: %s", what, error)
+
+
+def _put_text(store: XComStore, key: str, text: str) -> None:
+    store.write(key, {"format": FORMAT, "data": text}, for_page=True)
 
 
 def _text(stored: Any) -> str | None:

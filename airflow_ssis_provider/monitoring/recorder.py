@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.engine.executable import Executable, Frames
@@ -15,14 +16,14 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
 from airflow_ssis_provider.engine.ticking import ticking
 from airflow_ssis_provider.model.nodes import Status
-from airflow_ssis_provider.monitoring import history, rerun_offer, unfinished
+from airflow_ssis_provider.monitoring import flows, history, rerun_offer, unfinished
 from airflow_ssis_provider.monitoring.journal import Journal
 from airflow_ssis_provider.monitoring.outline import outline, redacted
 from airflow_ssis_provider.monitoring.record import REPEATED, Record
 from airflow_ssis_provider.monitoring.record_store import OwnRecordStore, RecordStore
-from airflow_ssis_provider.monitoring.rows import Describer
+from airflow_ssis_provider.monitoring.rows import Describer, add_rows, add_step
 from airflow_ssis_provider.runtime.compat import threads_may_ask
-from airflow_ssis_provider.runtime.monitor import Monitor, Share
+from airflow_ssis_provider.runtime.monitor import Monitor, Moved, Share
 from airflow_ssis_provider.runtime.store import XComStore
 
 if TYPE_CHECKING:
@@ -61,18 +62,22 @@ class Recorder(Monitor):
         elif isinstance(node, LoopExecutable) and not run.loops and not run.shielded:
             self.journal = self._open(node, frames)
         elif not run.loops:
-            self._restore(node, frames)
+            self._restore(run, node, frames)
 
     def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
         if (journal := self.journal) is None:
-            return
-        if node is journal.loop:
+            if node.ctx.components and not run.shielded:
+                flows.save(self._task, run, node, outcome.cause or next(iter(outcome.failures), None))
+        elif node is journal.loop:
             journal.ended(run, outcome)
             self._close(run)
         elif not run.shielded:
             if run.seconds_ahead and node.ctx.databases and node.ctx.dry_run:
                 seconds += journal.add_time(run.seconds_ahead)
-            journal.node_ended(node.ctx.path, _status(outcome), seconds, 0 if outcome.status in _NOT_RUN else 1)
+            path, rows = node.ctx.path, flows.rows_of(run, node)
+            journal.node_ended(path, _status(outcome), seconds, 0 if outcome.status in _NOT_RUN else 1, None, rows)
+            if rows:
+                run.databases.when_settled(node.ctx, lambda kept: None if kept else journal.count_rows(path, rows, -1))
 
     def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         if self.journal and loop is self.journal.loop:
@@ -93,7 +98,7 @@ class Recorder(Monitor):
             seconds = sum(
                 self._task.step_results[c.ctx.path][1] for c in loop.children if c.ctx.path in self._task.step_results
             )
-            journal.describer.log = next(iter(self._task.step_results.values()))[-1]
+            journal.describer.log = next(iter(self._task.step_results.values()))[3]
         journal.iteration_ended(run, frame, outcome, seconds)
         if outcome.failures:
             history.note_failures(journal.record, run, outcome.failures, stops=outcome.status is Status.FAILURE)
@@ -109,12 +114,13 @@ class Recorder(Monitor):
         if (journal := self.journal) and threads_may_ask():
             journal.catch_up(run)
 
-    def _restore(self, container: Executable, frames: Frames) -> None:
-        """Show again the loops that an earlier try of this task has finished, as they will not run again."""
+    def _restore(self, run: Run, container: Executable, frames: Frames) -> None:
+        """Show again the loops and flows that an earlier try of this task has finished, as they will not run again."""
         if isinstance(container, SequenceExecutable) and (frame := frames.get(container.name)):
-            for loop in _outermost_loops(child for child in container.children if child.name in frame.outcomes):
-                record_store = OwnRecordStore(self._task, loop)
-                if record := record_store.load():
+            for node in _recorded(child for child in container.children if child.name in frame.outcomes):
+                if node.ctx.components:
+                    flows.save(self._task, run, node)
+                elif record := (record_store := OwnRecordStore(self._task, node)).load():
                     record_store.save(record)
 
     def _close(self, run: Run) -> None:
@@ -157,9 +163,10 @@ class StepRecorder(Recorder):
     def node_ended(self, run: Run, node: Executable, outcome: Outcome, seconds: float) -> None:
         if run.shielded:
             return
-        _, earlier, runs, _ = self._task.step_results.get(node.ctx.path, (None, 0, 0, None))
-        runs += outcome.status not in _NOT_RUN
-        self._task.step_results[node.ctx.path] = [_status(outcome), earlier + seconds, runs, self._describer.log]
+        steps, path, runs = self._task.step_results, node.ctx.path, int(outcome.status not in _NOT_RUN)
+        add_step(steps, path, _status(outcome), seconds, runs, self._describer.log, None)
+        if rows := flows.rows_of(run, node):
+            run.databases.when_settled(node.ctx, partial(self._count_rows, path, rows))
         if node is run.root and outcome.cause and self._task.share:
             frame = run.loops[0][1]
             row = self._describer.row(run, frame, "failed", seconds, self._task.step_results, outcome.failures)
@@ -169,6 +176,10 @@ class StepRecorder(Recorder):
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
         self._describer.note_failure(node.ctx, error)
+
+    def _count_rows(self, path: str, rows: Moved, kept: bool) -> None:
+        result = self._task.step_results[path]
+        result[-1] = add_rows(result[-1], rows, int(kept))
 
     def _save(self, share: Share, failure: dict[str, Any], index: int) -> Record:
         task, path = self._task, self._loop.ctx.path
@@ -190,9 +201,10 @@ def _status(outcome: Outcome) -> str:
     return "tolerated" if tolerated and not all(each.is_skip for each in outcome.failures) else outcome.status.value
 
 
-def _outermost_loops(nodes: Iterable[Executable]) -> Iterator[LoopExecutable]:
+def _recorded(nodes: Iterable[Executable]) -> Iterator[Executable]:
+    """Yield the outermost loops, and the flows outside them."""
     for node in nodes:
-        if isinstance(node, LoopExecutable):
+        if isinstance(node, LoopExecutable) or node.ctx.components:
             yield node
         elif isinstance(node, SequenceExecutable):
-            yield from _outermost_loops(node.children)
+            yield from _recorded(node.children)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import json
-import logging
 from typing import TYPE_CHECKING, Any
 
 from airflow_ssis_provider.monitoring import unfinished
+from airflow_ssis_provider.monitoring.record_store import optional, put
 from airflow_ssis_provider.runtime import backlog, rerun
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.results import Result
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
-log = logging.getLogger(__name__)
-
-KEY, FORMAT = "ssis_rerun_offer", 1
+KEY = "ssis_rerun_offer"
 
 
 def offer(task: TaskHost, result: Result) -> None:
@@ -23,13 +20,10 @@ def offer(task: TaskHost, result: Result) -> None:
     loop = task.executable
     if not (result.failed_items or result.listed) or not rerun.replays(loop):
         return
-    try:
+    with optional(f"The offer to run the failures of {loop.ctx.title} again"):
         if items := sum("values" in entry for entry in result.listed) or len(result.failed_items):
             own = {"path": loop.ctx.path, "label": loop.node.label or loop.name, "items": items}
-            text = json.dumps(own | {"stored": result.stored} | _about_dag(task))
-            task.store(task.ti.task_id).write(KEY, {"format": FORMAT, "data": text}, for_page=True)
-    except Exception as error:
-        log.warning("The Loops tab will not offer to run the failures of %s again: %s", loop.ctx.title, error)
+            put(task.store(task.ti.task_id), KEY, own | {"stored": result.stored} | _about_dag(task))
 
 
 def _about_dag(task: TaskHost) -> dict[str, Any]:

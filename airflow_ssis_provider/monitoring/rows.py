@@ -18,7 +18,7 @@ from airflow_ssis_provider.exceptions import LimitError
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.monitoring.record import Inner, Row
 from airflow_ssis_provider.monitoring.text import is_sensitive, masked, shown
-from airflow_ssis_provider.runtime.monitor import Steps
+from airflow_ssis_provider.runtime.monitor import Moved, Steps
 from airflow_ssis_provider.runtime.skips import skip_keys
 from airflow_ssis_provider.runtime.task_host import host_task
 
@@ -57,11 +57,12 @@ class Describer:
     ) -> Row:
         values, mask, outputs = run.values, run.hide, run.outputs
         variables = {name: shown(values[key], mask, name) for key, name in self._variables().items() if key in values}
-        results = {}
-        for path, (status, took, runs, log) in steps.items():
-            output = shown(outputs[path], mask) if path in outputs else ""
-            results[path[self._inner :]] = (status, int(took * 1e6), runs, output, log)
-        errors = [_error(run, failure, _ERROR_WIDTH) for failure in islice(failures, _ERRORS)] if failures else []
+        results: dict[str, tuple[Any, ...]] = {}
+        for path, (status, took, runs, log, rows) in steps.items():
+            output = shown(outputs[path], mask) if path in outputs and not rows else ""
+            result = (status, int(took * 1e6), runs, output, log)
+            results[path[self._inner :]] = (*result, rows) if rows else result
+        errors = [error_of(run, failure, _ERROR_WIDTH) for failure in islice(failures, _ERRORS)] if failures else []
         item = item_text(self._loop.label(run, frame))
         log = None if self._loop.ctx.loop else self.log
         row = [frame.index + 1, item, state, int(seconds * 1e6), log, variables, results, errors]
@@ -76,7 +77,7 @@ class Describer:
         """Give all that there is to know, with the variables as the failed step saw them."""
         scope = self._contexts.get(cause.step, self._loop.ctx).scope
         visible = run.values.scratch().visible(scope).items()
-        return _error(run, cause, _FAILURE_WIDTH) | {
+        return error_of(run, cause) | {
             "variables": {name: shown(value, run.hide, name, _ERROR_WIDTH) for name, value in visible},
             "row": row,
             "skips": list(skip_keys(self._ti.dag_id, cause))[::-1] if skippable else [],
@@ -110,13 +111,20 @@ def state_of(outcome: Outcome, depth: int) -> str:
     return "skipped" if outcome.jump or len(outcome.failures[-1].iterations) == depth else "partly_skipped"
 
 
-def add_step(steps: Steps, path: str, status: str, seconds: float, runs: int, log: str | None = None) -> None:
+def add_step(
+    steps: Steps, path: str, status: str, seconds: float, runs: int, log: str | None, rows: Moved | None
+) -> None:
     """A step of an inner loop ends many times, and shows as failed if it ever has."""
     if path in steps:
-        was, earlier, before, _ = steps[path]
+        was, earlier, before, _, moved = steps[path]
         status = was if (was in ("failure", "tolerated") and before) or (before and not runs) else status
-        seconds, runs = seconds + earlier, runs + before
-    steps[path] = [status, seconds, runs, log]
+        seconds, runs, rows = seconds + earlier, runs + before, add_rows(moved, rows) if rows else moved
+    steps[path] = [status, seconds, runs, log, rows]
+
+
+def add_rows(total: Moved | None, rows: Moved, sign: int = 1) -> Moved:
+    total = total or {}
+    return total | {path: total.get(path, 0) + sign * count for path, count in rows.items()}
 
 
 def log_of(ti: Any) -> str:
@@ -130,7 +138,7 @@ def item_text(label: str) -> str:
     return f"{name}={MASK}" if is_sensitive(name) else label
 
 
-def _error(run: Run, failure: Failure, width: int) -> dict[str, Any]:
+def error_of(run: Run, failure: Failure, width: int = _FAILURE_WIDTH) -> dict[str, Any]:
     mask = run.hide
     return {
         "step": failure.step,

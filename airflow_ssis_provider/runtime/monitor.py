@@ -10,7 +10,8 @@ from airflow_ssis_provider.engine.observer import Observer
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.runtime.results import Result
 
-Steps = dict[str, list[Any]]  # by path: [status, seconds, runs, its log if it was a task of its own]
+Moved = dict[str, int]  # the rows on each path of a data flow
+Steps = dict[str, list[Any]]  # by path: [status, seconds, runs, its log if it was a task of its own, Moved or None]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any, cast
 
+import pendulum
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_ssis_provider.engine.effects import Effect
@@ -12,6 +13,7 @@ from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import walk
+from airflow_ssis_provider.engine.system import RUN_DATES
 from airflow_ssis_provider.model.nodes import Status
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.runtime import backlog
@@ -29,6 +31,24 @@ KEY, OTHERS, REPEAT = "ssis_rerun", "ssis_rerun_others", "ssis_rerun_repeat"
 
 def is_asked_for(dag_run: Any) -> bool:
     return bool((dag_run.conf or {}).get(KEY))
+
+
+def earlier_dates(task: TaskHost) -> dict[str, Any]:
+    """A rerun does the work of the earlier run's dates, but Airflow gives no two runs the same."""
+    package = task.package
+    for path, ends in package.ends.items() if task.is_rerun else ():
+        if replays(package.executables[path]) and (result := _result(task, ends.last, str(task.dag_run.conf[KEY]))):
+            return {key: result.origin[key] for key in RUN_DATES if key in result.origin}
+    return {}
+
+
+def template_dates(run: Run) -> dict[str, Any]:
+    """Give the dates of a step's context in a rerun, spelt as Airflow does."""
+    logical, start, end = (pendulum.instance(run.values[key]).in_timezone("UTC") for key in RUN_DATES)
+    texts = {"ds": f"{logical:%Y-%m-%d}", "ts": logical.isoformat(), "ts_nodash": f"{logical:%Y%m%dT%H%M%S}"}
+    texts["ds_nodash"] = texts["ds"].replace("-", "")
+    texts["ts_nodash_with_tz"] = texts["ts"].replace("-", "").replace(":", "")
+    return {"logical_date": logical, "data_interval_start": start, "data_interval_end": end, **texts}
 
 
 def choose_items(task: TaskHost, run: Run) -> None:
@@ -76,7 +96,7 @@ def _failed_in(task: TaskHost, run_id: str, listed: list[backlog.Entry]) -> Reco
     path, title, items = task.executable.ctx.path, task.executable.ctx.title, Recordset()
     if task.package.persists and run_id == backlog.LISTED:
         return items
-    result = cast(Result | None, XComStore(task.context, task.package.ends[path].last, run_id=run_id).get(RESULT_KEY))
+    result = _result(task, task.package.ends[path].last, run_id)
     if result is None and any(run_id in (entry["run_id"], entry.get("first_run_id")) for entry in listed):
         return items  # the run has been deleted, and it was another of its loops that had failures
     if result is None or result.outcome is None or result.outcome.status is Status.FAILURE:
@@ -88,6 +108,10 @@ def _failed_in(task: TaskHost, run_id: str, listed: list[backlog.Entry]) -> Reco
         return items  # they have since run again, or been dismissed
     _check_repeat(task, result.stored)
     return Recordset(result.failed_items, result.failed_items.columns)  # a copy, as that run may be deleted
+
+
+def _result(task: TaskHost, task_id: str, run_id: str) -> Result | None:
+    return cast(Result | None, XComStore(task.context, task_id, run_id=run_id).get(RESULT_KEY))
 
 
 def _check_repeat(task: TaskHost, step: str) -> None:

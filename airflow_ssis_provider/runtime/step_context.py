@@ -15,6 +15,7 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.runtime.compat import task_state
+from airflow_ssis_provider.runtime.rerun import template_dates
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -38,6 +39,8 @@ def clear_xcoms(run: Run, ctx: CompileContext) -> None:
 def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -> Context:
     ti = StepInstance(task, ctx, run, operator)
     own = {"task": operator, "ti": ti, "task_instance": ti, "ssis": Variables(ctx, run.values)}
+    if task.is_rerun:
+        own |= template_dates(run)
     if (state := task_state(task.context)) is not None:
         own["task_state_store"] = _StepState(state, ctx, run)
     if operator is not task.context["task"]:

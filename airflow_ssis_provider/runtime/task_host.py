@@ -157,7 +157,7 @@ class TaskHost(AirflowHost):
         moments |= {"DataIntervalEnd": run.data_interval_end or logical}
         local = {name: _plain(moment, self.time_zone) for name, moment in moments.items() if moment}
         system = run_values(run.dag_id, run.run_id, run.triggering_user_name, **local)
-        return system | persistence.load(run.dag_id, self.executable.ctx.root.scope)
+        return system | rerun.earlier_dates(self) | persistence.load(run.dag_id, self.executable.ctx.root.scope)
 
     def check_watermarks(self) -> None:
         """A run that is taken up again after a later one has done the same work would do that twice."""

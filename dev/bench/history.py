@@ -49,7 +49,9 @@ def time_view(url: str, token: str) -> list[tuple[float, float, int]]:
                 page.wait_for_function(f"document.querySelector('.columns > :nth-child({runs})') && performance.now()")
                 for runs in (100, RUNS)
             ]
-            requests = page.evaluate("performance.getEntriesByType('resource').filter(e => /api.v2/.test(e.name)).length")
+            requests = page.evaluate(
+                "performance.getEntriesByType('resource').filter(e => /api.v2/.test(e.name)).length"
+            )
             rounds.append((*(moment.json_value() / 1000 for moment in moments), requests))
             page.context.close()
     return rounds

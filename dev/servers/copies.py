@@ -18,7 +18,9 @@ def copy_run(metadata: Database, run: Run, hours: Iterable[int]) -> None:
         pairs = ", ".join(f"'{name}', {value}" for name, value in changes.items())
         row = f"jsonb_populate_record(t, jsonb_build_object({pairs}))"
         source = f"{table} t, unnest(?::int[]) n, {row} copied"
-        metadata.query(f"insert into {table} select copied.* from {source} where {where}", numbers, run.dag_id, run.run_id)
+        metadata.query(
+            f"insert into {table} select copied.* from {source} where {where}", numbers, run.dag_id, run.run_id
+        )
 
     def new(column: str) -> str:
         return f"md5(t.{column}::text || n)"

@@ -30,6 +30,8 @@ def test_steps_become_tasks_and_parameters_params(tmp_path):
     dag = load_package(path, "@daily", params={"N": 4})
     assert dag.get_task("Get_ready.Step_1").task_display_name == "Step 1"
     assert "Loop.iterations" in dag.task_ids
+    stored = DagSerialization.from_dict(DagSerialization.to_dict(dag))
+    assert stored.get_task("Get_ready.Step_1").operator_name == "Expression"
     assert (dag.dag_id, dag.params["N"], dag.max_active_tasks, dag.fileloc) == ("Load", 4, 1, __file__)
     assert DagSerialization.to_dict(dag) == DagSerialization.to_dict(load_package(path, "@daily", params={"N": 4}))
 

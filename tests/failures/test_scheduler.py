@@ -216,7 +216,7 @@ def a_mark_is_said_in_the_logs_and_listed_behind_the_watermark(case):
         assert f"'loop' was marked as a success: {missing}" in run.log(later)
     (entry,) = json.loads(case.airflow.api.get(f"/variables/ssis.failed.{case.dag_id}")["value"])["items"]
     assert missing in entry["error"]
-    assert list(entry["variables"].values()) == [0]
+    assert [value for key, value in entry["variables"].items() if key.startswith("User::")] == [0]
 
 
 @scenario("resume_group")

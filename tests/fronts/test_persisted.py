@@ -1,11 +1,12 @@
 """A watermark never moves back, and never loses an item that it has passed."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 from airflow.models import Variable
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG
+from airflow.sdk import DAG, get_current_context
 
 from airflow_ssis_provider import DefinitionError, ExecuteSQLOperator, ExpressionOperator, PackageVariable, configure
 from airflow_ssis_provider import declare_variables as declare
@@ -178,7 +179,7 @@ def test_an_optional_task_that_a_watermark_passes_is_listed(bench):
     configure(bench.fail("load"), optional=True) >> move >> configure(bench.fail("tell"), optional=True)
     bench.run(), bench.run()
     (entry,) = json.loads(Variable.get(f"ssis.failed.{bench.dag.dag_id}"))["items"]
-    assert (entry["step"], entry["variables"]) == ("load", {"User::mark": 0})
+    assert (entry["step"], entry["variables"]["User::mark"]) == ("load", 0)
 
 
 def test_a_dag_that_persists_a_variable_runs_one_at_a_time():
@@ -229,3 +230,26 @@ def test_a_rerun_asks_before_it_runs_a_python_task_that_comes_before_the_loop(be
     assert "leave out 'wipe', 'greet', a list" in orders.run(expect="failed", ssis_rerun="listed").error
     orders.run(ssis_rerun="listed", ssis_rerun_others=["wipe"])
     assert (orders.seen, bench.seen) == ([2, 1], ["greet", "greet"])
+
+
+@pytest.mark.parametrize(("bench", "persists"), [("mapped", False), ("operator", True)], indirect=["bench"])
+def test_a_rerun_works_for_the_dates_of_the_run_that_had_the_failure(bench, persists):
+    names = ("logical_date", "ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz", "data_interval_end")
+    seen, bad = [], {"a"}
+
+    def visit(ssis):
+        if ssis.store == "a":
+            seen.append([ssis.LogicalDate, *map(get_current_context().get, names)])
+        assert ssis.store not in bad
+
+    declare({"mark": PackageVariable(0, persist=persists)})
+    stores = {"enumerator": ["a", "b"], "variables": {"store": ""}, "max_error_count": 0}
+    loop = bench.loop("Foreach", "stores", lambda: bench.step("visit", visit), **stores)
+    loop >> ExpressionOperator(task_id="move", expression="@mark = @mark + 1")
+    days = [datetime(2026, 3, day, 4, 5, tzinfo=UTC) for day in (1, 2)]
+    runs = [bench.run(logical_date=day).dag_run.run_id for day in days]
+    bad.clear()
+    for name in ["listed"] if persists else runs:
+        bench.run(run_conf={"ssis_rerun": name})
+    assert [each[0] for each in seen] == days * 2
+    assert seen[2:] == seen[:2]

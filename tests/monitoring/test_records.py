@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from unittest import mock
 
 import pytest
@@ -11,6 +12,7 @@ from airflow.sdk.log import mask_secret
 from airflow.utils.session import create_session
 
 from airflow_ssis_provider import (
+    DataFlowOperator,
     ExpressionOperator,
     ForeachOperator,
     ForLoop,
@@ -21,6 +23,7 @@ from airflow_ssis_provider import (
     Sequence,
     declare_variables,
 )
+from airflow_ssis_provider.dataflow import DatabaseDestination, DatabaseSource
 from airflow_ssis_provider.monitoring import metrics, record
 from airflow_ssis_provider.monitoring.record import ERRORS, NUMBER, STATE, STEPS, Record
 from airflow_ssis_provider.monitoring.record_store import RecordStore
@@ -39,7 +42,7 @@ def fail_if(condition):
 
 @pytest.fixture
 def dag(request):
-    with DAG(request.node.name) as dag:
+    with DAG(re.sub(r"\W", "_", request.node.name)) as dag:
         yield dag
 
 
@@ -74,6 +77,21 @@ def test_batches_share_one_record_that_has_nested_steps_and_outputs(recorded):
     assert head["rows"][3][STEPS]["flow"][3] == "{source: 5, target: 4}"
     assert head["steps"]["outer.inner.noop"][0] == 12
     assert (head["state"], head["total"], head["stopped"]) == ("success", 4, "@i < 4 is false (i=4)")
+
+
+@pytest.mark.parametrize("mode", ["mapped", pytest.param("tasks", marks=pytest.mark.airflow_3_4)])
+def test_the_rows_of_flows_add_up_and_leave_out_those_that_were_rolled_back(recorded, database, mode):
+    database.query("create table seen (id integer)")
+    each = {"transaction": "iteration", "max_error_count": 0, "optional": True}
+    with ForLoop("outer", **counting(2), mode=mode), ForLoop("inner", **counting(3, "j"), **each):
+        two = DatabaseSource(name="read", conn_id="target", sql="select 1 id union select 2")
+        store = DatabaseDestination(name="store", conn_id="target", table="seen")
+        check = task(task_id="check")(lambda ssis: fail_if(ssis.j == 1))()
+        DataFlowOperator(task_id="flow", components=[two, store]) >> check
+
+    head, _ = recorded()
+    assert database.query("select count(*) from seen") == [(8,)]
+    assert head["moved"] == {"outer.inner.flow": {"read": 8, "store": 8}}
 
 
 def test_a_retry_carries_on_the_record(recorded):

@@ -264,7 +264,6 @@ def test_each_batch_has_its_range_its_count_and_its_state(tab, runs):
     ends = ["14 of 25failed" if "14" in label else "0 of 25not started" for label in labels]
     expected = [re.compile(f"{name}.*{end}$") for name, end in zip(ranges, ends, strict=True)]
     expect(tab("spread").locator(".batches tr:has(td)")).to_have_text(expected)
-    (page := tab("spread")).wait_for_selector(".batches")
 
 
 def test_a_limit_is_not_blamed_on_an_iteration_and_offers_no_resume(tab, runs):

@@ -1,7 +1,10 @@
 // A picture of a loop's body: steps in columns by their order, containers around theirs, and arrows for constraints.
 
-import { html, svg } from "./dom.js";
+import { html } from "./dom.js";
+import { drawComponents } from "./flow.js";
 import { count, duration } from "./format.js";
+import { drawGraph } from "./graph.js";
+import { nodesOf } from "./model.js";
 import { resultIn } from "./records.js";
 
 const STATES = { failure: "failed", blocked: "upstream_failed", completion: "success", skipped: "not_run" };
@@ -13,10 +16,23 @@ export function drawBody(loop, row) {
   const current = row ? undefined : loop.current[0];
   const shown = row ?? current;
   const caption = shown ? `iteration ${count(shown.number)}, ${shown.item}` : "all iterations, and mean times";
-  const picture = drawFlow(loop.outline.children, (node) => resultOf(node, loop, row, current));
+  const picture = drawSteps(loop.outline.children, (node) => resultOf(node, loop, row, current));
   return [
     html("h3", {}, "Body ", html("span", { class: "muted" }, caption)),
     html("div", { class: "picture", tabindex: 0, role: "group", "aria-label": "The loop's body" }, picture),
+    nodesOf(loop.outline).map((node) => node.components?.length > 0 && drawFlow(node, loop, row)),
+  ];
+}
+
+function drawFlow(node, loop, row) {
+  const { status, rows } = row ? resultIn(row, node.path.slice(loop.outline.path.length + 1)) : {};
+  const moved = row ? rows && new Map(Object.entries(rows)) : loop.moved.get(node.path);
+  const error = ["failure", "tolerated"].includes(status) && row.errors.find((each) => each.step === node.path);
+  const when = row ? `in iteration ${count(row.number)}` : "in all iterations";
+  const caption = moved ? `rows ${when}${row ? "" : ", less any that were rolled back"}` : `no rows on record ${when}`;
+  return [
+    html("h3", {}, `Data flow ${node.label} `, html("span", { class: "muted" }, caption)),
+    drawComponents(node, moved, error),
   ];
 }
 
@@ -48,32 +64,13 @@ function overall({ status, runs, seconds, failures, notRun }, loop, wordForFailu
   };
 }
 
-function drawFlow(nodes, resultOf) {
-  const ranks = new Map();
-  const boxes = new Map();
-  const columns = [];
-  for (const node of nodes) {
-    const rank = Math.max(0, ...node.after.map(({ source }) => ranks.get(source) + 1));
-    ranks.set(node.name, rank);
-    boxes.set(node.name, drawNode(node, resultOf));
-    (columns[rank] ??= []).push(boxes.get(node.name));
-  }
-  const arrows = svg("svg", { "aria-hidden": true });
-  const flow = html(
-    "div",
-    { class: "flow" },
-    arrows,
-    columns.map((column) => html("div", { class: "column" }, column)),
-  );
-  const drawArrows = () =>
-    nodes.flatMap((node) =>
-      node.after.map(({ source, on }) => {
-        const passes = ranks.get(node.name) - ranks.get(source) > 1;
-        return drawArrow(boxes.get(source), boxes.get(node.name), { on, passes, either: node.join === "any" });
-      }),
-    );
-  new ResizeObserver(() => arrows.replaceChildren(...drawArrows())).observe(flow);
-  return flow;
+function drawSteps(nodes, resultOf) {
+  const place = (node) => ({
+    name: node.name,
+    box: drawNode(node, resultOf),
+    arrows: node.after.map(({ source, on }) => ({ source, on, either: node.join === "any" })),
+  });
+  return drawGraph(nodes.map(place));
 }
 
 function drawNode(node, resultOf) {
@@ -94,20 +91,6 @@ function drawNode(node, resultOf) {
       summary || [status && wordFor(state), text].filter(Boolean).join(" · ") || "not run",
     ),
     output && html("code", { class: "muted", title: output }, output),
-    node.children.length > 0 && drawFlow(node.children, resultOf),
-  );
-}
-
-/** An arrow that passes a column goes over the top of it. */
-function drawArrow(from, to, { on, passes, either }) {
-  const [x1, y1] = [from.offsetLeft + from.offsetWidth, from.offsetTop + from.offsetHeight / 2];
-  const [x2, middle] = [to.offsetLeft, to.offsetTop + to.offsetHeight / 2];
-  const y2 = Math.abs(middle - y1) < 2 ? y1 : middle; // offsets are rounded
-  const route = passes ? `h10 V2 H${x2 - 18} V${y2}` : `H${(x1 + x2) / 2} V${y2}`;
-  return svg(
-    "g",
-    { class: either ? "arrow either" : "arrow", "data-on": on },
-    svg("path", { d: `M${x1} ${y1} ${route} H${x2 - 6}` }),
-    svg("polygon", { points: `${x2},${y2} ${x2 - 7},${y2 - 4} ${x2 - 7},${y2 + 4}` }),
+    node.children.length > 0 && drawSteps(node.children, resultOf),
   );
 }

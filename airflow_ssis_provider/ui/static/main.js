@@ -3,6 +3,7 @@
 import { getRun, isPaused, listInstances, signInUrl } from "./api.js";
 import { Card } from "./card.js";
 import { html, redraw } from "./dom.js";
+import { drawFlows, loadFlows } from "./flow_cards.js";
 import {
   FIRST_TASKS,
   MARKED,
@@ -24,14 +25,16 @@ const OPEN_CARDS = 3;
 
 const notice = document.getElementById("notice");
 const list = document.getElementById("loops");
+const flowList = document.getElementById("flows");
 const cards = new Map();
 const rerun = new RerunPanel();
 let wake = () => {};
 
 async function refresh() {
-  const [run, records, instances, firsts] = await Promise.all([
+  const [run, records, flows, instances, firsts] = await Promise.all([
     getRun(),
     loadRecords(),
+    loadFlows(),
     listInstances({ state: NOTABLE_STATES }),
     listInstances({ operator: FIRST_TASKS }),
   ]);
@@ -47,9 +50,10 @@ async function refresh() {
   const mayWait = loops.some((loop) => !["success", "running", "skipped"].includes(loop.state));
   const [skips, paused] = await Promise.all([mayWait ? listSkips() : [], mayWait && isActive && isPaused()]);
   show(loops.map((loop) => ({ ...loop, skips: skipsOf(loop, skips) })));
+  drawFlows(flowList, flows);
   if (records.behind) say("Reading the records of more batches…");
   else if (paused) say("This DAG is paused, so no task starts until it is unpaused.");
-  else say(loops.length ? "" : "No loop has started in this run.");
+  else say(loops.length || flows.length ? "" : "No loop has started in this run.");
   return records.behind ? 0 : isActive ? WHILE_RUNNING : OTHERWISE;
 }
 
@@ -76,7 +80,7 @@ function show(loops) {
 const say = (text, link) => redraw(notice, text, () => [text, link]);
 
 function explain(error) {
-  if ([401, 403].includes(error.status)) show([]);
+  if ([401, 403].includes(error.status)) (show([]), drawFlows(flowList, []));
   if (error.status === 401)
     say("You are signed out. ", !window.frameElement && html("a", { href: signInUrl }, "Sign in"));
   else if (error.status === 403)

@@ -83,6 +83,7 @@ export function describe({ id, head, parts, planned }, instances, overruled, mar
     cutOff,
     resumable: own.some((each) => each.state === "failed"),
     steps: stepsOf(records),
+    moved: movedOf(records),
     ...bucketsOf(records),
   };
 }
@@ -111,7 +112,7 @@ export function describeUnrecorded(instance, run) {
   };
 }
 
-function instanceName({ map_index: mapped, region_index: pass }) {
+export function instanceName({ map_index: mapped, region_index: pass }) {
   return mapped >= 0 || pass >= 0 ? ` [${mapped >= 0 ? mapped : pass}]` : "";
 }
 
@@ -163,6 +164,15 @@ function stepsOf(records) {
     steps.set(path, { ...added(had, { runs, seconds, slowest, failures }), status, notRun: had.notRun + notRun });
   }
   return steps;
+}
+
+function movedOf(records) {
+  const moved = new Map();
+  for (const [path, rows] of records.flatMap((each) => Object.entries(each.moved ?? {}))) {
+    const total = moved.get(path) ?? moved.set(path, new Map()).get(path);
+    for (const [port, number] of Object.entries(rows)) total.set(port, (total.get(port) ?? 0) + number);
+  }
+  return moved;
 }
 
 function bucketsOf(records) {

@@ -11,10 +11,11 @@ const heads = new Map();
 const pages = new Map();
 
 const placeOf = (entry) => [entry.task_id, entry.map_index, entry.region_id, entry.region_index].join("/");
-const idOf = (entry) => `${placeOf(entry)}/${entry.key}`;
+export const idOf = (entry) => `${placeOf(entry)}/${entry.key}`;
 const isPart = (entry) => entry.key.split(".").length > 2;
 
-async function read(entry, key) {
+/** Gives undefined for a record that has gone. */
+export async function read(entry, key = entry.key) {
   const value = await getXCom(entry, key).catch((error) => {
     if (error.status !== 404) throw error; // its task has just been cleared
   });
@@ -84,8 +85,8 @@ export function rowsOf({ entry, record }, onArrival) {
 
 /** Gives the result of one step of a row, by its path within the loop. */
 export function resultIn(row, path) {
-  const [status, microseconds, runs, output, log] = row.steps[path] ?? [];
-  return { status, seconds: microseconds / 1e6, runs, output, log };
+  const [status, microseconds, runs, output, log, rows] = row.steps[path] ?? [];
+  return { status, seconds: microseconds / 1e6, runs, output, log, rows };
 }
 
 export function parseRows(rows, depth = 1) {

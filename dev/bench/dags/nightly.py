@@ -2,15 +2,14 @@
 
 from airflow.sdk import DAG, task
 
-from airflow_ssis_provider import ExpressionOperator, Foreach, ItemEnumerator, PackageVariable, declare_variables
+from airflow_ssis_provider import ExpressionOperator, Foreach, PackageVariable, declare_variables
 
 with DAG("nightly_load", params={"bad": []}):
     declare_variables({"loaded": PackageVariable(0, "Int64", persist=True)})
-    stores = ItemEnumerator(items=list(range(200)))
-    with Foreach("stores", enumerator=stores, variables={"store": 0}, mappings={0: "store"}, max_error_count=5) as loop:
+    with Foreach("stores", enumerator=range(200), variables={"store": 0}, max_error_count=5) as loop:
 
         @task
-        def load(params, ssis=None):
+        def load(params, ssis):
             if ssis.store in params["bad"]:
                 raise ValueError(f"store {ssis.store} has sent no file")
 

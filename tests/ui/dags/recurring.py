@@ -1,38 +1,20 @@
 """Loops with a past. The params say which items fail, and a file in the folder ``gates`` lists those that have run."""
 
-import os
-import signal
-import time
 from pathlib import Path
 
 from airflow.sdk import DAG, get_current_context, task
 
-from airflow_ssis_provider import (
-    ExpressionOperator,
-    Foreach,
-    ForeachOperator,
-    ItemEnumerator,
-    PackageVariable,
-    declare_variables,
-)
+from airflow_ssis_provider import ExpressionOperator, Foreach, ForeachOperator, PackageVariable, declare_variables
 
 MARKUP = '<img src=x onerror="alert(1)">'
-PARAMS = {"gates": "/nonexistent", "bad": [], "fatal": [], "slow": [], "key": 0}
-STORES = {
-    "enumerator": ItemEnumerator(items=["north", MARKUP, "south", "east"]),
-    "variables": {"store": ""},
-    "mappings": {0: "store"},
-}
+PARAMS = {"gates": "/nonexistent", "bad": [], "key": 0}
+STORES = {"enumerator": ["north", MARKUP, "south", "east"], "variables": {"store": ""}}
 
 
-def visit(ssis=None):
+def visit(ssis):
     context = get_current_context()
     params, run = context["params"], context["dag_run"]
     is_mended = Path(params["gates"], f"mended {run.dag_id} {run.run_id}").exists
-    while ssis.store in params["slow"] and not is_mended():
-        time.sleep(0.1)
-    if ssis.store in params["fatal"] and not is_mended():
-        os.kill(os.getpid(), signal.SIGKILL)
     if ssis.store in params["bad"] and not is_mended() and "ssis_rerun" not in run.conf:
         raise ValueError(f"{ssis.store} is closed")
 
@@ -61,15 +43,15 @@ with DAG("careful", params=PARAMS):
     declare_variables({"batch": 0})
 
     @task
-    def empty_staging(ssis=None):
+    def empty_staging(ssis):
         ssis.batch = 1
         note("emptied")
 
     with Foreach("stores", **STORES, batch_size=4, max_error_count=0) as loop:
 
         @task
-        def announce(ds, params, ssis=None):
-            note(f"{ssis.store} {ds} {params['key']}")
+        def announce(ts, params, ssis):
+            note(f"{ssis.store} {ts} {params['key']}")
 
         announce() >> task(visit)()
 

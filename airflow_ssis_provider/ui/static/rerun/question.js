@@ -31,8 +31,8 @@ export function drawQuestion({ loops, others, reruns, isUpperBound }, paused, on
     html(
       "p",
       {},
-      ["This starts a new run with the same params and dates. It runs only ", isUpperBound && "at most ", counts, ", "],
-      ["each from its first step. Tasks outside the loops run as usual", others.length ? ", except as you choose below." : "."],
+      ["This starts a new run with the same params. It runs only ", isUpperBound && "at most ", counts, ", "],
+      ["each from its first step and with this run's dates. Tasks outside the loops run as usual", others.length ? ", except as you choose below." : "."],
       isUpperBound && " It leaves out items that have run again since, and those that the next ordinary run will meet; to count them, you need to be allowed to read Variables.",
     ),
     stored.length > 0 &&

@@ -36,7 +36,7 @@ export async function trigger(reruns, choices) {
   }
 }
 
-/** A template such as `ds` needs a logical date, and no two runs can have the same, so it is moved by milliseconds. */
+/** Our steps get the very dates of this run. Other tasks need a logical date too, but no two runs can have the same. */
 function datesOf({ logical_date: logical, data_interval_start, data_interval_end }, shift) {
   if (!logical) return { logical_date: null };
   return { logical_date: new Date(Date.parse(logical) + shift).toISOString(), data_interval_start, data_interval_end };
