@@ -18,7 +18,7 @@ with DAG("page_prices", schedule="@daily", start_date=datetime(2026, 1, 1), max_
     with DoWhile("pages", condition='@cursor != ""', variables={"cursor": ""}, max_iterations=10_000):
 
         @task(retries=2, retry_delay=5)
-        def fetch(ssis):
+        def fetch(ssis=None):
             import httpx
 
             supplier = Connection.get("supplier")

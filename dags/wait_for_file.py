@@ -26,7 +26,7 @@ with DAG("wait_for_file", schedule="0 5 * * *", start_date=datetime(2026, 1, 1),
     ) as wait:
 
         @task
-        def look(ssis):
+        def look(ssis=None):
             ssis.arrived = os.path.exists(FILE)
 
         look()

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow.sdk import DAG, TriggerRule, conf
 
-from airflow_ssis_provider.building import stock_tasks
+from airflow_ssis_provider.building import across_runs, stock_tasks
 from airflow_ssis_provider.building.bodies import link, read_by
 from airflow_ssis_provider.building.hosts import LazyVariables
 from airflow_ssis_provider.building.node_task import NodeOperator
@@ -29,7 +29,6 @@ from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
 from airflow_ssis_provider.engine.precedence import TRIGGER_RULES, needs_success
 from airflow_ssis_provider.engine.sequence import SequenceExecutable
-from airflow_ssis_provider.engine.staging import users_of
 from airflow_ssis_provider.exceptions import DefinitionError, SsisError
 from airflow_ssis_provider.model.nodes import Event, Status, Step
 from airflow_ssis_provider.monitoring.outline import documentation
@@ -74,7 +73,7 @@ def finalise(package: DagPackage) -> None:
         try:
             _compile_additions(package) if done else _compile_all(package)
             _connect(package, package.executables.keys() - done.keys())
-            _check_staging(package)
+            across_runs.check(package)
         except SsisError as error:
             package.executables = done
             _raise_with_line(package, error)
@@ -127,21 +126,6 @@ def _compile_additions(package: DagPackage) -> None:
         package.add(compile_node(replace(node, ssis_rules=False), root.ctx))
     if strays := [task_id for task_id in package.dag.task_dict if task_id not in package.paths]:
         raise DefinitionError(f"{strays[0]!r} was added to a container that is already complete; put it beside that")
-
-
-def _check_staging(package: DagPackage) -> None:
-    """``only_new`` does not load a file again, so the next run must not empty the table that has its rows."""
-    for loop in (each for each in package.executables.values() if each.ctx.memory and isinstance(each, LoopExecutable)):
-        first = next(package.ends[ctx.path].first for ctx in loop.ctx.outward() if ctx.path in package.ends)
-        before = {
-            package.paths[task_id] for task_id in package.dag.task_dict[first].get_flat_relative_ids(upstream=True)
-        }
-        for step in (package.executables[path].ctx for path in sorted(before)):
-            if filled := [name for name in sorted(step.empties) if users_of(name, loop.uses.nodes, routines=False)]:
-                raise loop.ctx.refuse(
-                    f"only_new remembers a file even if its run fails, and {step.path!r} would then empty {filled[0]} "
-                    "of that file's rows; empty it in the step that takes its rows, after the loop"
-                )
 
 
 def _one_run_at_a_time(package: DagPackage) -> None:

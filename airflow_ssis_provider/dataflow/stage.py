@@ -72,6 +72,8 @@ class PreparedComponent:
         key = [schema and list(schema.items()) for schema in (*inputs, found)]
         if key != self._last[0]:
             shape = self.component.shape(given := Given(self.ctx.scope, inputs, found))
+            for formula in shape.formulas.values() if shape else ():
+                self.ctx.inputs |= formula.expression.reads & self.ctx.scope.by_key.keys()
             self._last = (key, shape and self.component.with_error_output(shape, given))
         return self._last[1]
 

@@ -83,7 +83,9 @@ class CompileContext:
         self.resets: set[str] = set()  # those that a loop sets before anything in it can read them
         self.adds: set[str] = set()  # those that an expression of its only adds to
         self.texts: list[str] = []  # its SQL, and the names of its tables and files
-        self.empties: set[str] = set()  # those of them that it empties, whatever the item
+        self.emptied_files: set[str] = set()  # the files and folders that it empties, whatever the item
+        self.fresh_files: set[str] = set()  # and those that it replaces in each run
+        self.moves_file = False  # its output is the place to which it has moved one
         self.components: list[Wired] = []  # those of a data flow, each after the ones that feed it
         self.memory: Memory | None = None  # what a loop knows of its items from earlier runs
         self.retries: Retries | None = None  # a step's own
@@ -239,7 +241,8 @@ class CompileContext:
 
     def check_template(self, value: Any, part: str) -> None:
         with self.checking(f"template in {part}"):
-            require_variables(value, self.scope)
+            for variable in require_variables(value, self.scope):
+                self.inputs.update(variable.symbol.compute.reads if variable.symbol.compute else [variable.symbol.key])
 
     def _computed(self, given: Expr, part: str, kind: type | None) -> Callable[[Run], Any]:
         kind = str if given.convert else kind

@@ -44,11 +44,13 @@ class Executable(ABC):
         self.settings = ctx.settings(node)
         self.start_key = ctx.scope.key("System::ContainerStartTime")
         # A constraint belongs to the container, so it cannot see the variables of its own target.
-        self._guards = {
-            c.expression: (ctx.parent or ctx).condition(c.expression, f"constraint {c.source} >> {node.name}")[1]
+        guards = {
+            c.expression: (ctx.parent or ctx).condition(c.expression, f"constraint {c.source} >> {node.name}")
             for c in node.constraints
             if c.expression
         }
+        self._guards = {text: holds for text, (_, holds) in guards.items()}
+        ctx.inputs.update(*(expression.reads for expression, _ in guards.values()))
 
     @abstractmethod
     def work(self, run: Run, frames: Frames) -> Outcome:

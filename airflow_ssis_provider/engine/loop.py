@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from airflow_ssis_provider.engine import keep_going
+from airflow_ssis_provider.engine import keep_going, time_budget
 from airflow_ssis_provider.engine.collect import collector
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.driver import Driver
@@ -227,7 +227,7 @@ class LoopExecutable(SequenceExecutable):
         if (
             "spent" in frame.state
             and frame.state["spent"] >= (budget := self._budget(run))
-            and not self._is_tied(run, frame)
+            and not time_budget.must_go_on(self, run, frame)
         ):
             frame.stopped, frame.state["out_of_time"] = f"its iterations have used up stop_after={budget:g} s", True
             return False
@@ -244,17 +244,6 @@ class LoopExecutable(SequenceExecutable):
 
     def _budget(self, run: Run) -> float:
         return math.inf if (seconds := self.settings(run).stop_after) is None else seconds
-
-    def _is_tied(self, run: Run, frame: Frame) -> bool:
-        """Whether the next item has the value that a watermark has just taken, so that no later run would meet it."""
-        values = run.values
-        marks = [values.get(key) for key in values.persisted & values.written]
-        keys = [key for key in self.ctx.control_keys & self.ctx.resets if values.get(key) in marks]
-        if not (keys and "items" in frame.state):
-            return False
-        with suppress(SsisError):
-            self.driver.bind(trial := run.trial(), frame)
-        return any(trial.values[key] == values[key] for key in keys)
 
     def _iterate(self, run: Run, frames: Frames, frame: Frame) -> Outcome:
         if "delay" in frame.state:
@@ -325,6 +314,8 @@ class LoopExecutable(SequenceExecutable):
             return outcome
 
         outcome = self.transact(run, frames, attempt, lambda: tolerated)
+        if self.ctx.memory and any(failure.stored for failure in outcome.failures):
+            frame.state["outlasted"] = frame.index
         return replace(tolerated, failures=outcome.failures) if tolerated and not outcome.fatal else outcome
 
     def _leave(self, run: Run, frame: Frame, outcome: Outcome) -> None:
@@ -381,6 +372,8 @@ class LoopExecutable(SequenceExecutable):
                 raise (late if error is limit else error) from None
 
     def _check_numbers(self) -> None:
+        if not isinstance(self.node.keep_going, bool):
+            raise self.ctx.refuse(f"keep_going must be True or False, written out, not {self.node.keep_going!r}")
         for name, minimum in _MINIMUMS.items():
             value = getattr(self.node, name)
             if value is None or isinstance(value, Expr | Template):

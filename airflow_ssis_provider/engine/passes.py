@@ -30,6 +30,7 @@ class Pass:
     :param frame: the loop's, with only what concerns this iteration
     :param values: the variables that the body sets, as its next step would have found them
     :param cause: why it has not ended
+    :param inherited: for one that goes on in another run, what its steps have seen of their own run
     """
 
     frame: Frame
@@ -37,6 +38,7 @@ class Pass:
     outputs: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     cause: Failure | None = None
+    inherited: Undo = field(default_factory=dict)
 
     @property
     def has_begun(self) -> bool:

@@ -121,7 +121,7 @@ class SequenceExecutable(Executable):
         """Find the steps that may have had an effect in this pass, apart from those that report its failure."""
         for child in self.children:
             outcome, inner = frame.outcomes.get(child.name), frame.children.get(child.name)
-            if not outcome or outcome.status in _NOT_RUN or _reports_failure(child.node):
+            if not outcome or outcome.status in _NOT_RUN or reports_failure(child.node):
                 continue
             if isinstance(child, SequenceExecutable) and inner and not inner.index:
                 yield from child._lasting(inner)
@@ -193,7 +193,7 @@ def _stores(executable: Executable) -> bool:
     return bool(effects) and not isinstance(executable, SequenceExecutable)
 
 
-def _reports_failure(node: Node) -> bool:
+def reports_failure(node: Node) -> bool:
     return node.join in ("one_failed", "all_failed") or any(c.on is Status.FAILURE for c in node.constraints)
 
 

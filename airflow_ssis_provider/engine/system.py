@@ -14,6 +14,7 @@ _EN_US = 1033
 
 _MOMENTS = ("StartTime", "LogicalDate", "DataIntervalStart", "DataIntervalEnd")
 RUN_DATES = tuple(f"System::{name}" for name in _MOMENTS[1:])  # the period that a run's work is for
+RUN_ID = "System::RunId"
 _PACKAGE: dict[str, Any] = {
     **dict.fromkeys(_MOMENTS, datetime),
     "RunId": "",

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from jinja2 import nodes
 
-from airflow_ssis_provider.model.variables import Scope
+from airflow_ssis_provider.model.variables import Scope, Variable
 
 _PARSER = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 _ALLOW_ABSENCE = ("defined", "undefined", "default", "d")
@@ -24,12 +24,10 @@ def parse(text: str) -> nodes.Template | None:
         return None
 
 
-def require_variables(value: Any, scope: Scope) -> None:
+def require_variables(value: Any, scope: Scope) -> list[Variable]:
     """Look up each variable that the templates in a value are sure to ask for."""
-    for text in _texts(value):
-        if "ssis" in text and "{" in text and (tree := parse(text)):
-            for name in _required(tree):
-                scope.require(name)
+    trees = filter(None, (parse(text) for text in _texts(value) if "ssis" in text and "{" in text))
+    return [scope.require(name) for tree in trees for name in _required(tree)]
 
 
 def variable_in(node: nodes.Node | None) -> str | None:

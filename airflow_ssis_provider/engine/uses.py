@@ -66,6 +66,9 @@ class Uses:
         """Give the keys that these nodes are known to set, even if they have yet to run for the first time."""
         return {key for ctx in nodes for key in ctx.sets | _keys(ctx, self._code(ctx).names | self._code(ctx).added)}
 
+    def read_by(self, nodes: Iterable[CompileContext]) -> set[str]:
+        return {key for ctx in nodes for key in ctx.inputs | _keys(ctx, self._code(ctx).reads)}
+
     def only_added_to(self, key: str) -> bool:
         """Whether the order of the changes to a variable makes no difference to what it holds in the end."""
         is_object = self._loop.ctx.scope.by_key[key].type.name == "Object"
@@ -92,7 +95,8 @@ class Uses:
         for key in sorted(self.carried() & (self.set_by(to_run) | in_place) & self._loop.ctx.scope.by_key.keys()):
             before = {ctx for ctx in ran if key in ctx.inputs | ctx.sets}
             after = {ctx for ctx in to_run if key in self.set_by([ctx]) | _keys(ctx, self._code(ctx).reads)}
-            if before and len(before | after) > 1 and not self.only_added_to(key):
+            is_total = self.only_added_to(key) and all(key in self.set_by([ctx]) for ctx in before)  # and no key
+            if before and len(before | after) > 1 and not is_total:
                 return key
         return None
 

@@ -84,9 +84,9 @@ def entries(run: Run, outcome: Outcome) -> Iterator[Entry]:
 
 
 def _out_of_time(run: Run, frame: Frame) -> Iterator[Entry]:
-    """A watermark that the loop moves itself stops where the loop has. Any other may pass the items that are left."""
+    """A watermark that is taken from the items stops where the loop has. Any other may pass those that are left."""
     loop = run.root
-    if isinstance(loop, LoopExecutable) and not loop.ctx.memory and run.values.persisted.isdisjoint(run.values.written):
+    if isinstance(loop, LoopExecutable) and not loop.ctx.memory and not frame.state.get("followed"):
         failure = Failure(loop.ctx.path, _UNTRIED, variables=run.values.window())
         for item in islice(frame.state.get("items", ()), frame.index, None):
             yield _with_item(_entry(run, failure) | {"iteration": None, "item": brief(item, run.hide)}, frame, item)

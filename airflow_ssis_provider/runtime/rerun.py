@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any, cast
 
-import pendulum
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_ssis_provider.engine.effects import Effect
@@ -40,15 +39,6 @@ def earlier_dates(task: TaskHost) -> dict[str, Any]:
         if replays(package.executables[path]) and (result := _result(task, ends.last, str(task.dag_run.conf[KEY]))):
             return {key: result.origin[key] for key in RUN_DATES if key in result.origin}
     return {}
-
-
-def template_dates(run: Run) -> dict[str, Any]:
-    """Give the dates of a step's context in a rerun, spelt as Airflow does."""
-    logical, start, end = (pendulum.instance(run.values[key]).in_timezone("UTC") for key in RUN_DATES)
-    texts = {"ds": f"{logical:%Y-%m-%d}", "ts": logical.isoformat(), "ts_nodash": f"{logical:%Y%m%dT%H%M%S}"}
-    texts["ds_nodash"] = texts["ds"].replace("-", "")
-    texts["ts_nodash_with_tz"] = texts["ts"].replace("-", "").replace(":", "")
-    return {"logical_date": logical, "data_interval_start": start, "data_interval_end": end, **texts}
 
 
 def choose_items(task: TaskHost, run: Run) -> None:

@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, cast
 
+import pendulum
 from airflow.sdk import Context
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.notes import TRIES, Note
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.system import RUN_DATES, RUN_ID
 from airflow_ssis_provider.engine.view import Variables
 from airflow_ssis_provider.model.nodes import Step
 from airflow_ssis_provider.runtime.compat import task_state
-from airflow_ssis_provider.runtime.rerun import template_dates
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.runtime.task_host import TaskHost
@@ -39,8 +40,8 @@ def clear_xcoms(run: Run, ctx: CompileContext) -> None:
 def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -> Context:
     ti = StepInstance(task, ctx, run, operator)
     own = {"task": operator, "ti": ti, "task_instance": ti, "ssis": Variables(ctx, run.values)}
-    if task.is_rerun:
-        own |= template_dates(run)
+    if task.is_rerun or (ctx.loop and run.values.get(RUN_ID, task.ti.run_id) != task.ti.run_id):
+        own |= _of_earlier_run(run)
     if (state := task_state(task.context)) is not None:
         own["task_state_store"] = _StepState(state, ctx, run)
     if operator is not task.context["task"]:
@@ -52,6 +53,15 @@ def step_context(task: TaskHost, ctx: CompileContext, run: Run, operator: Any) -
         merged = {name: operator.params[name] for name in params} | dict(task.context["params"])
         own["params"] = task.step_params[ctx.path] = merged
     return cast(Context, {**task.context, **own})
+
+
+def _of_earlier_run(run: Run) -> dict[str, Any]:
+    """For a step that does work which an earlier run has left: its dates, spelt as Airflow does."""
+    logical, start, end = (pendulum.instance(run.values[key]).in_timezone("UTC") for key in RUN_DATES)
+    texts = {"ds": f"{logical:%Y-%m-%d}", "ts": logical.isoformat(), "ts_nodash": f"{logical:%Y%m%dT%H%M%S}"}
+    texts |= {"ds_nodash": texts["ds"].replace("-", ""), "run_id": run.values[RUN_ID]}
+    texts["ts_nodash_with_tz"] = texts["ts"].replace("-", "").replace(":", "")
+    return {"logical_date": logical, "data_interval_start": start, "data_interval_end": end, **texts}
 
 
 class StepInstance:

@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.staging import note_sql
 from airflow_ssis_provider.runtime import compat
 
 
@@ -20,6 +21,7 @@ def check_stock(operator: Any, ctx: CompileContext) -> None:
         ctx.check_template(given.get(name), name)
         for file, text in _files(operator, given.get(name)):
             ctx.check_template(text, file)
+            note_sql(ctx, text if name == "sql" else "")
     if compat.runs_elsewhere(operator.operator_class):
         _check_function(getattr(operator, "python_callable", None) or given.get("python_callable"), given, ctx)
 

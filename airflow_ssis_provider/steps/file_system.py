@@ -18,6 +18,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.run import Run
+from airflow_ssis_provider.engine.staging import note_file
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Transaction
 from airflow_ssis_provider.steps import storage
@@ -86,8 +87,17 @@ class FileSystem:
                     f"{operation} cannot be rolled back with the loop's other iterations, which could leave files gone "
                     'but not loaded; use transaction="iteration", or give this step transaction=False'
                 )
+            self._note_files(ctx, operation)
         current = ctx.settings(self)
         return lambda run: _Job(current(run), run, ctx).perform()
+
+    def _note_files(self, ctx: CompileContext, operation: str) -> None:
+        is_folder = "directory" in operation
+        note_file(ctx, self.source, emptied=operation.startswith("delete"), folder=is_folder)
+        if self.destination:
+            names_file = bool(re.search(r"\.\w+\W*\Z", str(self.destination)))  # and no folder to put one in
+            note_file(ctx, self.destination, emptied=self.overwrite is True and names_file, folder=is_folder)
+        ctx.moves_file = operation in ("move_file", "rename_file")
 
 
 class _Job:

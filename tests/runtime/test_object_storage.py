@@ -45,7 +45,8 @@ def test_a_loop_leaves_only_the_objects_that_are_in_use(objects, run_dag):
         task(task_id="see")(lambda ssis=None: seen.append(ssis.i))()
     query = XComModel.get_many(run_id=run_dag(dag).run_id, dag_ids=dag.dag_id)
     with create_session() as session:
-        used = [xcom.value for xcom in session.scalars(query) if xcom.key.startswith("ssis_")]
+        values = [xcom.value for xcom in session.scalars(query) if xcom.key.startswith("ssis_")]
+    used = [value for value in values if isinstance(value, str)]  # what the Loops tab reads stays in the database
     assert seen == [0, 1, 2, 3]
     assert [f"file://{path}" for path in objects()] == sorted(used)
 

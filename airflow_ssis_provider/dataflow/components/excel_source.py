@@ -14,6 +14,7 @@ from airflow_ssis_provider.dataflow.schema import Schema, find, listed, match
 from airflow_ssis_provider.dataflow.spool import Spool, SpooledSource
 from airflow_ssis_provider.dataflow.workbooks import Area, NotAWorkbookError, Workbook, open_workbook
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.staging import note_file
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.steps.paths import resolve
 
@@ -48,6 +49,7 @@ class ExcelSource(File, ExternalSource):
         return self.shape_of(given.found, self.rename, f"the file {self.path}")
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
+        note_file(ctx, self.path)
         return ExcelSourceStage
 
 

@@ -21,6 +21,7 @@ from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.built_path import PATH
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.files import FILES, file_key
+from airflow_ssis_provider.engine.staging import note_file
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError
 from airflow_ssis_provider.expressions import WSTR, TruncationError
 from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
@@ -58,10 +59,7 @@ class FlatFileDestination(Destination, FlatFile, Localised):
     def prepare(self, ctx: CompileContext) -> StageFactory:
         if not ctx.ssis_rules:
             self._check_writers(ctx)
-        ctx.texts.append(str(self.path))
-        ctx.empties.update(
-            [str(self.path)] if self.overwrite is True and not isinstance(self.path, Expr | Template) else ()
-        )
+        note_file(ctx, self.path, emptied=self.overwrite is True, fresh=self.overwrite is not False)
         return FlatFileDestinationStage
 
     def _check_writers(self, ctx: CompileContext) -> None:

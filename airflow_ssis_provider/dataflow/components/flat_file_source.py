@@ -14,6 +14,7 @@ from airflow_ssis_provider.dataflow.locales import check_casts
 from airflow_ssis_provider.dataflow.schema import Schema, fold, listed, match
 from airflow_ssis_provider.dataflow.stage import Stage
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.staging import note_file
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.expressions import WSTR
 from airflow_ssis_provider.expressions.types import DATES, NUMBERS, TEXTS, TIMES
@@ -74,7 +75,7 @@ class FlatFileSource(FlatFile, ExternalSource):
         return shape
 
     def prepare(self, ctx: CompileContext) -> StageFactory:
-        ctx.texts.append(str(self.path))
+        note_file(ctx, self.path)
         return FlatFileSourceStage
 
 
@@ -146,6 +147,11 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         by_place = bool(settings.fields or settings.widths or not settings.header)
         expected = list(settings.fields or settings.wanted())
         if not (found := self._scanner.peek(1)):
+            if settings.header and not self.ctx.ssis_rules:
+                raise LayoutError(
+                    "it is empty, without even a header, as a failed upload would be; if such a file stands for no "
+                    "rows, name the columns in fields= and set header=False, skip_rows=1"
+                )
             return expected
         first = found[0]
         names = [name.strip() or f"Column {number}" for number, name in enumerate(first.fields)]

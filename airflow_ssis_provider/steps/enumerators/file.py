@@ -15,7 +15,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.model.settings import AnyComputed, Computed
+from airflow_ssis_provider.model.settings import AnyComputed, Computed, Template
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.enumerators.new_files import NewFiles
 from airflow_ssis_provider.steps.options import check_now, choice, invalid, seconds, shown
@@ -69,7 +69,7 @@ class FileEnumerator:
         check_now(ctx, seconds, self.settle or 0, "settle")
         if not isinstance(self.only_new, bool):
             raise ctx.refuse("only_new must be True or False, written out")
-        current, new = ctx.settings(self), NewFiles(ctx) if self.only_new else None
+        current, new = ctx.settings(self), NewFiles(ctx, self._reads_xcom()) if self.only_new else None
         ctx.memory = new
         return lambda run: current(run)._files(run, new)
 
@@ -78,6 +78,10 @@ class FileEnumerator:
 
     def __str__(self) -> str:
         return f"files {shown(self.pattern)} in {shown(self.folder)}"
+
+    def _reads_xcom(self) -> bool:
+        given = (each.value for each in (self.folder, self.pattern, self.regex) if isinstance(each, Template))
+        return any(not isinstance(value, str) or "xcom_pull" in value for value in given)
 
     def _files(self, run: Run, new: NewFiles | None) -> list[str]:
         folder = resolve(run, self.folder, self.paths, self.conn_id)

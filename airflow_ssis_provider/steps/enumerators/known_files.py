@@ -71,7 +71,7 @@ class KnownFiles:
                 names = self.done.setdefault(file.folder, {})
                 names.pop(file.name, None)
                 names[file.name] = file.stamp
-            elif file.begun.has_begun and not self.has_done(file):
+            elif (file.begun.has_begun or file.moved_from) and not self.has_done(file):
                 self.begun[file.folder + file.name] = file
 
     def prune(self, present: Mapping[str, Collection[str]], more: int, now: float) -> None:

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_ssis_provider.engine import passes
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.copies import is_small
 from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.interrupts import SaveFailed
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.engine.passes import Pass
 from airflow_ssis_provider.engine.position import Frame
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.engine.staging import check_shared
+from airflow_ssis_provider.engine.sequence import reports_failure
+from airflow_ssis_provider.engine.system import RUN_DATES, RUN_ID
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Loop, Mode, Status, Step
+from airflow_ssis_provider.model.nodes import Status, Step
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.steps import storage
 from airflow_ssis_provider.steps.enumerators.known_files import Seen, key_of, stamp_of
+from airflow_ssis_provider.steps.enumerators.new_files_checks import check_body, check_place
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.loop import LoopExecutable
@@ -39,15 +42,8 @@ class _Chosen(NamedTuple):
 class NewFiles:
     """The ``Memory`` of a loop over files. ``state["files"]`` has a ``_Chosen`` for each of its items."""
 
-    def __init__(self, ctx: CompileContext) -> None:
-        for above in ctx.outward():
-            if isinstance(above.node, Loop) and above.node.mode is Mode.TASKS:
-                raise ctx.refuse('mode="tasks" cannot honour only_new; use the default mode')
-            if above is not ctx and (above.parallel or above.event or above is ctx.transaction):
-                raise ctx.refuse(
-                    f"only_new cannot work inside {above.title}, which is parallel, a transaction or a handler; "
-                    "make it the outer loop, with recurse=True for several folders"
-                )
+    def __init__(self, ctx: CompileContext, reads_xcom: bool) -> None:
+        check_place(ctx, reads_xcom)
         self._ctx = ctx
         self._chosen = Recordset()
         self._conn_id: str | None = None
@@ -55,15 +51,7 @@ class NewFiles:
         ctx.acts_outside()
 
     def check(self, loop: LoopExecutable) -> None:
-        ctx, uses = self._ctx, loop.uses
-        if loop.node.max_error_count != 1:
-            check_shared(ctx, uses.nodes, "with only_new, a file")
-        for key in sorted(uses.set_by(uses.nodes) & ctx.scope.by_key.keys()):
-            if ctx.scope.by_key[key].declaration.persist and uses.only_added_to(key):
-                raise ctx.refuse(
-                    f"only_new remembers a file even if its run fails, but what it has added to "
-                    f"{ctx.short_name(key)!r} would then be lost; keep that total in a table"
-                )
+        check_body(loop)
 
     def choose(
         self,
@@ -81,7 +69,7 @@ class NewFiles:
         present: dict[str, set[str]] = {}
         for entry in listing:
             present.setdefault(folders[entry.folders], set()).add(key_of(entry.name))
-        moved = (file for file in known.begun.values() if file.moved_from)
+        moved = (file for file in known.begun.values() if file.moved_from and not _is_back(file, present))
         gone = (file for file in moved if file.folder == key_of("/".join((start, *file.moved_from[:-1]))))
         new = [(storage.FolderEntry(file.moved_from[:-1], file.moved_from[-1], "file", None), file) for file in gone]
         for entry in wanted:
@@ -108,6 +96,8 @@ class NewFiles:
     def started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         if self._chosen:
             frame.state["files"], frame.state["conn_id"], self._chosen = self._chosen, self._conn_id, Recordset()
+            begun = filter(None, (Seen(*listed).begun for _, _, listed in frame.state["files"]))
+            frame.state["inherited"] = passes.copies(run.values, {key for each in begun for key in each.inherited})
 
     def iteration_started(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         if "files" not in frame.state or (records := run.host.file_records(self._ctx)) is None:
@@ -116,6 +106,12 @@ class NewFiles:
             records.claim()
             self._claimed = run
         location, _, file = self._current(frame)
+        if file.moved_from and not (file.begun and file.begun.has_begun):
+            raise StepError(
+                f"an earlier run moved {location} away, and then rolled its rows back; put it back for the next run, "
+                "or skip this item",
+                permanent=True,
+            )
         if frame.state.get("file", [None])[0] != frame.index and file.begun:
             log.warning("An earlier run has begun on %s, so the steps that succeeded then do not run again", location)
             passes.put_back(loop, run, frame, file.begun, file.begun.values)
@@ -124,6 +120,8 @@ class NewFiles:
             log.warning("%s has changed since its iteration began, so all its steps run again", location)
             passes.take(loop, run, frame)
             loop.begin_iteration(run, frame)
+        is_same = file.begun and stamp == Seen(*frame.state["files"][frame.index][2]).stamp
+        run.values.restore(frame.state["inherited"] | (file.begun.inherited if file.begun and is_same else {}))
         frame.state["file"] = [frame.index, stamp]
 
     def iteration_ended(self, run: Run, loop: LoopExecutable, frame: Frame, outcome: Outcome) -> None:
@@ -134,9 +132,12 @@ class NewFiles:
         if file and len(ended) < len(loop.children) and not any(each.jump for each in ended.values()):
             # A failure that has been let pass is not worth a later run's while once the file has gone.
             is_over = file.moved_from and outcome.status is not Status.FAILURE
+            is_over = is_over and (bool(ended) or all(failure.is_skip for failure in outcome.failures))
             frame.remembered.append(list(Seen(*file[:3]) if is_over else file))
         elif not _was_passed_over(loop, frame):
             frame.remembered.append(list(self._current(frame).file[:3]))
+            frame.remembered.extend(map(list, self._renamed(run, loop, frame)))
+        run.values.restore(frame.state["inherited"])
 
     def keep(self, run: Run, loop: LoopExecutable, frame: Frame) -> None:
         claimed, self._claimed = self._claimed is run, None
@@ -160,6 +161,18 @@ class NewFiles:
             return _stamp(path, *storage.size_and_time(path))
         return None
 
+    def _renamed(self, run: Run, loop: LoopExecutable, frame: Frame) -> Iterator[tuple[str, str, str]]:
+        """Find the file again if a step has moved it within the loop's folder, where it would look new."""
+        location, below, _ = self._current(frame)
+        conn_id = frame.state["conn_id"]
+        for moved in filter(None, (run.outputs.get(ctx.path) for ctx in loop.uses.nodes if ctx.moves_file)):
+            top, path = run.host.path(location, conn_id).parents[len(below) - 1], run.host.path(moved, conn_id)
+            folder = storage.plain_name(path.parent)
+            is_within = f"{folder}/".startswith(f"{storage.plain_name(top)}/")
+            stamp = is_within and not self._stamp_now(run, frame, location) and self._stamp_now(run, frame, moved)
+            if stamp:
+                yield key_of(folder), key_of(path.name), stamp
+
     def _unfinished(self, run: Run, loop: LoopExecutable, frame: Frame) -> Seen:
         location, below, file = self._current(frame)
         if frame.state.get("file", [None])[0] != frame.index:
@@ -167,7 +180,9 @@ class NewFiles:
         begun = passes.take(loop, *passes.reopened(loop, run, frame))
         for key in loop.uses.carried() | run.values.persisted | self._ctx.control_keys:  # the next run has its own
             begun.values.pop(key, None)
-        if not file.moved_from and _may_have_moved_it(loop, frame, begun) and not self._stamp_now(run, frame, location):
+        begun.inherited = passes.copies(run.values, _inherited(loop, run, begun))
+        may_have = _may_have_moved_it(loop, frame, begun) or _may_have_outlasted(loop, frame)
+        if not file.moved_from and may_have and not self._stamp_now(run, frame, location):
             file = file._replace(moved_from=below)
         return file._replace(begun=begun)
 
@@ -184,6 +199,26 @@ def _may_have_moved_it(loop: LoopExecutable, frame: Frame, begun: Pass) -> bool:
     handled = failed and any(above.event for ctx in acts for above in ctx.outward())
     again = (name for name, outcome in frame.outcomes.items() if outcome.status is Status.SUCCESS)
     return any(ctx not in to_run for ctx in acts) and not handled and begun.frame.outcomes.keys() >= set(again)
+
+
+def _may_have_outlasted(loop: LoopExecutable, frame: Frame) -> bool:
+    """Whether such a step may have, in an iteration that has been rolled back. After a kill only the body can tell."""
+    acts = [ctx for ctx in loop.uses.nodes if Effect.UNKNOWN in ctx.effects and isinstance(ctx.node, Step)]
+    rejects = any(above.event or reports_failure(above.node) for ctx in acts for above in ctx.outward())
+    return (
+        loop.ctx.transaction is loop.ctx and (frame.state.get("outlasted") == frame.index or not rejects) and bool(acts)
+    )
+
+
+def _is_back(file: Seen, present: Mapping[str, set[str]]) -> bool:
+    return not (file.begun and file.begun.has_begun) and file.name in present.get(file.folder, ())
+
+
+def _inherited(loop: LoopExecutable, run: Run, begun: Pass) -> set[str]:
+    """Rows that were staged under one run's batch id or date must be looked for under the same."""
+    uses, values = loop.uses, run.values
+    read = uses.read_by(set(uses.nodes).difference(uses.to_run(begun.frame))) - uses.settable() - values.persisted
+    return {RUN_ID, *RUN_DATES, *(key for key in read if key in values and is_small(values[key]))} & values.keys()
 
 
 def _was_passed_over(loop: LoopExecutable, frame: Frame) -> bool:

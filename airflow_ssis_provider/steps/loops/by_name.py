@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, Protocol, cast, runtime_checkable
@@ -18,6 +19,7 @@ WHOLE_ITEM = -1
 ColumnKey = int | str  # a position or a name
 
 _MISSPELT = 0.8  # how alike two names must be for one to pass for the other
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SHOWN = 20
 _ON_PURPOSE = "mappings={} if it needs nothing from its items"
 
@@ -91,6 +93,16 @@ class ByName:
             return self._to_columns([key for key in keys if isinstance(key, str)], alike_are_one=True)
         return [self._to_whole(width)] if items else []
 
+    def check_given(self, pairs: Sequence[tuple[ColumnKey, str]], columns: Sequence[str]) -> None:
+        """With ``mappings``, no variable takes a column by its name, which is easily overlooked."""
+        mapped = {shorten(qualify(name.strip("@[]"))) for _, name in pairs}
+        for name in (name for name in self.waiting if name not in mapped):
+            if column := next((column for column in columns if column.casefold() == name.casefold()), None):
+                raise _mistake(
+                    f"variable {name!r} is named as a column, but mappings leaves it out, so it would stay blank; "
+                    f"give mappings={dict(pairs) | {column: name}}"
+                )
+
     def _to_columns(self, columns: Sequence[str], *, alike_are_one: bool = False) -> list[tuple[ColumnKey, str]]:
         """:param alike_are_one: the names come from several dicts, each of which may spell them in its own way"""
         found: dict[str, str] = {}
@@ -108,8 +120,7 @@ class ByName:
         taken = {column.casefold() for column in found.values()}
         spare = {column.casefold(): column for column in columns if column.casefold() not in taken}
         for name in (name for name in self.variables if name not in found):
-            near = get_close_matches(name.casefold(), spare, 1, _MISSPELT)
-            if near or name in self.waiting or (not found and name in self._unwritten):
+            if _near(name, spare, _MISSPELT) or name in self.waiting or (not found and name in self._unwritten):
                 raise self._no_column(name, columns, spare, found)
         for column in sorted(spare.keys() & self._blank_outside.keys()):
             name = self._blank_outside[column]
@@ -126,7 +137,7 @@ class ByName:
         return [(column, name) for name, column in found.items()]
 
     def _no_column(self, name: str, columns: Sequence[str], spare: dict[str, str], found: dict[str, str]) -> StepError:
-        near = [spare[each] for each in get_close_matches(name.casefold(), spare, 1)]
+        near = _near(name, spare, 0.6)
         whole = self.variables[name].type.name == "Object" and not found
         guess: ColumnKey = near[0] if near else WHOLE_ITEM if whole else next(iter(spare.values()), "its_column")
         mappings = {column: each for each, column in found.items()} | {guess: name}
@@ -167,6 +178,25 @@ class ByName:
             f"its items have no column names, and {problem}; give mappings by position, as in mappings={places}"
             + ("" if names else f", or {_ON_PURPOSE}")
         )
+
+
+def _near(name: str, spare: Mapping[str, str], likeness: float) -> list[str]:
+    """Find the unused column that a variable may have been meant for, as ``name`` for ``customer_name``."""
+    words = {column: {word.casefold() for word in _WORD.findall(column)} for column in spare.values()}
+    longer = [column for column, own in words.items() if name.casefold() in own]
+    return [spare[each] for each in get_close_matches(name.casefold(), spare, 1, likeness)] or longer[:1]
+
+
+def check_hiding(ctx: CompileContext) -> None:
+    """Call it once the enumerator is compiled, which must not read a blank variable in place of an outer one."""
+    for name in ctx.node.variables if not ctx.ssis_rules else ():
+        own = ctx.variable(name)
+        hides = ctx.parent and ctx.parent.scope.lookup(name)
+        if hides and own.symbol.key in ctx.inputs and _is_blank(own):
+            raise ctx.refuse(
+                f"it finds its items with {name!r}, but its own variable of that name, which is still blank then, "
+                "hides the outer one; rename one of them"
+            )
 
 
 def _is_blank(variable: Variable) -> bool:

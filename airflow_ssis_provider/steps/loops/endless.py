@@ -18,9 +18,11 @@ def require_change(ctx: CompileContext, condition: Condition, given: Any, counte
     :param given: the condition as it was written
     :param counter: for a For Loop, the key that its ``assign`` sets, or empty text
     """
-    if is_bounded(ctx) or ctx.ssis_rules or cast(Loop, ctx.node).as_written:
+    if ctx.ssis_rules or cast(Loop, ctx.node).as_written:
         return
     read = _variables(ctx, condition, given)
+    if (bounded := is_bounded(ctx)) and (counter is not None or not any(_is_unset(ctx, each) for each in read)):
+        return
     keys = {variable.symbol.key for variable in read}
     if not keys or keys & {*ctx.writes, counter, ctx.variable("System::Iteration").symbol.key}:
         return
@@ -37,10 +39,16 @@ def require_change(ctx: CompileContext, condition: Condition, given: Any, counte
         way_out = f"have a step write {names[0]!r}, as with row_count={names[0]!r} or ssis.{names[0]} = ..."
     else:
         way_out = f'give it assign="@{names[0]} = @{names[0]} + 1", have a step write {names[0]!r}'
+    problem = f"nothing in it changes what its condition {condition.text!r} reads"
+    if bounded:
+        raise ctx.refuse(f"{problem}, so that is the same after every iteration; {way_out}")
     raise ctx.refuse(
-        f"nothing in it changes what its condition {condition.text!r} reads, so it would never end once that is true; "
-        f"{way_out}, or bound the loop with max_iterations="
+        f"{problem}, so it would never end once that is true; {way_out}, or bound the loop with max_iterations="
     )
+
+
+def _is_unset(ctx: CompileContext, variable: Variable) -> bool:
+    return ctx.owns(variable.symbol.key) and not variable.symbol.read_only and not variable.initial
 
 
 def _may_be_handled(ctx: CompileContext) -> bool:

@@ -15,7 +15,7 @@ from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Preparable
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.model.variables import shorten
-from airflow_ssis_provider.steps.loops.by_name import WHOLE_ITEM, ByName, ColumnKey
+from airflow_ssis_provider.steps.loops.by_name import WHOLE_ITEM, ByName, ColumnKey, check_hiding
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,10 @@ class _ForeachDriver(Driver):
         if not hasattr(loop.enumerator, "prepare") or isinstance(loop.enumerator, type):
             raise ctx.refuse(_no_enumerator(loop.enumerator))
         self._enumerate: Callable[[Run], Iterable[Any]] = loop.enumerator.prepare(ctx)
+        check_hiding(ctx)
         self._loop = loop
         self._by_name: ByName | None = None
+        self._leaves_out: ByName | None = None
         self._places: tuple[tuple[str, ...], list[ColumnKey]] | None = None
         self._use([] if loop.mappings is None else _pairs(ctx, loop.mappings))
         known = loop.enumerator.preview() if isinstance(loop.enumerator, Previewed) else Recordset()
@@ -89,6 +91,8 @@ class _ForeachDriver(Driver):
             self._by_name = by_name = ByName(self.ctx, self._loop.enumerator)
             with self._refusing():
                 self._use(by_name.mappings(by_name.named(by_name.sample)) or [(name, name) for name in by_name.waiting])
+        elif self._pairs and not self.ctx.ssis_rules and self._has_unmapped():
+            self._leaves_out = ByName(self.ctx, self._loop.enumerator)
         shown = ", ".join(shorten(self.ctx.variable(name).symbol.name) for _, name in self._pairs)
         self.summary = f"for each {shown or 'item'} in {self._loop.enumerator}"
 
@@ -98,6 +102,8 @@ class _ForeachDriver(Driver):
         items = given.copy() if isinstance(given, Recordset) else Recordset(given)
         run.values.secrets.refuse(items, "its items, which are stored, would hold")
         self.replay(run, frame, self._by_name.named(items) if self._by_name else items)
+        if self._leaves_out and items.columns:
+            self._leaves_out.check_given(self._pairs, items.columns)
         for column, _ in self._pairs:
             if isinstance(found, Unaligned) and isinstance(column, int) and column >= found.first:
                 raise StepError(f"mappings names column {column}, but {found.reason}", permanent=True)
@@ -140,6 +146,10 @@ class _ForeachDriver(Driver):
             yield
         except StepError as error:
             raise self.ctx.refuse(str(error)) from None
+
+    def _has_unmapped(self) -> bool:
+        symbols = (self.ctx.variable(name).symbol for name in self.ctx.node.variables)
+        return any(not (symbol.read_only or symbol.key in self.ctx.control_keys) for symbol in symbols)
 
     def _use(self, pairs: list[tuple[ColumnKey, str]]) -> None:
         ctx = self.ctx

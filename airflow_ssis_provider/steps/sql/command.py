@@ -227,6 +227,8 @@ def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
     if given.sql_variable is not None:
         if not isinstance(given.sql_variable, str):
             raise ctx.refuse("sql_variable must be a variable's name; to compute the SQL, put an expression on sql")
+        declared = ctx.variable(given.sql_variable).declaration
+        note_sql(ctx, declared.expression or declared.value)
         return _reader(given.sql_variable, ctx)
     as_template = _names_file(given)
     if given.sql_file is None and not as_template:
@@ -236,10 +238,11 @@ def _source(given: ExecuteSQL, ctx: CompileContext) -> Callable[[Run], Any]:
     name = given.sql if as_template else given.sql_file
     location = ctx.setting(name, "sql_file", str)
     encoding = ctx.setting(given.encoding, "encoding", str)
-    if as_template and isinstance(name, str):
+    if isinstance(name, str | Path) and given.paths is None:
         with suppress(OSError, StepError, StopIteration):  # only the worker need have the file
-            file = next(filter(Path.is_file, (Path(folder, name) for folder in given.search_path)))
-            ctx.check_template(_read(file, given.encoding if isinstance(given.encoding, str) else None), name)
+            file = next(filter(Path.is_file, (Path(folder, name) for folder in given.search_path or ["."])))
+            note_sql(ctx, text := _read(file, given.encoding if isinstance(given.encoding, str) else None))
+            ctx.check_template(text if as_template else "", str(name))
 
     def read(run: Run) -> Any:
         where = os.fspath(location(run))
