@@ -36,12 +36,24 @@ class Checkpointer:
     One run, with its ``Progress`` under one key of a store.
 
     :param base: a digest of what the work starts from
+    :param ancestors: as in ``Progress``
     """
 
-    def __init__(self, task: TaskHost, store: Store, key: str, base: str, position: Position, root: Executable) -> None:
+    def __init__(
+        self,
+        task: TaskHost,
+        store: Store,
+        key: str,
+        base: str,
+        position: Position,
+        root: Executable,
+        ancestors: dict[str, str] | None = None,
+    ) -> None:
         self._task, self._store, self._key, self._base, stamp = task, store, key, base, str(task.ti.id)
         origin, inherits = task.origin if task.package.persists else None, key == POSITION and bool(task.upstream)
-        self._progress = partial(Progress, base=base, stamp=stamp, origin=origin, inherits=inherits)
+        self._progress = partial(
+            Progress, base=base, stamp=stamp, origin=origin, inherits=inherits, ancestors=ancestors
+        )
         self.run: Run = task.new_run(position, self._save, root)
         self._behind = False  # a commit marker may be later than the run's position
         self.kept = False  # whether the store has the position at which the task's work ended

@@ -30,6 +30,7 @@ class Progress:
     :param wake_at: when the task will next start, if it knows
     :param origin: in a DAG that persists a variable, what the work read when it began
     :param inherits: an earlier task had published a result for it
+    :param ancestors: for a task that holds a loop, a digest of what each task before it had done
     """
 
     position: Position
@@ -41,6 +42,7 @@ class Progress:
     wake_at: float | None = None
     origin: dict[str, Any] | None = None
     inherits: bool = False
+    ancestors: dict[str, str] | None = None
 
     def announce(self, run: Run) -> None:
         """Log where a run takes the work up, and what it may repeat."""

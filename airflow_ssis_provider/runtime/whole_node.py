@@ -92,13 +92,16 @@ def _open(task: TaskHost, *, outlives_clear: bool) -> tuple[StateStore, Checkpoi
     node = task.executable
     state_of(task.context, outlives_clear=outlives_clear)
     store = StateStore(task.context)
-    base = f"{store.digest(_ancestry(task))}/{fingerprint(node)}"
-    earlier = None if task.is_first_start else _resumable(task, store, base)
+    ancestry = _ancestry(task)
+    base = f"{store.digest([fact for _, fact in ancestry])}/{fingerprint(node)}"
+    ancestors = _by_ancestor(task, store, ancestry) if outlives_clear else None
+    earlier = None if task.is_first_start else _resumable(task, store, base, ancestors)
     if earlier and earlier.origin:
         task.origin = earlier.origin
     if not (earlier and earlier.done):
         task.check_watermarks()
-    checkpointer = Checkpointer(task, store, POSITION, base, earlier.position if earlier else task.inherited(), node)
+    position = earlier.position if earlier else task.inherited()
+    checkpointer = Checkpointer(task, store, POSITION, base, position, node, ancestors)
     if not earlier:
         task.admit(checkpointer.run)
     if node.name not in checkpointer.run.frames:
@@ -156,14 +159,30 @@ def _holds_loop(task: TaskHost) -> bool:
     return any(isinstance(node, Loop) for node in task.executable.node.walk())
 
 
-def _ancestry(task: TaskHost) -> list[Any]:
-    """Return something that changes when an ancestor runs again, since the node must then start again too."""
-    stamps: list[Any] = [result.stamp for result in task.upstream.values()]
+def _ancestry(task: TaskHost) -> list[tuple[str, Any]]:
+    """List ancestors with something that changes when they run again, since the node must then start again too."""
+    stamps: list[tuple[str, Any]] = [(task_id, result.stamp) for task_id, result in task.upstream.items()]
     ancestors = task.ancestors_of(task.ti.task_id)
     # With other rules an ancestor may end while the node runs.
     if ancestors and isinstance(task.executable, SequenceExecutable) and _all_wait(task, ancestors):
-        stamps += durations(task.ti, ancestors)
+        stamps += [(each[0], each) for each in durations(task.ti, ancestors)]
     return stamps
+
+
+def _by_ancestor(task: TaskHost, store: StateStore, ancestry: list[tuple[str, Any]]) -> dict[str, str]:
+    facts: dict[str, list[Any]] = {task_id: [] for task_id in task.ancestors_of(task.ti.task_id)}
+    for task_id, fact in ancestry:
+        facts[task_id].append(fact)
+    return {task_id: store.digest(own) for task_id, own in facts.items()}
+
+
+def _ancestor_ran_again(progress: Progress, base: str, ancestors: dict[str, str] | None) -> bool:
+    """One that an edit has added or removed does not count: nobody has asked for the iterations to be repeated."""
+    if progress.base.partition("/")[0] == base.partition("/")[0]:
+        return False
+    if progress.ancestors is None or ancestors is None:
+        return True
+    return any(ancestors.get(task_id, digest) != digest for task_id, digest in progress.ancestors.items())
 
 
 def _all_wait(task: TaskHost, ancestors: set[str]) -> bool:
@@ -171,7 +190,7 @@ def _all_wait(task: TaskHost, ancestors: set[str]) -> bool:
     return not any(rule.startswith(("one_", "always")) for rule in rules)
 
 
-def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
+def _resumable(task: TaskHost, store: StateStore, base: str, ancestors: dict[str, str] | None) -> Progress | None:
     """Task state outlives most clears, so a saved position may belong to work that is to be done again."""
     progress = cast(Progress | None, store.get(POSITION))
     if progress and progress.inherits and not task.upstream:
@@ -180,7 +199,7 @@ def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
             f"after `airflow db clean`. To start again, delete any Airflow Variable {position_variable(task.ti)}, and "
             "clear the whole run; the iterations that had run will run again."
         )
-    if progress is None or progress.base.partition("/")[0] != base.partition("/")[0]:
+    if progress is None or _ancestor_ran_again(progress, base, ancestors):
         return None
     outcome = progress.position.outcome
     cleared = progress.handover not in ("", task.clears)
@@ -192,9 +211,9 @@ def _resumable(task: TaskHost, store: StateStore, base: str) -> Progress | None:
             return None
         log.warning("Its last try ran every iteration, so none runs now. Clear the task once more to repeat them.")
     if progress.base != base:
+        edited = "has been edited" if progress.ancestors in (None, ancestors) else "has been given other upstream tasks"
         raise AirflowFailException(
-            f"{task.executable.ctx.title} has been edited since it stopped, so it cannot resume; undo the edit. To "
-            f"start it again, delete any Airflow Variable {position_variable(task.ti)}, "
-            "and clear the task in the UI"
+            f"{task.executable.ctx.title} {edited} since it stopped, so it cannot resume; undo the edit. To start it "
+            f"again, delete any Airflow Variable {position_variable(task.ti)}, and clear the task in the UI"
         )
     return progress
