@@ -18,6 +18,7 @@ from airflow_ssis_provider.runtime.store import StateStore
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.executable import Executable
+    from airflow_ssis_provider.model.nodes import Status
     from airflow_ssis_provider.runtime.store import XComStore
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
@@ -97,6 +98,12 @@ class OwnRecordStore(RecordStore):
     def _put(self, key: str, text: str) -> None:
         super()._put(key, text)
         self._uncopied[key] = text
+
+
+def save_status(store: XComStore, status: Status) -> None:
+    """The page tells a success from a mark by a task's result. Where that is in object storage, it needs a copy."""
+    if store.moves_values:
+        store.write("ssis_status", {"format": FORMAT, "data": status.value}, for_page=True)
 
 
 def _text(stored: Any) -> str | None:

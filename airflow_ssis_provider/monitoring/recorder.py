@@ -19,7 +19,7 @@ from airflow_ssis_provider.monitoring import history, rerun_offer, unfinished
 from airflow_ssis_provider.monitoring.journal import Journal
 from airflow_ssis_provider.monitoring.outline import outline, redacted
 from airflow_ssis_provider.monitoring.record import REPEATED, Record
-from airflow_ssis_provider.monitoring.record_store import OwnRecordStore, RecordStore
+from airflow_ssis_provider.monitoring.record_store import OwnRecordStore, RecordStore, save_status
 from airflow_ssis_provider.monitoring.rows import Describer
 from airflow_ssis_provider.runtime.compat import threads_may_ask
 from airflow_ssis_provider.runtime.monitor import Monitor, Share
@@ -99,7 +99,10 @@ class Recorder(Monitor):
             history.note_failures(journal.record, run, outcome.failures, stops=outcome.status is Status.FAILURE)
 
     def published(self, result: Result) -> None:
-        rerun_offer.offer(self._task, result)
+        task = self._task
+        if result.outcome and any(_outermost_loops([task.executable])):
+            save_status(task.store(task.ti.task_id), result.outcome.status)
+        rerun_offer.offer(task, result)
 
     def failed(self, run: Run, node: Executable, failure: Failure, error: BaseException) -> None:
         if self.journal:

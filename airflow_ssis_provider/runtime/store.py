@@ -169,6 +169,11 @@ class XComStore(Store):
         self._run_id = run_id or self._run_id
         self._task_id, self._map_index = task_id, map_index
 
+    @property
+    def moves_values(self) -> bool:
+        """Whether a value may go to object storage, unless it is written ``for_page``."""
+        return compat.within_reach(XCom) is not XCom
+
     def read(self, key: str) -> Any:
         return self._pull(key, self._task_id, self._map_index)
 

@@ -54,10 +54,12 @@ export async function loadRecords() {
 
 /** Tells a task that was marked as a success from one that succeeded, as a sequence may after its loop has failed. */
 export async function hasPublishedSuccess(instance) {
-  const result = await getXCom(instance, "ssis_result").catch((error) => {
-    if (error.status !== 404) throw error;
-  });
-  const status = result?.data?.match(/\["Status","(\w+)"\]/)?.[1]; // the outcome's comes first
+  const find = (key) => getXCom(instance, key).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+  const result = await find("ssis_result");
+  const status =
+    typeof result === "string" // the address of an object
+      ? (await find("ssis_status"))?.data
+      : result?.data?.match(/\["Status","(\w+)"\]/)?.[1]; // the outcome's comes first
   return status !== undefined && status !== "failure";
 }
 
