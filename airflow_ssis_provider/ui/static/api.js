@@ -22,6 +22,9 @@ export class ApiError extends Error {
   }
 }
 
+/** Gives a handler of errors, which says in its own words that a permission is missing. */
+export const refusedAs = (message) => (error) => Promise.reject(error.status === 403 ? new Error(message) : error);
+
 export async function request(path, { parameters = {}, method = "GET", body, reviver } = {}) {
   const url = new URL(`api/v2/${path}`, root);
   for (const [name, values] of Object.entries(parameters)) {
@@ -42,7 +45,8 @@ export async function all(path, key, parameters) {
   return [first, ...rest].flatMap((each) => each[key]);
 }
 
-export const isPaused = async () => (await request(dag)).is_paused;
+export const getDag = () => request(dag);
+export const isPaused = async () => (await getDag()).is_paused;
 export const getRun = () => request(run);
 export const listInstances = (filter) => all(`${run}/taskInstances`, "task_instances", { ...filter, order_by: "id" });
 
@@ -66,13 +70,17 @@ export async function clear(options) {
   return (await request(`${dag}/clearTaskInstances`, { method: "POST", body })).task_instances;
 }
 
-/** Before 3.4, which brought loops, Airflow can neither name an instance by its id nor be told to keep its state. */
-export function clearInstances(instances) {
-  if ("in_loop" in instances[0]) {
-    return clear({ dry_run: false, task_instance_ids: instances.map((each) => each.id), keep_task_state: true });
+/** Tells by any task instance. */
+export const isBefore34 = (instance) => !("in_loop" in instance);
+
+/** Before 3.4, Airflow can neither name an instance by its id nor be told to keep its state. */
+export function clearInstances(instances, onLatest) {
+  const options = { dry_run: false, run_on_latest_version: onLatest };
+  if (!isBefore34(instances[0])) {
+    return clear({ ...options, task_instance_ids: instances.map((each) => each.id), keep_task_state: true });
   }
   const names = instances.map((each) => (each.map_index < 0 ? each.task_id : [each.task_id, each.map_index]));
-  return clear({ dry_run: false, task_ids: names });
+  return clear({ ...options, task_ids: names });
 }
 
 export const listVariables = (part) => all("variables", "variables", { variable_key_pattern: part });
@@ -83,21 +91,15 @@ export const deleteVariable = (key) =>
   });
 
 /** On an Airflow with teams, a user may only write the Variables of their own, and a task reads those. */
-export async function setVariable(key, value, team) {
-  const body = { key, value, ...(team && { team_name: team }) };
-  try {
-    await request("variables", { method: "POST", body });
-  } catch (error) {
-    if (error.status !== 409) throw error;
-    await request(`variables/${encodeURIComponent(key)}`, { method: "PATCH", body });
-  }
-}
+export const createVariable = (key, value, team) =>
+  request("variables", { method: "POST", body: { key, value, ...(team && { team_name: team }) } });
 
 /** Gives the place of an instance's log, in the form that records use. */
 export function logOf(instance) {
   const mapped = instance.map_index >= 0 ? `/mapped/${instance.map_index}` : "";
-  const region = instance.in_loop ? `?region_id=${instance.region_id}&region_index=${instance.region_index}` : "";
-  return `${instance.task_id}${mapped}${region}`;
+  const region = instance.in_loop ? `&region_id=${instance.region_id}&region_index=${instance.region_index}` : "";
+  const isPending = instance.state === "up_for_retry" && !isBefore34(instance); // it has the next try's number
+  return `${instance.task_id}${mapped}?try_number=${instance.try_number - isPending}${region}`;
 }
 
 export const logLink = (place, ...rest) => runLink(runId, `tasks/${place}`, ...rest);

@@ -3,6 +3,7 @@
 import { logLink } from "./api.js";
 import { html, pairs } from "./dom.js";
 import { count, plural } from "./format.js";
+import { drawLastError } from "./lines.js";
 import { MARKED, labelOf } from "./model.js";
 import { drawResume } from "./resume.js";
 
@@ -42,6 +43,7 @@ function drawFailure(loop, failure, onResumed) {
     { class: "failure", "data-state": "failed" },
     html("h3", {}, placeOf(loop.outline, failure)),
     drawError(failure),
+    failure.isUnexplained && drawLastError(log),
     Object.keys(variables).length > 0 && [html("h4", {}, "Variables"), pairs(variables)],
     failure.limited && html("p", {}, "It cannot go on until that limit has been raised in the DAG's code."),
     loop.setAside > 1 && html("p", {}, `${plural(loop.setAside, "iteration")} have failed; the table lists them.`),

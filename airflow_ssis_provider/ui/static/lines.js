@@ -7,6 +7,7 @@ import { count, plural } from "./format.js";
 const SHOWN = 300;
 const FRESH = 5_000; // the log of a running task grows
 const [OPENS, CLOSES] = ["::group::", "::endgroup::"];
+const FAILED = "Task failed with exception";
 const NOT_KEPT =
   "The log has no lines of this iteration. It keeps those of each task's first 100 iterations, " +
   "and of those that fail, warn or take over five seconds.";
@@ -29,17 +30,38 @@ export function drawLines({ loop, onArrival }, around) {
   return [heading, error ? say(explain(error)) : entries ? drawEntries(entries, titles) : say("Loading…")];
 }
 
+/** Shows the error with which a task's log ends, once that is read. Without one, the link to the log must do. */
+export function drawLastError(place) {
+  const element = html("div", {});
+  const show = (entries) => {
+    const [error] = entries.findLast((entry) => entry.event === FAILED)?.error_detail ?? [];
+    if (!error) return;
+    element.append(html("h4", {}, "From the log"), html("pre", { class: "message", tabindex: 0 }, error.exc_value));
+  };
+  readLog(place).then(show, () => {});
+  return element;
+}
+
 const say = (text) => html("p", { class: "muted" }, text);
 
 const explain = (error) =>
   error.status === 403 ? "You are not allowed to read task logs." : `The log could not be read: ${error.message}`;
+
+const isFound = (entries) => entries.some((entry) => entry.timestamp);
 
 function fetched(place, version, onArrival) {
   const known = logs.get(place);
   if (known && (known.version === version || Date.now() - known.at < FRESH)) return known;
   const asked = { version, at: Date.now() };
   logs.set(place, { ...known, ...asked });
-  const arrived = (result) => (logs.set(place, { ...asked, ...result }), arrivals++, onArrival());
+  const redraw = () => (arrivals++, onArrival());
+  const arrived = (result) => {
+    // A remote log is only uploaded after its task has ended. Without a version, it is read again when next drawn.
+    const mayCome = result.error ? result.error.status !== 403 : !isFound(result.entries);
+    logs.set(place, { ...asked, ...result, ...(mayCome && { version: null }) });
+    if (mayCome) setTimeout(redraw, FRESH);
+    redraw();
+  };
   readLog(place).then(
     (entries) => arrived({ entries }),
     (error) => arrived({ error }),
@@ -48,7 +70,7 @@ function fetched(place, version, onArrival) {
 }
 
 function drawEntries(entries, titles) {
-  if (!entries.some((entry) => entry.timestamp)) {
+  if (!isFound(entries)) {
     const reasons = entries.flatMap((entry) => entry.sources ?? (entry.event.startsWith("::") ? [] : entry.event));
     return say(`Airflow has not found the log. ${reasons.join(" ")}`);
   }

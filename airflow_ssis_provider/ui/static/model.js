@@ -124,13 +124,13 @@ function stateOf(record, own, alone, run) {
   return record.state || (over ? "stopped" : "queued");
 }
 
-/** A failure that was recorded for a task instance only counts for as long as that instance is failed. */
+/** A failure that was recorded for a task instance only counts for as long as that try is its last, and failed. */
 function failuresOf(head, records, own) {
   const failed = own.filter((each) => FAILED.includes(each.state)).sort((a, b) => a.map_index - b.map_index);
+  const isOf = ({ task, at }, each) =>
+    each.task_id === task[0] && each.map_index === task[1] && !(Date.parse(each.start_date) > at * 1000);
   const stands = ({ failure, first }) =>
-    failure &&
-    failed.some((each) => each.task_id === failure.task[0] && each.map_index === failure.task[1]) &&
-    (failure === head.failure || first >= head.reached);
+    failure && failed.some((each) => isOf(failure, each)) && (failure === head.failure || first >= head.reached);
   const found = (failed.length ? records.filter(stands) : [head]).flatMap((each) => each.failure ?? []);
   const parsed = found.map((failure) => ({ ...failure, row: failure.row && parseRows([failure.row])[0] }));
   for (const failure of parsed) failure.skips ??= failure.skip && failure.iterations.length === 1 ? [failure.skip] : [];
@@ -142,7 +142,7 @@ function unexplained(instance, records = []) {
   const seen = records.find(({ current }) => current?.log.split("?")[0] === logOf(instance).split("?")[0])?.current;
   const where = seen ? ` It was last seen in iteration ${count(seen.number)} (${seen.item}), step ${seen.step}.` : "";
   const message = `Task ${instance.task_id} failed outside any step, or was killed. Its log says why.${where}`;
-  return { message, iterations: [], variables: {}, log: logOf(instance) };
+  return { message, iterations: [], variables: {}, log: logOf(instance), isUnexplained: true };
 }
 
 /** Measures from the latest start or resume, so that the time for which the loop lay failed does not count. */

@@ -1,11 +1,16 @@
 // Resume and Skip: both clear the tasks that a loop's failure has kept from running.
 
-import { clear, clearInstances, deleteVariable, listInstances, runId, setVariable } from "./api.js";
+import { clear, clearInstances, listInstances, refusedAs } from "./api.js";
+import { findCode } from "./code.js";
 import { html, redraw } from "./dom.js";
 import { count, plural } from "./format.js";
-import { listSkips, skipsOf } from "./skips.js";
+import { listSkips, skipsOf, withSkip, withdrawSkips } from "./skips.js";
 
 const NAMED = 8;
+const NO_CLEAR = "You do not have permission to do that: you need to be allowed to clear this DAG's task instances.";
+const UNSEEN =
+  " You may not read Variables, so a pending skip cannot be shown." +
+  " It is withdrawn if you may delete them, and otherwise stands.";
 
 /**
  * Finds the loop's failed instances and all that did not run because of them. Work that succeeded is never among them.
@@ -13,7 +18,8 @@ const NAMED = 8;
  * The batches after a failed one are skipped too.
  */
 async function toClear(loop) {
-  const reached = await clear({ dry_run: true, task_ids: loop.targets, include_downstream: true });
+  const trial = { dry_run: true, task_ids: loop.targets, include_downstream: true };
+  const reached = await clear(trial).catch(refusedAs(NO_CLEAR)); // so nobody gets to ask for a skip in vain
   const decidesAgain = (each) => !loop.tasks.includes(each.task_id) || each.operator === "IterationsOperator";
   const undecided = (each) => each.state === "skipped" && decidesAgain(each);
   const found = reached.filter((each) => ["failed", "upstream_failed"].includes(each.state) || undecided(each));
@@ -41,21 +47,6 @@ function choicesOf({ skips = [], iterations }) {
   return skips.map(choice).reverse();
 }
 
-/** A skip must never outlast a clear that has failed, and Resume always means that the item runs. */
-async function resume(loop, instances, skip, team) {
-  if (!skip) {
-    await Promise.all(skipsOf(loop, await listSkips()).map(deleteVariable));
-    return clearInstances(instances);
-  }
-  await setVariable(skip.key, runId, team);
-  try {
-    return await clearInstances(instances);
-  } catch (error) {
-    await deleteVariable(skip.key).catch(() => {}); // then the page shows it as pending
-    throw error;
-  }
-}
-
 export function drawResume(loop, failure, onResumed, ...others) {
   const area = html("div", { class: "actions", "aria-live": "polite" });
   const button = (text, onclick, primary) =>
@@ -73,30 +64,40 @@ export function drawResume(loop, failure, onResumed, ...others) {
   async function ask(skip) {
     const [instances, keys] = await Promise.all([toClear(loop), listSkips()]);
     if (!instances.length) return offer("Nothing is left to clear.");
+    const { versions, note } = await findCode(loop, instances);
     const tasks = [...new Set(instances.map((each) => each.task_id))];
     const names = tasks.slice(0, NAMED).join(", ") + (tasks.length > NAMED ? ", …" : "");
     const usual = loop.setAside ? "Runs what has failed again" : "Goes on where it stopped";
     const effect = skip ? `Leaves out the rest of ${skip.which} and goes on` : usual;
     const notes = [
+      ` ${note}`,
       !skip && skipsOf(loop, keys).length > 0 && " The pending skip is withdrawn.",
-      !keys && " You may not read Variables, so any skip that someone else has asked for stands.",
+      !skip && !keys && UNSEEN,
     ];
+    const answer = (version, place) => {
+      const text = (skip ? "Skip and clear" : "Clear and resume") + (versions.length > 1 ? ` on ${version.name}` : "");
+      return button(text, () => attempt(go, skip, versions, version), place === 0);
+    };
     show(
-      button(skip ? "Skip and clear" : "Clear and resume", () => attempt(go, skip), true),
+      (skip ? versions.toReversed() : versions).map(answer), // a skip needs no fix
       button("Cancel", () => (offer(), area.firstChild.focus())),
       html("span", {}, `${effect}, by clearing ${plural(instances.length, "task instance")}: ${names}.`, notes),
     );
     area.firstChild.focus();
   }
 
-  async function go(skip) {
+  async function go(skip, offered, { onLatest }) {
     show(html("span", {}, "Resuming…"));
-    const instances = await toClear(loop); // they may have changed while the question stood
+    const instances = await toClear(loop); // they may have changed while the question stood, and so may the code
     if (!instances.length) return offer("Nothing is left to clear.");
-    await resume(loop, instances, skip, failure?.team).finally(onResumed);
+    const { versions } = await findCode(loop, instances);
+    if (JSON.stringify(versions) !== JSON.stringify(offered)) return ask(skip);
+    const clearThem = () => clearInstances(instances, onLatest);
+    // Resume always means that the item runs.
+    await (skip ? withSkip(skip.key, failure.team, clearThem) : withdrawSkips(loop).then(clearThem)).finally(onResumed);
   }
 
-  const attempt = (action, skip) => action(skip).catch((error) => offer(error.message));
+  const attempt = (action, ...given) => action(...given).catch((error) => offer(error.message));
 
   offer();
   return area;

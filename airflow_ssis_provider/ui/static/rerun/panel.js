@@ -1,6 +1,6 @@
 // Offers to run a finished run's tolerated failures again, and links to the runs that do.
 
-import { isPaused, loopsLink } from "../api.js";
+import { isPaused, loopsLink, refusedAs } from "../api.js";
 import { badge, html, redraw } from "../dom.js";
 import { count, plural } from "../format.js";
 import { findOffer } from "./offer.js";
@@ -110,5 +110,3 @@ export class RerunPanel {
     this.#summary.querySelector("button, a")?.focus();
   }
 }
-
-const refusedAs = (message) => (error) => Promise.reject(error.status === 403 ? new Error(message) : error);
