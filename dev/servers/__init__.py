@@ -7,10 +7,13 @@ from dev.servers.mariadb import MariaDB
 from dev.servers.postgres import Postgres
 from dev.servers.process import Process, free_port, wait_until
 from dev.servers.redis import Redis
+from dev.servers.repository import Repository
+from dev.servers.s3 import S3
 from dev.servers.server import NotInstalledError
 from dev.servers.sql_server import SqlServer
 
 __all__ = [
+    "S3",
     "Airflow",
     "Client",
     "Database",
@@ -19,6 +22,7 @@ __all__ = [
     "Postgres",
     "Process",
     "Redis",
+    "Repository",
     "Run",
     "RunError",
     "SqlServer",

@@ -16,7 +16,7 @@ from dev.servers.process import LOOPBACK, Process, free_port, run
 from dev.servers.redis import Redis
 from dev.servers.server import NotInstalledError, Server
 
-USERS = ("admin", "viewer")  # Each has the role, and the password, of the same name.
+USERS = {"admin": "admin", "viewer": "viewer"}  # Their roles, by name. A password is the user's name.
 
 
 class Airflow(Server):
@@ -28,6 +28,7 @@ class Airflow(Server):
     :param connections: databases, or URIs or JSON, by connection id
     :param config: further settings by ``section.option``
     :param env: further environment variables
+    :param users: the roles of further users, by name
     :param workers: with one or more, the executor is Celery instead of Local. Each worker has a folder of its own,
         and the host names are 127.0.0.2, 127.0.0.3 and so on.
     :param triggerer: deferrable operators need it
@@ -44,6 +45,7 @@ class Airflow(Server):
         connections: Mapping[str, Database | str] | None = None,
         config: Mapping[str, object] | None = None,
         env: Mapping[str, str] | None = None,
+        users: Mapping[str, str] | None = None,
         workers: int = 0,
         triggerer: bool = False,
         standalone: bool = False,
@@ -61,6 +63,7 @@ class Airflow(Server):
         self._metadata = metadata
         self._config = config or {}
         self._env = env or {}
+        self._users = {**USERS, **(users or {})}
         self._workers = workers
         self._triggerer = triggerer
         self._standalone = standalone
@@ -71,7 +74,7 @@ class Airflow(Server):
         return f"http://{LOOPBACK}:{self.port}{self._url_prefix}"
 
     def client(self, user: str) -> Client:
-        """Sign in as one of ``USERS``."""
+        """Sign in as one of ``USERS`` or ``users``."""
         return self._cleanup.enter_context(Client(self.url, user, user))
 
     def cli(self, *arguments: str) -> str:
@@ -91,7 +94,7 @@ class Airflow(Server):
         config = {**self._base_config(path), **self._celery_config(), **self._config}
         env = {**self._connection_env(), **self._env}
         self.home = Home(path, config, env)
-        (path / "passwords.json").write_text(json.dumps({user: user for user in USERS}))
+        (path / "passwords.json").write_text(json.dumps({user: user for user in self._users}))
 
         if self._standalone:
             names = ["standalone"]
@@ -121,7 +124,7 @@ class Airflow(Server):
             "core.load_examples": False,
             "core.min_serialized_dag_update_interval": 0,
             "core.simple_auth_manager_passwords_file": path / "passwords.json",
-            "core.simple_auth_manager_users": ",".join(f"{user}:{user}" for user in USERS),
+            "core.simple_auth_manager_users": ",".join(f"{user}:{role}" for user, role in self._users.items()),
             # Notice new and edited files quickly, and spend nothing on parsing the rest again.
             "dag_processor.bundle_refresh_check_interval": 2,
             "dag_processor.refresh_interval": 2,
