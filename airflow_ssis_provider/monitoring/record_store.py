@@ -21,6 +21,7 @@ from airflow_ssis_provider.runtime.store import StateStore
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.executable import Executable
+    from airflow_ssis_provider.model.nodes import Status
     from airflow_ssis_provider.runtime.store import XComStore
     from airflow_ssis_provider.runtime.task_host import TaskHost
 
@@ -107,6 +108,13 @@ class OwnRecordStore(RecordStore):
 def put(store: XComStore, key: str, value: object) -> None:
     """Leave something else for the page."""
     _put_text(store, key, _dumps(value))
+
+
+def save_status(store: XComStore, status: Status) -> None:
+    """The page tells a success from a mark by a task's result. Where that is in object storage, it needs a copy."""
+    if store.moves_values:
+        with optional("The task's status"):
+            _put_text(store, "ssis_status", status.value)
 
 
 @contextmanager
