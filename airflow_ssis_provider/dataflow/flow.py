@@ -38,7 +38,8 @@ class DataFlow:
             raise ctx.refuse(str(error).replace(f"{ctx.title}: ", "")) from None
         ctx.components = [_wired(each.component, each.inputs) for each in prepared]
         ctx.may(Effect.STORES if ctx.databases or FILES in ctx.writes else Effect.NONE)
-        ctx.reach = Reach.OUTSIDE if FILES in ctx.writes or len(ctx.databases) > 1 else Reach.GUARDED
+        outside = FILES in ctx.writes or len(ctx.databases) > 1 or Effect.UNKNOWN in ctx.effects
+        ctx.reach = Reach.OUTSIDE if outside else Reach.GUARDED
         return partial(_execute, prepared, ctx)
 
 

@@ -19,7 +19,7 @@ _EMPTIES = re.compile(
 _CALLS = re.compile(r"\b(?:call|exec|execute)\b", re.IGNORECASE)
 _TEMPLATE = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _OF_THE_ITEM = re.compile(r"\bssis\b|\bxcom_pull\b")
-_VARIES = "\0"  # stands for a template that may differ between items
+VARIES = "\0"  # stands for a template that may differ between items
 _CHOOSES = re.compile(r"[?@\0]|%[s(]|(?<![:\w]):\w|\b(?:select|limit|top|join|using)\b", re.IGNORECASE)
 
 
@@ -33,7 +33,7 @@ def note_file(
 ) -> None:
     """:param fresh: it is emptied at least once in each run"""
     ctx.texts.append(text := _text(path).rstrip("/") + "/" * folder)
-    if _VARIES not in text and not (isinstance(path, Expr) and "@" in text):
+    if VARIES not in text and not (isinstance(path, Expr) and "@" in text):
         ctx.emptied_files.update([text] * emptied)
         ctx.fresh_files.update([text] * fresh)
 
@@ -70,19 +70,19 @@ def _text(given: object) -> str:
     """Spell each template in one way, so that the same name is found in another step."""
 
     def spelt(template: re.Match[str]) -> str:
-        return _VARIES if _OF_THE_ITEM.search(template[0]) else "_".join(re.findall(r"\w+", template[0]))
+        return VARIES if _OF_THE_ITEM.search(template[0]) else "_".join(re.findall(r"\w+", template[0]))
 
     if isinstance(given, Expr):
         return given.text
     value = given.value if isinstance(given, Template) else given
     is_xcom = isinstance(given, Template) and not isinstance(value, str)
-    return _VARIES if is_xcom else _TEMPLATE.sub(spelt, str(value))
+    return VARIES if is_xcom else _TEMPLATE.sub(spelt, str(value))
 
 
 def _emptied_tables(sql: str) -> Iterator[str]:
     for found in _EMPTIES.finditer(sql):
         if not _CHOOSES.search(found["rest"] if found[0].lower().startswith("delete") else ""):
-            names = (name.strip() for name in found["names"].split(",") if _VARIES not in name)
+            names = (name.strip() for name in found["names"].split(",") if VARIES not in name)
             yield from filter(None, (name.rpartition(".")[2].strip('[]"`') for name in names))
 
 

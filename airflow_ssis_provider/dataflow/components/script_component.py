@@ -80,8 +80,6 @@ class ScriptStage(Stage[ScriptComponent]):
         self._script = script = ScriptRun(self._prepared, self.run, self.flow.transact)
         self._number = next(script.host.numbers)
         script.services |= {"rows": self._emit, "describe_error": _error_text, "name_column": self._column_name}
-        if script.compiled.acts_outside:
-            self.run.expose(self.ctx)
 
     def begin(self) -> None:
         given, describe = self.settings, script_batches.describe
@@ -120,6 +118,7 @@ class ScriptStage(Stage[ScriptComponent]):
             if not self._emitting:  # else it is that of a later component
                 error.args = (f"{self.settings.name}: {error}",)
             raise
+        self._script.step_aside()
 
     def _release(self) -> None:
         self._script.close(failed=True)
@@ -132,6 +131,7 @@ class ScriptStage(Stage[ScriptComponent]):
         """:param output: its place from 1, or 0 for the input's rows"""
         data, given = script_batches.Unpacker(self._script.host.blob, count), self.settings
         self._emitting = True
+        self._script.step_aside()
         if output:
             chosen = given.outputs[output - 1]
             batch = Batch({}, given.name, numbers(self.counts[chosen.port] + 1, count))

@@ -8,12 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from airflow_ssis_provider.exceptions import SsisError
+from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.objects import Kind, Manager
 from airflow_ssis_provider.readers.ssis.properties import PropertyReader
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import redacted_text
-from airflow_ssis_provider.steps.scripts import sdk
+from airflow_ssis_provider.steps.scripts import footprint, sdk
 from airflow_ssis_provider.steps.scripts.connections import ScriptConnections
 from airflow_ssis_provider.steps.scripts.script import Script
 from airflow_ssis_provider.steps.scripts.source import BASIC_OPTIONS, Source
@@ -25,7 +26,7 @@ _OPTION = re.compile(r"<(Option\w+|RemoveIntegerChecks|CheckForOverflowUnderflow
 _IMPORT = re.compile(r'<Import\s+(?:Include|Namespace)\s*=\s*"([^"]+)"')
 _GLOBALS_2005 = ("Import=Microsoft.VisualBasic", "Import=Ssis.ScriptMainGlobals")
 _COMPUTED_NAME = re.compile(r'Connections\s*(?:\.\s*(?:Item|Contains)\s*)?[\[(]\s*(?!"[^"]*"\s*[])])', re.IGNORECASE)
-_WINDOWS_PATH = re.compile(r'"([A-Za-z]:\\[^"\n]*)"')
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\\w[^\\]*\\\w")
 _NEUTRAL = {"9": "1033", "127": ""}
 
 
@@ -76,14 +77,14 @@ def read_script(
             raise Unsupported(kind, str(error)) from None
         if compiled.problems:
             raise Unsupported(kind, redacted_text(compiled.summary))
-    for path in _WINDOWS_PATH.findall(source.text):
-        task.path(path.replace("\\\\", "\\"))
     connections = ScriptConnections(
         managers=tuple(_managers(task, source, managers)),
         servers=task.options.connections,
         translate=task.options.translate,
     )
     read_only, read_write = (_names(own.text(f"{way}Variables")) for way in ("ReadOnly", "ReadWrite"))
+    if footprint.acts_outside(source):
+        _note_paths(task, source, (*read_only, *read_write))
     locale = locale if locale.isdecimal() and int(locale) else _locale(task.source.element)
     if (locale := _NEUTRAL.get(locale, locale)) and f"|{locale}|" not in sdk.cultures():
         warning = f"its scripts fail where they depend on the locale {locale}, whose formats are not known"
@@ -96,6 +97,16 @@ def read_script(
         locale=locale,
         paths=task.paths,
     )
+
+
+def _note_paths(task: TaskReader, source: Source, variables: Iterable[str]) -> None:
+    for each in source.literals:
+        if _WINDOWS_PATH.match(each.text):
+            task.path(each.text)
+    for name in variables:
+        task.path(Expr(f"@[{name}]"))
+    if re.search(r"\bGetTemp(?:Path|FileName)\b", source.text, re.IGNORECASE):
+        task.path(r"C:\Windows\Temp")
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -20,12 +20,10 @@ class Compiled(NamedTuple):
     """
     :param path: that of its assembly, without the extension
     :param problems: why it cannot run, each with its line
-    :param acts_outside: it may do more than set variables
     """
 
     path: str
     problems: list[str]
-    acts_outside: bool = False
     has_statics: bool = False
 
     @property

@@ -6,20 +6,22 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import count, groupby, islice
 from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.types import DATES, DECIMALS, FLOATS, INSTANT, INTEGERS, TEXTS
 from airflow_ssis_provider.model.recordset import Recordset
 from airflow_ssis_provider.sql.columns import TableColumn
+from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature, key
 from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, compile_script
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.sql.statement import WRITES, Trait
+from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 from airflow_ssis_provider.sql.tables import describe, find_table
 from airflow_ssis_provider.steps.scripts.host import CatchableError
 
@@ -44,6 +46,7 @@ class _Link:
     session: Session
     known_as: str | None
     in_transaction: bool = False
+    shared: bool = False  # its transaction may hold work that is not the script's
 
 
 class ScriptDatabases:
@@ -54,9 +57,10 @@ class ScriptDatabases:
     """
 
     def __init__(
-        self, run: Run, ctx: CompileContext, translate: bool, before_writing: Callable[[Session], None] | None
+        self, run: Run, ctx: CompileContext, translate: bool, before_writing: Callable[[Session], None]
     ) -> None:
         self._run, self._ctx, self._translate, self._before_writing = run, ctx, translate, before_writing
+        self._exposures = count()
         self._links: list[_Link] = []
         self._traits: dict[Session, set[Trait]] = {}
 
@@ -72,10 +76,20 @@ class ScriptDatabases:
         session = self._session(number, writes=True)
         with self._catchable(session):
             session.begin()
-        self._links[number].in_transaction = True
+        self._links[number].in_transaction, self._links[number].shared = True, False
+
+    def share(self) -> None:
+        for link in self._links:
+            link.shared = True
 
     def end(self, number: int, commit: bool) -> None:
         link = self._links[number]
+        if link.shared and not commit:
+            raise StepError(
+                f"the script rolls back a transaction on {link.session.name!r} that a handler or another component "
+                "may have joined, since they share its connection; end it before an event or the next rows",
+                permanent=True,
+            )
         if commit:
             link.session.commit()  # if it fails, so does the step, and ``close`` rolls back
         link.in_transaction = False
@@ -93,7 +107,9 @@ class ScriptDatabases:
         """
         link, (signature, values, receivers) = self._links[number], _signature(parameters, named)
         script = self._compile(link, text, signature.typed_by(values) if self._translate else signature, procedure)
-        session = self._session(number, writes=script.writes)
+        writes = script.writes or any(calls_writer(link.session, each) for each in script.statements)
+        session = self._session(number, writes=writes)
+        self._expose_if_kept(session, script.statements)
         self._traits.setdefault(session, set()).update(script.traits)
         # In a transaction, a savepoint lets the script go on after an error that it catches.
         with (
@@ -112,6 +128,7 @@ class ScriptDatabases:
         session = self._session(number, writes=True)
         with self._catchable(session), session.atomic():
             dialect, table, columns = session.dialect, find_table(session, written), _columns(session, written)
+            self._expose_if_kept(session, [session.statement(dialect.insert_sql(table, names))])
             optional = [columns[name].has_default and not keep_nulls for name in names]
 
             def sent(row: list[Any]) -> list[int]:
@@ -140,6 +157,11 @@ class ScriptDatabases:
             if Trait.STATEFUL in traits:
                 databases.keep_state(session, self._ctx, not failed)
 
+    def _expose_if_kept(self, session: Session, statements: Sequence[Statement]) -> None:
+        """A table without transactions, such as MyISAM's, keeps the rows of a transaction that a kill has ended."""
+        if self._run.ledger and session.depth and any(escapes_rollback(session, each) for each in statements):
+            self._run.expose(self._ctx, part=next(self._exposures), in_transaction=True)
+
     def _session(self, number: int, *, writes: bool = False) -> Session:
         link = self._links[number]
         if any(other.in_transaction and other.session is link.session for other in self._links if other is not link):
@@ -148,7 +170,8 @@ class ScriptDatabases:
                 "open; here the two are one, so use the first",
                 permanent=True,
             )
-        if writes and self._before_writing:
+        if writes:
+            self._ctx.may(Effect.STORES)  # its source may not show that
             self._before_writing(link.session)
         return link.session
 
@@ -206,10 +229,10 @@ def _send(
 
     for statement, slots in (send for unit in script for send in unit):
         before, reports = len(results), Trait.REPORTS in statement.traits and not slots
-        count = session.execute(statement, [values[slot] for slot in statement.slots], None if reports else read)
+        changed = session.execute(statement, [values[slot] for slot in statement.slots], None if reports else read)
         session.report(statement)
-        if count is not None and not WRITES.isdisjoint(statement.traits):
-            counts.append(count)
+        if changed is not None and not WRITES.isdisjoint(statement.traits):
+            counts.append(changed)
         if slots:
             if not (len(results) > before and results[-1] and len(results[-1].columns) == len(slots)):
                 raise StepError(f"the call did not return one value for each of its {len(slots)} outputs")

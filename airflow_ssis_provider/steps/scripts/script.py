@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from airflow_ssis_provider.engine import events
@@ -17,9 +16,8 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.model.nodes import Event
 from airflow_ssis_provider.sql.session import Session
-from airflow_ssis_provider.steps import storage
-from airflow_ssis_provider.steps.enumerators.file import by_name, wildcard
-from airflow_ssis_provider.steps.paths import PathMap, check_paths, resolve
+from airflow_ssis_provider.steps.paths import PathMap, check_paths
+from airflow_ssis_provider.steps.scripts import files, footprint
 from airflow_ssis_provider.steps.scripts.connections import DATABASES, ScriptConnections, ScriptManager
 from airflow_ssis_provider.steps.scripts.databases import ScriptDatabases
 from airflow_ssis_provider.steps.scripts.host import CatchableError, ScriptHost
@@ -53,8 +51,10 @@ class PreparedScript:
         self.variables = ScriptVariables(ctx, script.read_only, script.read_write, script.source.text)
         self.managers = {each.name: ctx.settings(each) for each in script.connections.managers}
         databases = [each for each in script.connections.managers if each.kind in DATABASES]
-        if len(databases) == 1:  # of several it may use only one, so a transaction is checked when it does
+        # Of several it may use only one, so a transaction is then checked when it does.
+        if len(databases) == 1 and footprint.uses_sql(script.source):
             ctx.uses(Database(databases[0].conn_id, databases[0].database))
+        footprint.declare(ctx, script.source)
         ctx.volatile = True
 
 
@@ -65,9 +65,7 @@ class ScriptRun:
     :param before_writing: as for ``ScriptDatabases``
     """
 
-    def __init__(
-        self, prepared: PreparedScript, run: Run, before_writing: Callable[[Session], None] | None = None
-    ) -> None:
+    def __init__(self, prepared: PreparedScript, run: Run, before_writing: Callable[[Session], None]) -> None:
         self._prepared, self._run, self._before_writing = prepared, run, before_writing
         self._connections = prepared.script.connections
         self.host = ScriptHost.of(run)
@@ -80,8 +78,9 @@ class ScriptRun:
             "lock": prepared.variables.lock,
             "log": self._log,
             "event": self._event,
-            "path": self._path,
-            "list": _listing,
+            "path": partial(files.locate, run, prepared.paths),
+            "climb": partial(files.check_climb, prepared.script.source),
+            "list": files.listing,
             "manager": self._manager,
             "connect": self._connect,
             "mail": self._mail,
@@ -108,6 +107,11 @@ class ScriptRun:
         if "execute" in self.services:
             self._databases.close(failed=failed)
 
+    def step_aside(self) -> None:
+        """Say that other work may use its sessions before it goes on."""
+        if "execute" in self.services:
+            self._databases.share()
+
     @cached_property
     def _databases(self) -> ScriptDatabases:
         made = ScriptDatabases(self._run, self._prepared.ctx, self._connections.translate, self._before_writing)
@@ -125,13 +129,10 @@ class ScriptRun:
         if event is Event.ERROR:
             self.errors.append(description or "the script has fired an error")
             return
+        if any(event in each.handlers for each in self._prepared.ctx.outward()):
+            self.step_aside()
         fired = events.fire(run, self._prepared.ctx, event, facts={"ErrorCode": code, "ErrorDescription": description})
         self.errors += [f"its {event} handler has failed: {outcome.cause}" for outcome in fired.failed]
-
-    def _path(self, location: str) -> str:
-        if not storage.is_local(path := resolve(self._run, location, self._prepared.paths)):
-            raise StepError(f"{location} is in object storage, which a script cannot use", permanent=True, fatal=True)
-        return str(path.absolute())
 
     def _managers(self, *kinds: str) -> list[ScriptManager]:
         chosen = (each.name for each in self._connections.managers if each.kind in kinds)
@@ -172,14 +173,3 @@ class ScriptRun:
                 raise
             log.warning("The script gets an error: %s", self._run.hide(str(error)))
             raise CatchableError(str(error)) from error
-
-
-def _listing(folder: str, mask: str, recurse: bool, kind: str | None) -> list[list[str]]:
-    """Give the names that lead to each file or folder, in Windows's order."""
-    pattern, found = wildcard(mask, short_names=True), []
-    for entry in sorted(storage.walk(Path(folder), recurse=recurse), key=by_name):
-        if entry.kind != "other" and kind in (None, entry.kind) and pattern.fullmatch(entry.name):
-            if re.search(r'[\\:*?"<>|\x00-\x1f]|[. ]$', entry.name):
-                raise StepError(f"{entry.name!r} in {folder} cannot be written as a Windows path; rename it")
-            found += [] if entry.name.endswith(storage.UNFINISHED) else [[*entry.folders, entry.name]]
-    return found

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from airflow_ssis_provider.exceptions import DefinitionError
 
@@ -19,6 +20,20 @@ _REFUSED = {
     r"^[ \t]*#\s*(?:el(?:se)?)?if\b.*\bDEBUG\b": "it is not known whether SSIS has compiled it with DEBUG",
     r"^[ \t]*Option\s+Compare\s+Text\b": "Option Compare Text is not supported",
 }
+_RAW, _ESCAPED = r'"(?P<raw>(?:[^"]|"")*+)"', r'"(?P<escaped>(?:[^"\\\n]|\\.)*+)"'
+_TOKENS = {
+    "cs": re.compile(rf"(?P<comment>//.*|/\*(?s:.*?)\*/)|@\$?{_RAW}|{_ESCAPED}|'\\?.'"),
+    "vb": re.compile(rf"(?P<comment>'.*|(?i:\bREM\b).*)|{_RAW}"),
+}
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_JOINED = re.compile(r"\s*[+&]")
+
+
+class Literal(NamedTuple):
+    """:param goes_on: something is joined to its end"""
+
+    text: str
+    goes_on: bool
 
 
 @dataclass(frozen=True)
@@ -50,9 +65,20 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        """All of it, without the lines that are only comments, as the designer's help is."""
+        """All of it but the comments, in which the designer's help names connections and variables."""
         whole = "\n".join(text for _, text in self.files)
-        return re.sub(r"(?m)^[ \t]*(?:(?://|').*|/\*(?s:.*?)\*/)", "", whole)
+        return _TOKENS[self.language].sub(lambda token: " " if token["comment"] else token[0], whole)
+
+    @cached_property
+    def literals(self) -> list[Literal]:
+        found = []
+        for token in _TOKENS[self.language].finditer(self.text):
+            if token.lastgroup == "escaped":
+                text = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), token["escaped"])
+            else:
+                text = (token["raw"] or "").replace('""', '"')
+            found += [Literal(text, bool(_JOINED.match(self.text, token.end())))] if text else []
+        return found
 
     def plain_faults(self) -> list[str]:
         if not self.files or (self.entry and not re.search(rf"\b{re.escape(self.entry)}\b", self.text, re.I)):

@@ -72,9 +72,7 @@ def _check_wrappers(source: Source, buffers: Sequence[tuple[Element, list[Elemen
         known = saved.get(plain(port.get("name")))
         # The designer puts a word before a name that starts with a digit.
         if known is None or len(known) != len(wanted) or not all(map(str.endswith, known, wanted)):
-            message = (
-                f"its script was saved for other columns of {port.get('name')!r}; save it again in its designer"
-            )
+            message = f"its script was saved for other columns of {port.get('name')!r}; save it again in its designer"
             raise Unsupported(_KIND, message)
 
 

@@ -45,7 +45,7 @@ static class Compiler
         return MetadataReference.CreateFromImage(image);
     }
 
-    /// Give the problems, the assembly, its symbols, whether it acts outside the process, and whether it has static fields.
+    /// Give the problems, the assembly, its symbols, and whether it has static fields.
     static object[] Compile(string language, object[][] files, string[] options, string entry)
     {
         var basic = language == "vb";
@@ -66,7 +66,7 @@ static class Compiler
             script?.Redirect(anchors);
         }
         var listed = problems.Distinct().Select(each => new object[] { each.File, each.Line, each.Message }).ToArray();
-        return listed.Length > 0 ? [listed, null, null, false, false] : [listed, script.Image, script.Symbols, script.ActsOutside, script.HasStatics];
+        return listed.Length > 0 ? [listed, null, null, false] : [listed, script.Image, script.Symbols, script.HasStatics];
     }
 
     // The newest versions that the .NET Framework has. Later ones choose other overloads.

@@ -20,7 +20,6 @@ class Rewriter
 
     const int PrefixLength = 6;
     static readonly Dictionary<short, OpCode> Codes = typeof(OpCodes).GetFields().Select(each => (OpCode)each.GetValue(null)).ToDictionary(each => each.Value);
-    static readonly Regex Outside = new(@"^System\.(IO|Net|Xml|Data\.(Common|SqlClient|OleDb|Odbc))\.|ConnectionManager");
 
     public readonly byte[] Image, Symbols;
     public readonly HashSet<int> Needed = [];
@@ -34,8 +33,6 @@ class Rewriter
         pe = new PEReader(new MemoryStream([.. image]));
         metadata = pe.GetMetadataReader();
     }
-
-    public bool ActsOutside => metadata.TypeReferences.Any(type => Outside.IsMatch(Names.Of(metadata, type)));
 
     /// The compilers' own, which only cache, do not count.
     public bool HasStatics => metadata.FieldDefinitions.Select(metadata.GetFieldDefinition).Any(each =>

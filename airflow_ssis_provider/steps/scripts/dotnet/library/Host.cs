@@ -137,7 +137,7 @@ static class Host
             var entry = execution.Script.GetMethod((string)message[2], BindingFlags.Public | BindingFlags.Instance | BindingFlags.Static | BindingFlags.IgnoreCase, []);
             entry.Invoke(entry.IsStatic ? null : Activator.CreateInstance(execution.Script, nonPublic: true), null);
             if ((string)message[4] is { } target && model.ExecutionValue != null) VariableDispenser.Find(target, write: true).Value = model.ExecutionValue;
-            return new[] { model.TaskResult, model.ExecutionValue is IConvertible or Guid ? model.ExecutionValue : null };
+            return new[] { model.TaskResult, Shapes.Flatten(model.ExecutionValue)[0] };
         }
         finally
         {

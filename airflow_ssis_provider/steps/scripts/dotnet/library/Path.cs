@@ -50,6 +50,7 @@ public static class Path
         List<string> names = [];
         foreach (var name in path[root.Length..].Split(Separators, StringSplitOptions.RemoveEmptyEntries))
         {
+            if (name == "..") Ssis.Host.Ask("climb", path);
             if (name == ".." && names.Count > 0) names.RemoveAt(names.Count - 1);
             else if (name.TrimEnd('.', ' ') is not "" and var kept) names.Add(kept);
         }
@@ -57,9 +58,15 @@ public static class Path
         return Separators.Contains(path[^1]) && !Separators.Contains(full[^1]) ? full + path[^1] : full;
     }
 
-    public static string GetTempPath() => RealPath.GetTempPath();
-    public static string GetTempFileName() => RealPath.GetTempFileName();
+    public static string GetTempPath() => @"C:\Windows\Temp\";
     public static string GetRandomFileName() => RealPath.GetRandomFileName();
+
+    public static string GetTempFileName()
+    {
+        var path = $"{GetTempPath()}tmp{Guid.NewGuid():N}.tmp";
+        File.Open(path, FileMode.CreateNew).Dispose();
+        return path;
+    }
 
     static string Tidy(string path)
     {
