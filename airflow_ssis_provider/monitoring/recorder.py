@@ -105,7 +105,7 @@ class Recorder(Monitor):
 
     def published(self, result: Result) -> None:
         task = self._task
-        if result.outcome and any(_outermost_loops([task.executable])):
+        if result.outcome and any(_recorded([task.executable])):
             save_status(task.store(task.ti.task_id), result.outcome.status)
         rerun_offer.offer(task, result)
 

@@ -96,7 +96,8 @@ class FileSystem:
         note_file(ctx, self.source, emptied=operation.startswith("delete"), folder=is_folder)
         if self.destination:
             names_file = bool(re.search(r"\.\w+\W*\Z", str(self.destination)))  # and no folder to put one in
-            note_file(ctx, self.destination, emptied=self.overwrite is True and names_file, folder=is_folder)
+            replaced = self.overwrite is True and names_file
+            note_file(ctx, self.destination, emptied=replaced, fresh=replaced, folder=is_folder)
         ctx.moves_file = operation in ("move_file", "rename_file")
 
 

@@ -104,7 +104,9 @@ def test_without_declared_columns(tmp_path):
 
 
 def test_empty_and_missing_files(tmp_path):
-    assert rows_of(source(tmp_path, "", COLUMNS)) == rows_of(source(tmp_path, "id,name", COLUMNS)) == []
+    assert rows_of(source(tmp_path, "id,name", COLUMNS)) == []
+    assert "it is empty, without even a header" in failure(source(tmp_path, "", COLUMNS))
+    assert rows_of(source(tmp_path, "", COLUMNS, fields=list(COLUMNS), header=False, skip_rows=1)) == []
     assert "gone.csv cannot be read: No such file" in failure(FlatFileSource(path=str(tmp_path / "gone.csv")))
 
 

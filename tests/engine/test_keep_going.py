@@ -11,9 +11,11 @@ from airflow_ssis_provider.engine.compiler import compile_node
 from airflow_ssis_provider.engine.outcome import BreakLoop
 from airflow_ssis_provider.exceptions import DefinitionError, StepError
 from airflow_ssis_provider.model.nodes import Constraint, Loop, SequenceNode, Status, Transaction
+from airflow_ssis_provider.model.settings import Template
 from airflow_ssis_provider.model.variables import PackageVariable
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.expression import Assign
+from airflow_ssis_provider.steps.file_system import FileSystem
 from airflow_ssis_provider.steps.loops.do_while import DoWhileControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
@@ -258,6 +260,7 @@ def sql(name, text):
     return step(name, ExecuteSQL(conn_id="target", sql=text))
 
 
+COPY = {"operation": "copy_file", "source": "/in/a.csv", "destination": "/work/now.csv", "overwrite": True}
 STAGED = (
     sql("empty", "truncate table stage"),
     insert("fill", sql="insert into stage values (?)"),
@@ -274,6 +277,10 @@ STAGED = (
         (going(2, *STAGED), "'loop.empty' empties stage for each. Put 'loop.empty', 'loop.fill', 'loop.merge' in one"),
         (going(2, SequenceNode(name="s", children=STAGED[:2], retry_from_start=True), STAGED[2]), "empties stage"),
         (going(2, sql("empty", "delete from dbo.[Stage] where 1 = 1;"), STAGED[1]), "empties Stage"),
+        (going(2, sql("empty", "delete from stage where source = 'shop'"), STAGED[1]), "empties stage"),
+        (going(2, sql("empty", Template("truncate s_{{ ds }}")), sql("use", Template("table s_{{ds}}"))), "empties s_"),
+        (going(2, step("fetch", FileSystem(**COPY)), failing(())), "empties /work/now.csv"),
+        (counting(2, failing(()), keep_going="no"), "keep_going must be True or False"),
         (
             going(2, assign("@i = @since", "read"), assign("@since = 3")),
             "reads the 'since' that the one before has set",
@@ -283,6 +290,23 @@ STAGED = (
 def test_what_it_cannot_keep_right_is_refused(loop, problem):
     with pytest.raises(DefinitionError, match=problem):
         compile_node(package(loop, variables={"since": PackageVariable(0, persist=True)}))
+
+
+def test_a_staging_table_is_seen_in_a_file_of_sql(tmp_path):
+    (tmp_path / "empty.sql").write_text("truncate table stage")
+    empty = step("empty", ExecuteSQL(conn_id="target", sql_file=str(tmp_path / "empty.sql")))
+    with pytest.raises(DefinitionError, match="empties stage"):
+        compile_node(package(going(2, empty, STAGED[1])))
+
+
+def test_a_counter_that_is_used_as_a_key_stops_the_loop_at_its_item(database):
+    def keyed(name):
+        return step(name, ExecuteSQL(conn_id="target", sql="insert into t values (?)", parameters=["key"]))
+
+    make(database, "create table t (i int)")
+    loop = going(3, assign("@key = @key + 1"), keyed("head"), failing(bad := {1}), keyed("line"))
+    repaired(package(loop, variables={"key": 0}), bad)
+    assert sorted(stored(database)) == [1, 1, 2, 2, 3, 3]
 
 
 def test_a_shared_staging_table_is_filled_again_in_a_unit(database):

@@ -116,6 +116,27 @@ def test_a_budget_does_not_part_items_that_have_the_same_watermark(bench):
     assert (run(bench.dag).variables, [id for _, id in bench.seen]) == ({"since": 10}, [0, 1, 2])
 
 
+@pytest.mark.parametrize("bench", ["batches", "operator"], indirect=True)
+def test_a_budget_leaves_no_item_behind_a_watermark_when_they_are_out_of_order(bench):
+    declare_variables({"since": PackageVariable(0, persist=True)})
+    rows = [{"id": id, "changed": changed} for id, changed in enumerate([30, 10, 20, 40, 50])]
+
+    def body():
+        latest = "@since = @changed > @since ? @changed : @since"
+        return [bench.note("load", "id"), ExpressionOperator(task_id="mark", expression=latest)]
+
+    bench.loop("ForeachADO", "new", body, source=rows, variables={"id": 0, "changed": 0}, stop_after=0)
+    assert (run(bench.dag).variables, [id for _, id in bench.seen]) == ({"since": 30}, [0, 1, 2])
+
+
+def test_a_watermark_must_not_pass_the_iterations_that_a_budget_leaves(bench):
+    declare_variables({"since": PackageVariable(0, persist=True)})
+    loop = bench.count("pages", 5, lambda: bench.note("load"), stop_after=60)
+    loop >> ExpressionOperator(task_id="mark", expression="@since = 5")
+    with pytest.raises(DefinitionError, match="'mark' would move the persisted 'since' past them"):
+        bench.dag.validate()
+
+
 class RateLimited(Exception):
     retry_after = 600
 

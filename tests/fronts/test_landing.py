@@ -10,14 +10,18 @@ from airflow.models import Variable
 
 from airflow_ssis_provider import (
     ContinueLoop,
+    DataFlowOperator,
     DefinitionError,
     ExecuteSQLOperator,
     ExpressionOperator,
     FileEnumerator,
+    FileSystemOperator,
     OnFailure,
+    OnSuccess,
     PackageVariable,
     declare_variables,
 )
+from airflow_ssis_provider.dataflow import DatabaseDestination, DerivedColumn, FlatFileDestination, FlatFileSource
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.steps.enumerators import known_files
 from airflow_ssis_provider.steps.enumerators.known_files import KnownFiles, Seen, key_of, stamp_of
@@ -188,6 +192,115 @@ def test_where_it_could_not_be_right_it_is_refused(bench, outer):
 
     with pytest.raises(DefinitionError, match="only_new cannot work inside ForLoop 'folders'"):
         bench.count("folders", 2, files, **outer)
+
+
+def new_files(bench, body, folder="/in", **keywords):
+    enumerator = FileEnumerator(str(folder), "*.csv", only_new=True)
+    return bench.loop("Foreach", "files", body, enumerator=enumerator, variables={"file": ""}, **keywords)
+
+
+def flow(name, path, *components):
+    return DataFlowOperator(task_id=name, components=[FlatFileSource(path=path), *components])
+
+
+def collects(bench):
+    new_files(bench, lambda: bench.note("read"), collect="file") >> bench.note("load")
+
+
+def lists(bench):
+    declare_variables({"names": []})
+    loop = new_files(bench, lambda: bench.step("read", lambda ssis: ssis.names.append(ssis.file)))
+    loop >> bench.step("load", lambda ssis: print(ssis.names))
+
+
+def writes_a_file(bench):
+    loop = new_files(bench, lambda: flow("read", "{{ ssis.file }}", FlatFileDestination(path="/out/all.csv")))
+    loop >> flow("load", "/out/all.csv", DatabaseDestination(conn_id="target", table="sale"))
+
+
+def is_nested(bench):
+    bench.count("regions", 2, lambda: new_files(bench, lambda: bench.note("load", "i")))
+
+
+def has_a_gate(bench):
+    def body():
+        bench.note("check") >> OnSuccess('@file != ""') >> sql("load", "insert into sale values (1)")
+
+    new_files(bench, body)
+
+
+@pytest.mark.parametrize(
+    ("build", "problem"),
+    [
+        (collects, "that file's part of what it collects would never reach the tasks after the loop"),
+        (lists, "that file's part of 'names' would never reach"),
+        (writes_a_file, "that file's part of /out/all.csv would never reach"),
+        (is_nested, "would give all new files to the first iteration of ForLoop 'regions'"),
+        (has_a_gate, "cannot tell whether a file is finished when the constraint before 'files.load' turns it down"),
+    ],
+)
+def test_a_file_is_not_remembered_where_its_rows_could_be_lost(bench, build, problem):
+    with pytest.raises(DefinitionError, match=problem):
+        build(bench), bench.dag.validate()
+
+
+@as_operator
+@pytest.mark.parametrize("by_flow", [False, True])
+def test_rows_that_one_run_has_staged_are_found_by_the_next(bench, database, tmp_path, by_flow):
+    def body():
+        staged = DerivedColumn(columns={"batch": "@batch"}), DatabaseDestination(conn_id="target", table="stage")
+        bound = {"conn_id": "target", "parameters": ["batch"]}
+        return [
+            flow("stage", "{{ ssis.file }}", *staged)
+            if by_flow
+            else ExecuteSQLOperator(task_id="stage", sql="insert into stage values ('x', ?)", **bound),
+            bench.fail("check", lambda ssis: len(runs) == 1),
+            ExecuteSQLOperator(task_id="merge", sql="insert into sale select * from stage where batch = ?", **bound),
+        ]
+
+    def begin(ssis):
+        runs.append(1)
+        ssis.batch = len(runs)
+
+    runs = []
+    for table in ("stage", "sale"):
+        database.query(f"create table {table} (name text, batch int)")
+    declare_variables({"batch": 0})
+    bench.step("begin", begin) >> new_files(bench, body, tmp_path)
+    for name, expect in (("a", "failed"), ("b", "success")):
+        (tmp_path / f"{name}.csv").write_text("name\nx\n")
+        bench.run(expect)
+    assert database.query("select batch from sale order by 1") == [(1,), (2,)]
+
+
+@as_operator
+def test_a_file_that_was_moved_and_then_rolled_back_is_missed(bench, database, tmp_path):
+    def body():
+        load = sql("load", "insert into sale values (1)")
+        return [load, bench.step("move", lambda ssis: os.remove(ssis.file)), bench.fail("check", lambda ssis: bad)]
+
+    database.query("create table sale (id int)")
+    bad = [make_files(tmp_path / "in", "a.csv")]
+    new_files(bench, body, tmp_path / "in", transaction="iteration")
+    bench.run("failed")
+    bad.clear()
+    bench.run("failed").errors.clear()
+    assert "a.csv away, and then rolled its rows back" in bench.run("failed").error
+    make_files(tmp_path / "in", "a.csv")
+    bench.run(), bench.run()
+    assert database.query("select id from sale") == [(1,)]
+
+
+@as_operator
+def test_a_file_that_the_loop_has_renamed_is_not_new(bench, tmp_path):
+    def body():
+        rename = {"operation": "rename_file", "source": "{{ ssis.file }}", "destination": str(tmp_path / "done.csv")}
+        return [bench.note("load"), FileSystemOperator(task_id="rename", **rename)]
+
+    make_files(tmp_path, "a.csv")
+    new_files(bench, body, tmp_path)
+    bench.run(), bench.run()
+    assert (bench.seen, os.listdir(tmp_path)) == (["load"], ["done.csv"])
 
 
 def test_settle_leaves_out_what_has_just_changed(tmp_path):

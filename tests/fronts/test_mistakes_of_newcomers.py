@@ -143,6 +143,10 @@ MISTAKES = [
     (ENDLESS, lambda: loop(variables={"day": 0, "i": 0}, assign="@i = @i + 1")),
     (ENDLESS, lambda: ForLoopOperator(task_id="a", variables={"day": 0}, condition="@day < 3", body=show)),
     ("have a step write 'rows'", lambda: within(DoWhile("a", variables={"rows": 1}, condition="@rows > 0"))),
+    (
+        "that is the same after every iteration",
+        lambda: within(DoWhile("a", variables={"rows": 0}, condition="@rows > 0", max_iterations=9)),
+    ),
     (ENDLESS, lambda: [provider.declare_variables({"left": 1}), within(DoWhile("a", condition="@left > 0"))]),
     ("test a variable that a step writes", lambda: within(DoWhile("a", condition="@[$Package::n] > 0"))),
     ("Step 'days.step': its function runs in another process", lambda: counted(python(show, task.virtualenv))),

@@ -84,6 +84,23 @@ def test_a_blank_variable_outside_the_loop_is_not_passed_over():
         compile_node(package(loop, variables={"name": ""}))
 
 
+def test_a_constant_that_is_a_word_of_an_unused_column_is_refused():
+    loop = each(ItemEnumerator([{"id": 1, "CustomerName": "a"}]), {"id": 0, "name": "unknown"})
+    with pytest.raises(DefinitionError, match=re.escape("mappings={'id': 'id', 'CustomerName': 'name'}")):
+        compile_node(package(loop))
+
+
+def test_mappings_must_not_leave_out_a_blank_variable_that_is_named_as_a_column():
+    outcome, seen = run(ROWS, BOTH, mappings={"id": "id"})
+    assert ("give mappings={'id': 'id', 'name': 'name'}" in outcome.cause.message, seen) == (True, [])
+
+
+def test_a_loop_must_not_find_its_items_with_a_blank_variable_that_hides_another():
+    query = ADOEnumerator(conn_id="target", sql="select id, name from t where name = ?", parameters=["name"])
+    with pytest.raises(DefinitionError, match="hides the outer one; rename one of them"):
+        compile_node(package(each(query, BOTH), variables={"name": "a"}))
+
+
 def count(ssis):
     ssis.total += 1
 
