@@ -33,6 +33,7 @@ os.environ.update(
     AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL="0",
     AIRFLOW__LOGGING__COLORED_CONSOLE_LOG="False",
     AIRFLOW__PROVIDERS_ODBC__ALLOW_DRIVER_IN_EXTRA="True",
+    SSIS_SCRIPT_CACHE=str(AIRFLOW_HOME / "scripts"),
 )
 
 
@@ -81,6 +82,14 @@ def skip_unless_installed():
         yield
     except NotInstalledError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def dotnet():
+    from airflow_ssis_provider.steps.scripts import sdk
+
+    if not sdk.find_sdk():
+        pytest.skip(sdk.HOW_TO_GET)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import httpx
 
+from airflow_ssis_provider.steps.scripts.sdk import find_sdk
 from dev.demo.shop import BASKETS, CLICKS, PRODUCTS, SALES, SALES_A_DAY
 from dev.servers import Client, Database, Run, RunError, wait_until
 
@@ -100,6 +101,15 @@ EXAMPLES = [
     Example("pattern_wait_state", "select max(takings) from day_total", (1549.75,), "every till closed, with {}"),
     Example("pattern_time_box", "select count(*) from basket", (BASKETS // 3,), "abandoned baskets purged, {} kept"),
 ]
+if find_sdk():
+    EXAMPLES.append(
+        Example(
+            "imported_script",
+            "select count(*), (select label from shelf_label where sku = 'MUG') from shelf_label",
+            (len(PRODUCTS), "Mug £8.00"),
+            "{} labels such as {!r}, by a package's C# script",
+        )
+    )
 
 
 def run_examples(

@@ -15,4 +15,5 @@ create table supplier_price (sku text primary key, price numeric(8, 2));
 create table stock_count (sku text, counted integer);
 create table best_seller (place integer primary key, sku text);
 create table audit (sale_id integer primary key, correct boolean);
+create table shelf_label (sku text primary key, label text);
 create table day_total (takings numeric(10, 2))

@@ -5,10 +5,13 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 
+from airflow_ssis_provider.steps.scripts import sdk
 from dev.servers import wait_until
 
 ITERATIONS = "loop.iterations"
@@ -398,6 +401,35 @@ def a_planted_secret_is_in_no_log_and_nowhere_in_the_metadata(case):
     places |= {str(file): file.read_text(errors="replace") for file in airflow.home.path.rglob("*.log")}
     found = [(name, text.partition("s3cret")[0][-200:]) for name, text in places.items() if "s3cret" in text]
     assert not found, found
+
+
+def script_hosts():
+    """Give the id of each running host that these tests' cache has built, and that of its task."""
+    found = {}
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            words = file.read_text(errors="replace").split("\0")
+            if len(words) > 2 and words[1].startswith(os.environ["SSIS_SCRIPT_CACHE"]) and "Ssis.dll" in words[1]:
+                found[int(file.parent.name)] = int(words[2])
+    return found
+
+
+@scenario("scripted")
+def a_script_is_stopped_with_its_task_and_resumes_with_its_objects(case):
+    if not sdk.find_sdk():
+        pytest.skip(sdk.HOW_TO_GET)
+    target = case.airflow.connections["target"]
+    target.query("create table scripted (id int, seen int)")
+    run = case.start("hold 2", "hold 3")
+    for item, number in ((2, signal.SIGKILL), (3, signal.SIGTERM)):
+        wait_until((case.folder / f"holding {item}").exists, "the script to hold", 180)
+        (task,) = script_hosts().values()
+        os.kill(task, number)
+        run.wait("failed")
+        assert not script_hosts()
+        run.clear(only_failed=True)
+    run.wait()
+    assert target.query("select * from scripted order by id") == [(1, 1), (2, 2), (3, 3)]
 
 
 @pytest.fixture(scope="module")

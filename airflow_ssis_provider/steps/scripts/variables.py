@@ -11,8 +11,9 @@ from typing import Any
 
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
-from airflow_ssis_provider.exceptions import ExpressionError, SsisError
+from airflow_ssis_provider.exceptions import ExpressionError, SsisError, StepError
 from airflow_ssis_provider.expressions.dates import time_zone, wall_time
+from airflow_ssis_provider.expressions.verbatim import seventh_digit, with_seventh_digit
 from airflow_ssis_provider.model.variables import Variable
 from airflow_ssis_provider.steps.scripts import wire
 
@@ -50,6 +51,8 @@ class ScriptVariables:
         variable = self._ctx.variable(name)
         if variable.symbol.compute and self._ctx.ssis_rules:
             return  # SSIS lets a script set one that an expression computes, to no effect
+        if isinstance(value, dt.datetime) and variable.type.name == "DateTime" and not self._ctx.ssis_rules:
+            value = _like(self._readers[name](run.values), value, time_zone(run.values))
         self._ctx.writer(name)(run.values, value)
         if variable.type.name == "Object":
             run.values.set(_shape_key(variable), (_digest(value), wire.encode(shape).decode()))
@@ -63,7 +66,19 @@ class ScriptVariables:
             ctx.writer(symbol.name)
         kind = {"Date": "DateTime"}.get(variable.type.name, variable.type.name)
         read_only = symbol.read_only and not (symbol.compute and ctx.ssis_rules and not declared.read_only)
-        return [symbol.name, kind, write, read_only, declared.sensitive]
+        return [symbol.name, kind, write, read_only, declared.sensitive, not ctx.ssis_rules]
+
+
+def _like(before: dt.datetime | None, wall: dt.datetime, zone: dt.tzinfo) -> dt.datetime:
+    """A script's DateTime has no zone, but a variable that held an instant must go on doing so."""
+    if not (before and before.tzinfo):
+        return wall
+    if wall == wall_time(before, zone):
+        return before
+    moment = wall.replace(tzinfo=zone)
+    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+        raise StepError(f"{wall} is not one instant in {zone}, whose clocks change then", permanent=True)
+    return with_seventh_digit(moment, seventh_digit(wall))
 
 
 def _shape_key(variable: Variable) -> str:

@@ -135,7 +135,8 @@ class Designer:
         path.write_text(
             text.replace("<DTS:Executable", '<DTS:Executable xmlns:DTS="www.microsoft.com/SqlServer/Dts"', 1)
         )
-        return readers.read(path, Options(connections={"shop": "target"}, paths={"C:\\data": str(self.folder)}))
+        paths = {"C:\\data": str(self.folder)}
+        return readers.read(path, Options(connections={"shop": "target"}, paths=paths, compile_scripts=True))
 
     def run(self):
         package = self.read()

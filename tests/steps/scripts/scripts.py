@@ -2,6 +2,15 @@
 
 from xml.sax.saxutils import escape
 
+from airflow_ssis_provider.model.nodes import Loop, Step
+from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
+from airflow_ssis_provider.steps.loops.foreach import ForeachControl
+from airflow_ssis_provider.steps.paths import PathMap
+from airflow_ssis_provider.steps.scripts.compiling import SHARED
+from airflow_ssis_provider.steps.scripts.connections import ScriptConnections, ScriptManager
+from airflow_ssis_provider.steps.scripts.script import Script
+from airflow_ssis_provider.steps.scripts.source import Source
+from airflow_ssis_provider.steps.scripts.task import ScriptTask
 from tests.readers import packages as p
 
 USINGS = (
@@ -30,6 +39,25 @@ def task(body, *content, name="Script", reads="", writes="", members="", vb=Fals
     item = p.tag("ProjectItem", escape(code), Name="ScriptMain.vb" if vb else "ScriptMain.cs")
     project = p.tag("ScriptProject", item, ReadOnlyVariables=reads, ReadWriteVariables=f"User::log,{writes}")
     return p.task("Microsoft.ScriptTask", name, project, *content, **attributes)
+
+
+def step(body, read_only=(), read_write=(), folder=None, **settings):
+    """One with Python's rules, which has the connection ``target``, and ``folder`` as its drive C."""
+    source = Source((("ScriptMain.cs", csharp(body)),))
+    assert not SHARED.compile(source).problems
+    target = ScriptConnections(managers=(ScriptManager(name="target", kind="ADO.NET", conn_id="target"),))
+    paths = PathMap({"C:": folder} if folder else {})
+    script = Script(source=source, read_only=read_only, read_write=read_write, connections=target, paths=paths)
+    return Step(name="script", action=ScriptTask(script), **settings)
+
+
+def compile_ahead(file):
+    assert not SHARED.compile(Source.of_file(file)).problems
+
+
+def each_of(items, *children, **settings):
+    control = ForeachControl(enumerator=ADOEnumerator(rows=[(item,) for item in items]), mappings={0: "i"})
+    return Loop(name="loop", control=control, variables={"i": 0}, children=children, **settings)
 
 
 def run(folder, *content, status="success", locale=1033, **options):

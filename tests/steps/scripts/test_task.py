@@ -41,7 +41,8 @@ def test_variables_keep_their_types_both_ways(tmp_path):
     given = {"n": (3, 41), "big": (20, 7), "cost": (14, "1.50"), "rate": (5, 0.1), "day": (7, "2024-02-29 13:00:00")}
     declared = [p.variable(name, value, type=kind) for name, (kind, value) in given.items()]
     body = """
-    foreach (var name in new[] { "n", "User::big", "cost", "rate", "day" }) Say(Dts.Variables[name].Value.GetType().Name);
+    foreach (var name in new[] { "n", "User::big", "cost", "rate", "day" })
+        Say(Dts.Variables[name].Value.GetType().Name);
     Dts.Variables["n"].Value = (int)Dts.Variables["n"].Value + 1;
     Dts.Variables["big"].Value = long.MaxValue;
     Dts.Variables["cost"].Value = (decimal)Dts.Variables["cost"].Value * 3;

@@ -49,7 +49,7 @@ def test_in_an_unknown_locale_only_what_depends_on_it_fails(tmp_path):
     [
         (r'File.Exists(@"D:\a")', r"D:\a is a Windows path; say where its folder is"),
         ('File.Exists("a.txt")', "line 2: a.txt is relative to the working folder of SSIS"),
-        ('"я".CompareTo("б")', "it is not known how Windows orders the character U+044F"),
+        ('"я".CompareTo("ж")', "it is not known how Windows orders the character U+044F"),
         ('"Straße".EndsWith("sse")', "a character that Windows ignores or expands"),
         ('"😀".Substring(1)', "half of a surrogate pair"),
     ],

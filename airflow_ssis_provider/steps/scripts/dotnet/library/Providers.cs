@@ -122,7 +122,7 @@ namespace System.Data.OleDb
         public OleDbDataAdapter(string selectCommandText, OleDbConnection selectConnection) => SelectCommand = new(selectCommandText, selectConnection);
         public OleDbDataAdapter(string selectCommandText, string selectConnectionString) : this(selectCommandText, new OleDbConnection(selectConnectionString)) { }
 
-        public int Fill(DataTable dataTable, object ADODBRecordSet) => Fill(dataTable, ReaderOf(ADODBRecordSet));
+        public int Fill(DataTable dataTable, object ADODBRecordSet) => base.Fill(dataTable, ReaderOf(ADODBRecordSet));
         public int Fill(DataSet dataSet, object ADODBRecordSet, string srcTable) => Fill(dataSet, srcTable, ReaderOf(ADODBRecordSet), 0, 0);
 
         static Reader ReaderOf(object held) =>

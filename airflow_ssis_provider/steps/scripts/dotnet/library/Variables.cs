@@ -10,11 +10,14 @@ public class DtsRuntimeException(string message) : DtsException(message);
 public class Variable : Wrapper.IDTSVariable100
 {
     readonly Type type;
-    readonly bool locked;
+    readonly bool locked, takesNull;
 
-    /// Python gives the qualified name, the type, and whether it is locked for writing, read-only and sensitive.
-    internal Variable(object[] facts) =>
-        (QualifiedName, type, locked, ReadOnly, Sensitive) = ((string)facts[0], Shapes.Named((string)facts[1]), (bool)facts[2], (bool)facts[3], (bool)facts[4]);
+    /// Python gives the qualified name, the type, and whether it is locked for writing, is read-only, is sensitive and takes NULL.
+    internal Variable(object[] facts)
+    {
+        (QualifiedName, type) = ((string)facts[0], Shapes.Named((string)facts[1]));
+        (locked, ReadOnly, Sensitive, takesNull) = ((bool)facts[2], (bool)facts[3], (bool)facts[4], (bool)facts[5]);
+    }
 
     public string QualifiedName { get; }
     public string Name => QualifiedName.Split("::", 2)[1];
@@ -49,7 +52,7 @@ public class Variable : Wrapper.IDTSVariable100
     /// A value of another type is taken only if nothing of it is lost.
     object Converted(object value)
     {
-        if (value?.GetType() == type) return value;
+        if (value?.GetType() == type || takesNull && value is (null or DBNull)) return value;
         if (value is IConvertible and not (DBNull or bool))
         {
             try

@@ -1,0 +1,248 @@
+"""A script's SQL and mail go through Airflow's connections."""
+
+import datetime as dt
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+from airflow_ssis_provider.engine.compiler import compile_node
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.model.nodes import Status, Transaction
+from airflow_ssis_provider.sql.session import Session
+from tests.engine.marked import insert, loop, on, once, stored
+from tests.engine.resuming import Killed, Tries
+from tests.readers import packages as p
+from tests.steps.mail_server import mail_server
+from tests.steps.scripts import scripts as s
+from tests.support import package, run_package, variables
+
+TARGET = p.manager("target", "ADO.NET:System.Data.SqlClient", "Data Source=srv;Initial Catalog=Sales;Password=hunter2")
+OPEN = 'var db = (SqlConnection)Dts.Connections["target"].AcquireConnection(Dts.Transaction);\n'
+INSERT = f'{OPEN}new SqlCommand("insert into t values (" + Dts.Variables["i"].Value + ")", db).ExecuteNonQuery();\n'
+
+
+@pytest.fixture
+def table(database):
+    database.query("create table t (i int primary key)")
+    return database
+
+
+@on("sqlite", "postgres", "mariadb")
+def test_commands_readers_and_adapters(tmp_path, database):
+    database.query("create table sale (id int, name varchar(20), cost decimal(8, 2), day date)")
+    body = f"""{OPEN}
+    var add = new SqlCommand("insert into sale values (@id, @name, @cost, @day)", db);
+    add.Parameters.Add("@id", SqlDbType.Int);
+    add.Parameters.AddWithValue("@cost", 1.25m);
+    add.Parameters.Add("@name", SqlDbType.NVarChar, 5);
+    add.Parameters.Add("@day", SqlDbType.Date).Value = new DateTime(2024, 3, 5, 14, 0, 0);
+    foreach (var name in new object[] {{ "o'hé 100%", DBNull.Value }}) {{
+        add.Parameters["@id"].Value = name is string ? "1" : "2";
+        add.Parameters["@name"].Value = name;
+        Say(add.ExecuteNonQuery());
+    }}
+    Say((int)new SqlCommand("select count(*) from sale", db).ExecuteScalar());
+    using (var rows = new SqlCommand("select * from sale order by id", db).ExecuteReader())
+        while (rows.Read()) Say($"{{rows["ID"]}}:{{rows["name"]}}:{{rows.GetDecimal(2)}}:{{rows.GetDateTime(3)}}");
+    var query = new OleDbCommand("select name from sale where id > ? order by id");
+    query.Connection = new OleDbConnection(Dts.Connections["target"].ConnectionString);
+    query.Parameters.AddWithValue("any", 0);
+    var table = new DataTable();
+    Say(new OleDbDataAdapter(query).Fill(table) + " " + table.Rows[1].IsNull("name"));
+    Say(Dts.Connections["target"].ConnectionString);"""
+    assert s.said(tmp_path, TARGET, s.task(body)) == [
+        *"112",
+        "1:o'hé :1.25:3/5/2024 12:00:00 AM",
+        "2::1.25:3/5/2024 12:00:00 AM",
+        "2 True",
+        "Data Source=srv;Initial Catalog=Sales;",
+    ]
+
+
+@on("postgres", "mariadb")
+def test_bulk_copy_converts_maps_and_leaves_defaults(tmp_path, database):
+    database.query("create table sale (cost decimal(8, 2), day date, note varchar(5) default 'none')")
+    body = f"""{OPEN}
+    var rows = new DataTable();
+    foreach (var name in new[] {{ "a", "b", "c" }}) rows.Columns.Add(name);
+    rows.Rows.Add("5.3.2024", "1,5", null);
+    rows.Rows.Add("6.3.2024", null, "x");
+    var copy = new SqlBulkCopy(db) {{ DestinationTableName = "[sale]" }};
+    copy.ColumnMappings.Add("a", "day"); copy.ColumnMappings.Add("b", "cost"); copy.ColumnMappings.Add(2, 2);
+    copy.WriteToServer(rows);
+    rows.Rows.Add("7.3.2024", null, "too long");
+    try {{ copy.WriteToServer(rows); }} catch (SqlException) {{ Say("refused"); }}"""
+    assert s.said(tmp_path, TARGET, s.task(body), locale=1031) == ["refused"]
+    assert database.query("select * from sale order by day") == [
+        (Decimal("1.50"), dt.date(2024, 3, 5), "none"),
+        (None, dt.date(2024, 3, 6), "x"),
+    ]
+
+
+@on("postgres")
+def test_a_procedure_gives_its_outputs(tmp_path, database):
+    database.query("create procedure twice(n int, inout total int) language sql as 'select n * 2'")
+    body = f"""{OPEN}
+    var call = new SqlCommand("twice", db) {{ CommandType = CommandType.StoredProcedure }};
+    call.Parameters.AddWithValue("@n", 21);
+    call.Parameters.Add("@total", SqlDbType.Int).Direction = ParameterDirection.Output;
+    call.ExecuteNonQuery();
+    Say(call.Parameters["@total"].Value);"""
+    assert s.said(tmp_path, TARGET, s.task(body)) == ["42"]
+
+
+def test_a_recordset_variable_fills_a_table(tmp_path, database):
+    full = {"ResultType": "ResultSetType_Rowset"}
+    read = p.sql("Read", "select 1 a, 'x' b union all select 2, null", results={0: "User::rows"}, settings=full)
+    body = """var table = new DataTable();
+    new OleDbDataAdapter().Fill(table, Dts.Variables["rows"].Value);
+    foreach (DataRow row in table.Rows) Say((int)row["a"] + "" + row["b"]);"""
+    content = TARGET, p.variable("rows"), read, s.task(body, reads="rows"), p.chain("Read", "Script")
+    assert s.said(tmp_path, *content) == ["1x", "2"]
+
+
+def test_a_server_that_the_script_names_means_a_connection_and_its_password_is_not_used(tmp_path, table):
+    body = """var db = new SqlConnection(@"Server=old\\one;User Id=sa;Password=hunter2"); db.Open();
+    new SqlCommand("insert into t values (1)", db).ExecuteNonQuery();"""
+    assert "'old_one'" in s.error(tmp_path, s.task(body))
+    s.run(tmp_path, s.task(body), connections={r"old\one": "target"})
+    assert stored(table) == [1]
+
+
+@on("sqlite", "postgres", "mariadb")
+def test_its_own_transactions_and_the_errors_that_it_may_catch(tmp_path, table):
+    body = f"""{OPEN}
+    Action<int> add = n => new SqlCommand($"insert into t values ({{n}})", db).ExecuteNonQuery();
+    var work = db.BeginTransaction(); add(1);
+    try {{ add(1); }} catch (SqlException) {{ Say("twice"); }}
+    add(2); work.Commit();
+    work = db.BeginTransaction(); add(3); work.Rollback();
+    db.BeginTransaction(); add(4);
+    try {{ new SqlCommand("select top 1 i from t", db).ExecuteScalar(); }} catch {{ Say("hidden"); }}"""
+    assert s.run(tmp_path, TARGET, s.task(body), status="failure")["log"] == "twice|"
+    assert stored(table) == [1, 2]
+
+
+def test_a_rollback_cannot_take_the_work_of_a_handler_with_it(tmp_path, table):
+    body = f"""{OPEN}var work = db.BeginTransaction();
+    Dts.Events.FireWarning(0, "", "", "", 0);
+    work.Rollback();"""
+    handler = p.handler("OnWarning", p.sql("Log", "insert into t values (1)"))
+    assert "that a handler or another component may have joined" in s.error(tmp_path, TARGET, s.task(body), handler)
+
+
+@on("sqlite", "postgres")
+def test_it_joins_the_transaction_of_its_container(tmp_path, table):
+    steps = s.task(INSERT, reads="i"), p.sql("Count", "insert into t select count(*) + 7 from t"), p.broken("Bad")
+    content = (
+        TARGET,
+        p.variable("i", 1),
+        p.sequence("All", *steps, p.chain("Script", "Count", "Bad"), TransactionOption=2),
+    )
+    s.error(tmp_path, *content)
+    assert stored(table) == []
+    s.run(tmp_path, *content, overrides={"Bad": "skip"})
+    assert stored(table) == [1, 8]
+
+
+@on("sqlite", "postgres")
+def test_a_retry_in_a_transaction_starts_without_the_rows_of_the_failed_try(tmp_path, table):
+    body = rf'{INSERT}if (!File.Exists(@"C:\tried")) {{ File.WriteAllText(@"C:\tried", ""); Dts.TaskResult = 1; }}'
+    script = s.step(body, read_only=["i"], folder=tmp_path, retry_delays=(0,))
+    assert run_package(package(loop(script, count=2, transaction=Transaction.WHOLE))).outcome.status is Status.SUCCESS
+    assert stored(table) == [0, 1]
+
+
+def kill_at_commit(monkeypatch, number, *, after):
+    commit, left = Session.commit, [number]
+
+    def killing(session):
+        left[0] -= session.depth == 1
+        if left[0] or after:
+            commit(session)
+        if not left[0]:
+            left[0] = -1
+            raise Killed
+
+    monkeypatch.setattr(Session, "commit", killing)
+
+
+COUNTED = f'{INSERT}Dts.Variables["n"].Value = (int)Dts.Variables["n"].Value + 1;'
+
+
+@on("sqlite", "postgres", "mariadb")
+@pytest.mark.parametrize("after", [False, True])
+@pytest.mark.parametrize("settings", [{"exactly_once": True}, {"transaction": Transaction.ITERATION}], ids=list)
+def test_in_a_transaction_no_kill_repeats_its_sql(table, monkeypatch, after, settings):
+    script = s.step(COUNTED, read_only=["i"], read_write=["n"])
+    tries = Tries(package(loop(script, **settings), variables={"n": 0}))
+    kill_at_commit(monkeypatch, 3, after=after)
+    assert tries.next() is None and tries.next().status is Status.SUCCESS
+    assert (stored(table), variables(tries.run)["n"], tries.repeated) == ([0, 1, 2, 3], 4, None)
+
+
+def test_otherwise_a_kill_repeats_only_the_script_that_was_under_way_and_names_it(database, monkeypatch):
+    database.query("create table t (i int)")
+    tries = Tries(package(loop(s.step(COUNTED, read_only=["i"], read_write=["n"])), variables={"n": 0}))
+    report, kills = Session.report, ["insert into t values (2)"]
+
+    def killing(session, statement):
+        report(session, statement)
+        if statement.plain in kills:
+            raise Killed(kills.pop())
+
+    monkeypatch.setattr(Session, "report", killing)
+    assert tries.next() is None and tries.next().status is Status.SUCCESS
+    assert (stored(database), variables(tries.run)["n"], tries.repeated.step) == ([0, 1, 2, 2, 3], 4, "loop.script")
+
+
+def test_exactly_once_needs_a_script_with_sql():
+    compile_node(package(once(s.step(INSERT, read_only=["i"]))))
+    with pytest.raises(DefinitionError, match="exactly_once"):
+        compile_node(package(once(s.step("Dts.TaskResult = 0;"))))
+
+
+@pytest.mark.parametrize(
+    ("sql", "refused"),
+    [('"truncate table t"', True), ('"delete from t where i = " + 1', False), ('$"truncate table t_{1}"', False)],
+)
+def test_the_guard_of_staging_tables_reads_its_sql(sql, refused):
+    script = s.step(f"{OPEN}// delete from t\nnew SqlCommand({sql}, db).ExecuteNonQuery();")
+    model = s.each_of([1], script, insert(after=["script"]), keep_going=True)
+    if refused:
+        with pytest.raises(DefinitionError, match=r"'loop.script' empties t for each"):
+            compile_node(package(model))
+    else:
+        compile_node(package(model))
+
+
+@pytest.mark.parametrize(("body", "expected"), [(INSERT, "loop.script"), ("", "")], ids=["writes", "does not"])
+def test_the_guard_of_a_rerun_knows_that_a_failed_script_may_have_stored_rows(table, body, expected):
+    model = s.each_of([1], s.step(f"{body}Dts.TaskResult = 1;", read_only=["i"]), max_error_count=0)
+    (failure,) = run_package(replace(package(model), max_error_count=0)).outcome.failures
+    assert failure.stored == expected
+
+
+def test_mail_goes_through_the_connection_of_its_manager(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("1,2")
+    body = r"""
+    var mail = new MailMessage("etl@example.com", "ann@example.com", "Café", "Done");
+    mail.Bcc.Add("bob@example.com");
+    mail.Attachments.Add(new Attachment(@"C:\A.CSV"));
+    var client = new SmtpClient("relay", 25) { Credentials = new System.Net.NetworkCredential("sa", "hunter2") };
+    client.Send(mail);
+    try { client.Send("etl@example.com", "nobody@example.com", "", ""); } catch (SmtpException) { Say("refused"); }"""
+    content = p.manager("smtp_default", "SMTP", "SmtpServer=relay;"), s.task(body)
+    with mail_server(monkeypatch) as inbox:
+        assert s.said(tmp_path, *content, paths={"C:": str(tmp_path)}) == ["refused"]
+    (mail,) = inbox
+    assert (mail["Subject"], mail.recipients) == ("Café", ["ann@example.com", "bob@example.com"])
+    assert "bob" not in str(mail) and [each.get_content() for each in mail.iter_attachments()] == [b"1,2"]
+
+
+def test_a_file_manager_gives_the_path_that_its_expression_does_now(tmp_path):
+    computed = p.expression("ConnectionString", r'"C:\\in\\" + (DT_WSTR, 2) @n')
+    body = 'Dts.Variables["n"].Value = 2; Say(Dts.Connections["file"].AcquireConnection(null));'
+    content = p.variable("n", 1), p.manager("file", "FILE", "old", computed), s.task(body, writes="n")
+    assert s.said(tmp_path, *content) == [r"C:\in\2"]
