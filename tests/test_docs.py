@@ -13,6 +13,7 @@ from airflow.sdk import DAG
 
 import airflow_ssis_provider as provider
 from airflow_ssis_provider.cli import main
+from airflow_ssis_provider.steps.scripts import sdk
 from tests.doc_examples import BLOCKS, PAGES, ROOT, Reader
 from tests.readers import packages as p
 from tests.steps.helpers import contents, make_files
@@ -235,7 +236,7 @@ def write_sales(reader, *more):
         "Microsoft.ForEachFileEnumerator",
         p.tag("ForEachFileEnumeratorProperties", *properties),
         ["User::FileName"],
-        p.script("Unzip"),
+        p.script("Unzip", "void Main() { }"),
         save,
         p.chain("Unzip", "Save"),
     )
@@ -246,6 +247,7 @@ def write_sales(reader, *more):
 @check("cli:1", "cli:2")
 def checking(reader, session, printed):
     write_sales(reader)
+    reader.monkeypatch.setenv("DOTNET_ROOT", str(reader.folder))
     (reader.folder / "etl/Restock.dtsx").write_bytes((ROOT / "dags/packages/Restock.dtsx").read_bytes())
     run_commands(reader, session)
     main(["check", "etl/Sales.dtsx", "--json"])
@@ -291,6 +293,16 @@ def the_dag_importer(reader, settings):
     (definition,) = importer.list_dag_definitions(bundle)
     reader.run_dag(*importer.import_definition(definition, bundle).dags)
     assert reader.query("select * from seen") == [(4,)]
+
+
+@check("scripts:1", "scripts:2")
+def labels(reader, script, code):
+    if not sdk.find_sdk():
+        pytest.skip(sdk.HOW_TO_GET)
+    reader.query("create table label (text text)")
+    (reader.folder / "Label.cs").write_text(script)
+    reader.run(code)
+    assert reader.query("select * from label") == [("Shelf 007",), ("Shelf 012",)]
 
 
 @check("conductor:1", "conductor:2")

@@ -107,7 +107,7 @@ def _zone_file(zone: dt.tzinfo) -> str:
     if not name and offset is not None:
         name = f"Etc/GMT{-offset / dt.timedelta(hours=1):+g}"
     package = importlib.util.find_spec("tzdata")
-    folders = [*zoneinfo.TZPATH, *([Path(package.origin).with_name("zoneinfo")] if package and package.origin else [])]
+    folders = [*zoneinfo.TZPATH, *([f"{Path(package.origin).parent}/zoneinfo"] if package and package.origin else [])]
     for folder in folders:
         if (path := Path(folder, str(name))).is_file():
             return str(path)

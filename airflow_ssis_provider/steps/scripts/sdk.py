@@ -20,8 +20,8 @@ from airflow_ssis_provider.exceptions import StepError
 VERSION = 10
 SOURCE = Path(__file__).parent / "dotnet"
 HOW_TO_GET = (
-    f"a script needs the .NET {VERSION} SDK; install it, as with `conda install -c conda-forge dotnet-sdk={VERSION}`, "
-    "and put dotnet on PATH or set DOTNET_ROOT"
+    f"a script needs the .NET {VERSION} SDK: run `conda install -c conda-forge dotnet-sdk={VERSION}`, "
+    "or set DOTNET_ROOT"
 )
 _ROSLYN = ("Microsoft.CodeAnalysis.dll", "Microsoft.CodeAnalysis.CSharp.dll", "Microsoft.CodeAnalysis.VisualBasic.dll")
 _SETTINGS = {
@@ -106,17 +106,17 @@ def _build(sdk: Sdk, folder: Path) -> None:
         for name in _ROSLYN:
             (draft / name).symlink_to(sdk.roslyn / name)
         shutil.copy(SOURCE / "library" / "cultures.txt", draft)
-        _compile(sdk, "library", draft / "Ssis.dll", [f"real={sdk.references / 'System.Runtime.dll'}"])
-        _compile(sdk, "compiler", draft / "Compiler.dll", [str(sdk.roslyn / name) for name in _ROSLYN])
+        _compile(sdk, "library", draft / "Ssis.dll", [f'-r:real="{sdk.references}/System.Runtime.dll"'])
+        _compile(sdk, "compiler", draft / "Compiler.dll", [f'-r:"{sdk.roslyn / name}"' for name in _ROSLYN])
         draft.rename(folder)
 
 
 def _compile(sdk: Sdk, part: str, target: Path, more: list[str]) -> None:
-    references = [f'-r:"{path}"'.replace('"real=', 'real="') for path in (*sdk.references.glob("*.dll"), *more)]
+    references = [*(f'-r:"{path}"' for path in sdk.references.glob("*.dll")), *more]
     files = [SOURCE / "Channel.cs", *sorted((SOURCE / part).glob("*.cs"))]
     # CS0436 is that the library defines File and its kin again.
-    options = ["-nologo", "-optimize", "-nowarn:CS0436", f"-out:{target}", *references]
-    command = [sdk.dotnet, sdk.roslyn / "csc.dll", *options, *files]
+    options = ["-nologo", "-optimize", "-nowarn:CS0436", f'-out:"{target}"', *references]
+    command = list(map(str, (sdk.dotnet, sdk.roslyn / "csc.dll", *options, *files)))
     done = subprocess.run(command, env=environment(), capture_output=True, text=True, check=False)
     if done.returncode:
         raise StepError(f"the script host cannot be built: {(done.stdout + done.stderr)[:4000]}", fatal=True)

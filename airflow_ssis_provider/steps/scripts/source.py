@@ -82,7 +82,7 @@ class Source:
 
     def plain_faults(self) -> list[str]:
         if not self.files or (self.entry and not re.search(rf"\b{re.escape(self.entry)}\b", self.text, re.I)):
-            return [f"its source has no method {self.entry}" if self.files else "its source is not saved in the file"]
+            return [f"its source has no method {self.entry}" if self.files else "no source is saved with it in a .dtsx"]
         return [
             f"{name} line {len(text[: found.end()].splitlines())}: {reason}"
             for name, text in self.files

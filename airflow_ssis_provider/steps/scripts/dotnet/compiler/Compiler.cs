@@ -13,6 +13,7 @@ record Problem(string File, int Line, string Message);
 
 static class Compiler
 {
+    const int MethodFlags = 6;  // their place in a method's row
     static MetadataReference[] references;
     static MetadataReference library;
     static Rules rules;
@@ -42,8 +43,15 @@ static class Compiler
         var metadata = pe.GetMetadataReader();
         foreach (var type in metadata.TypeDefinitions.Where(type => replaced.Contains(Names.Of(metadata, type))))
             image[Rewriter.RowOffset(pe, TableIndex.TypeDef, type)] &= 0xF8;
+        foreach (var method in metadata.TypeDefinitions.Where(type => Names.Of(metadata, type) == "System.String").SelectMany(type => NewSplits(metadata, type)))
+            image[Rewriter.RowOffset(pe, TableIndex.MethodDef, method) + MethodFlags] &= 0xF8;
         return MetadataReference.CreateFromImage(image);
     }
+
+    /// Visual Basic would choose these for Split(vbCrLf), which under the .NET Framework splits at characters.
+    static IEnumerable<MethodDefinitionHandle> NewSplits(MetadataReader metadata, TypeDefinitionHandle type) =>
+        metadata.GetTypeDefinition(type).GetMethods().Where(handle => metadata.GetMethodDefinition(handle) is var method
+            && metadata.StringComparer.Equals(method.Name, "Split") && !method.DecodeSignature(Names.Provider, null).ParameterTypes[0].EndsWith("[]"));
 
     /// Give the problems, the assembly, its symbols, and whether it has static fields.
     static object[] Compile(string language, object[][] files, string[] options, string entry)

@@ -33,10 +33,10 @@ namespace Microsoft.SqlServer.Dts.Runtime
                 "ADO.NET" => new System.Data.SqlClient.SqlConnection(facts[1]),
                 "OLEDB" => new System.Data.OleDb.OleDbConnection(facts[1]),
                 "ODBC" => new System.Data.Odbc.OdbcConnection(facts[1]),
-                "FILE" or "FLATFILE" or "SMTP" or "HTTP" or "FTP" => null,
+                "FILE" or "FLATFILE" or "SMTP" => null,
                 _ => throw Host.Refuse($"a script cannot acquire {Name}, a connection of the kind {facts[0]}"),
             };
-            if (link == null) return facts[0] is "HTTP" or "FTP" ? this : facts[1];
+            if (link == null) return facts[1];
             link.Manager = Name;
             link.Open();
             return link;
