@@ -10,12 +10,13 @@ from typing import Any
 from airflow_ssis_provider.exceptions import SsisError
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
+from airflow_ssis_provider.readers.ssis.connections import FILES
 from airflow_ssis_provider.readers.ssis.objects import Kind, Manager
 from airflow_ssis_provider.readers.ssis.properties import PropertyReader
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import redacted_text
 from airflow_ssis_provider.steps.scripts import footprint, sdk
-from airflow_ssis_provider.steps.scripts.connections import ScriptConnections
+from airflow_ssis_provider.steps.scripts.connections import ScriptConnections, ScriptManager
 from airflow_ssis_provider.steps.scripts.script import Script
 from airflow_ssis_provider.steps.scripts.source import BASIC_OPTIONS, Source
 from airflow_ssis_provider.steps.scripts.task import ScriptTask
@@ -25,6 +26,8 @@ _CODE = re.compile(r"(?<!AssemblyInfo)(?<!\.Designer)\.(?:cs|vb|vsaitem)$", re.I
 _OPTION = re.compile(r"<(Option\w+|RemoveIntegerChecks|CheckForOverflowUnderflow)>\s*(\w+)")
 _IMPORT = re.compile(r'<Import\s+(?:Include|Namespace)\s*=\s*"([^"]+)"')
 _GLOBALS_2005 = ("Import=Microsoft.VisualBasic", "Import=Ssis.ScriptMainGlobals")
+_NAME = re.compile(r'Connections\s*(?:\.\s*(?:Item|Contains)\s*)?[\[(]\s*"([^"]+)"\s*[])]', re.IGNORECASE)
+_OPENS = re.compile(r"\bnew\s+[\w.]*(?:Connection|BulkCopy|SqlDataAdapter)\b", re.IGNORECASE)
 _COMPUTED_NAME = re.compile(r'Connections\s*(?:\.\s*(?:Item|Contains)\s*)?[\[(]\s*(?!"[^"]*"\s*[])])', re.IGNORECASE)
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\\w[^\\]*\\\w")
 _NEUTRAL = {"9": "1033", "127": ""}
@@ -83,8 +86,7 @@ def read_script(
         translate=task.options.translate,
     )
     read_only, read_write = (_names(own.text(f"{way}Variables")) for way in ("ReadOnly", "ReadWrite"))
-    if footprint.acts_outside(source):
-        _note_paths(task, source, (*read_only, *read_write))
+    _note_paths(task, source, (*read_only, *read_write))
     locale = locale if locale.isdecimal() and int(locale) else _locale(task.source.element)
     if (locale := _NEUTRAL.get(locale, locale)) and f"|{locale}|" not in sdk.cultures():
         warning = f"its scripts fail where they depend on the locale {locale}, whose formats are not known"
@@ -103,7 +105,7 @@ def _note_paths(task: TaskReader, source: Source, variables: Iterable[str]) -> N
     for each in source.literals:
         if _WINDOWS_PATH.match(each.text):
             task.path(each.text)
-    for name in variables:
+    for name in variables if footprint.acts_outside(source) or "StreamReader" in source.text else ():
         task.path(Expr(f"@[{name}]"))
     if re.search(r"\bGetTemp(?:Path|FileName)\b", source.text, re.IGNORECASE):
         task.path(r"C:\Windows\Temp")
@@ -122,16 +124,17 @@ def _locale(element: Any) -> str:
     return "1033"
 
 
-def _managers(task: TaskReader, source: Source, given: Iterable[Manager]) -> list[Any]:
+def _managers(task: TaskReader, source: Source, given: Iterable[Manager]) -> list[ScriptManager]:
     """Take only those that it can reach, so that no other is asked of the installation."""
-    text, every = source.text, task.connections.document.managers
-    named = [
-        task.manager(name) for name in re.findall(r'Connections\s*[\[(]\s*"([^"]+)"\s*[])]', text.replace("\\\\", "\\"))
-    ]
-    named += [each for each in every if each.kind == "SMTP" and "SmtpClient" in text]
-    found = {each.name: task.connections.for_script(each) for each in (*given, *named)}
-    for each in every if _COMPUTED_NAME.search(text) else ():
+    text, every, connections = source.text, task.connections.document.managers, task.connections
+    is_task = bool(source.entry)  # a component has only those that it is given
+    names = _NAME.findall(text.replace("\\\\", "\\")) if is_task else ()
+    found = {each.name: connections.for_script(each) for each in (*given, *map(task.manager, names))}
+    for each in every:
+        is_named = is_task and _COMPUTED_NAME.search(text)
+        has_server = "SmtpClient" in text if each.kind == "SMTP" else each.kind not in FILES and _OPENS.search(text)
         with suppress(Unsupported):
-            found.setdefault(each.name, task.connections.for_script(each))
+            if is_named or has_server:
+                found.setdefault(each.name, connections.for_script(each))
     task.retained += [each for each in every if each.name in found and each.flag("RetainSameConnection")]
     return list(found.values())

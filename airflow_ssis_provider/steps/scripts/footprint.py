@@ -34,8 +34,8 @@ def declare(ctx: CompileContext, source: Source) -> None:
     texts = [_PLACEHOLDER.sub(VARIES, each.text) + VARIES * each.goes_on for each in source.literals]
     if acts_outside(source):
         ctx.may(Effect.UNKNOWN)
-        for path in (text for text in texts if text.startswith("/") or is_windows(text)):
-            note_file(ctx, path)
+    for path in (text for text in texts if text.startswith("/") or is_windows(text)):
+        note_file(ctx, path)
     if uses_sql(source):
         note_sql(ctx, *texts)
         effects = effects_of("; ".join(texts)) | (Effect.STORES if _COPIES.search(source.text) else Effect.NONE)

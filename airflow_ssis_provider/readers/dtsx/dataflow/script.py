@@ -35,7 +35,7 @@ def script_component(part: PipelineComponent) -> ScriptComponent:
     managers = {
         name: part.task.manager(part.reference_of(each))
         for each in part.connections
-        for name in (each.get("name"), f"#{each.get('id')}")  # the wrappers of 2008 use the id
+        for name in (each.get("name"), f"#{each.get('id', '')}")  # the wrappers of 2008 use the id
     }
     return ScriptComponent(
         name=part.name,
