@@ -37,13 +37,13 @@ _CODES = {
     NoMatchError: -1071607778,
     RefusedError: -1071607685,
 }
-# What its GetErrorDescription gives for each.
+# What its GetErrorDescription gives for each, less a final line break, which a flat file could not hold.
 ERROR_TEXTS = {
     _CODES[ExpressionError]: "The data value cannot be converted for reasons other than sign mismatch or data "
-    "overflow.\r\n",
-    _CODES[TruncationError]: "The data was truncated.\r\n",
-    _CODES[NoMatchError]: "Row yielded no match during lookup.\r\n",
-    _CODES[RefusedError]: "No status is available.\r\n",
+    "overflow.",
+    _CODES[TruncationError]: "The data was truncated.",
+    _CODES[NoMatchError]: "Row yielded no match during lookup.",
+    _CODES[RefusedError]: "No status is available.",
 }
 _IGNORED = "errors were ignored"
 _WHOLE_ROW = Column()

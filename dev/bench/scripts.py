@@ -76,7 +76,7 @@ def _flow(path: Path) -> Step:
         input="FlatFileSource",
         input_name="Input 0",
         reads={"qty": I4, "price": I4},
-        outputs=[ScriptOutput("output", "Output 0", {"total": I8}, synchronous=True)],
+        outputs=[ScriptOutput("output", "Output 0", 1, {"total": I8}, synchronous=True)],
     )
     source = FlatFileSource(path=str(path), columns={"qty": "DT_I4", "price": "DT_I4"})
     summed = Aggregate(columns={"sum": Column(function="sum", source="total")})

@@ -22,12 +22,14 @@ class ScriptOutput(NamedTuple):
     """
     :param port: what other components read it by
     :param name: what the script calls it
+    :param id: what the wrappers of SSIS 2008 call it
     :param columns: those that it adds to the input's, if it is synchronous, or else all that it has
     :param group: from 1, the outputs among which the script directs each row; with 0 it gets every row
     """
 
     port: str
     name: str
+    id: int
     columns: Schema
     synchronous: bool
     group: int = 0
@@ -44,6 +46,7 @@ class ScriptComponent(Component):
     script: Script
     input: Input | None = None
     input_name: str | None = None
+    input_id: int = 0
     reads: Schema = field(default_factory=dict)
     writes: Sequence[str] = ()
     outputs: Sequence[ScriptOutput] = ()
@@ -88,9 +91,9 @@ class ScriptStage(Stage[ScriptComponent]):
             return [describe(name, kind, written=True) for name, kind in columns.items()]
 
         columns = [describe(name, kind, written=name in given.writes) for name, kind in given.reads.items()]
-        outputs = [[each.name, each.group, None if each.synchronous else made(each.columns)] for each in given.outputs]
+        outputs = [[o.id, o.name, o.group, None if o.synchronous else made(o.columns)] for o in given.outputs]
         self.resources.callback(self._release)
-        layout = (given.name, given.input_name, columns + made(given.added), len(columns), outputs)
+        layout = (given.name, given.input_name, given.input_id, columns + made(given.added), len(columns), outputs)
         self._call("open", self._script.identity, *layout, self._prepared.variables.listed, given.managers)
 
     def receive(self, port: int, batch: Batch) -> None:

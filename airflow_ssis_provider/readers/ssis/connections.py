@@ -120,6 +120,9 @@ class Connections:
         if manager.kind == "SMTP":
             conn_id: Any = self.conn_id(manager)
             return ScriptManager(name=manager.name, kind="SMTP", text=text, server=server, conn_id=conn_id)
+        if manager.kind not in _DATABASES:
+            message = f"a script cannot use the {manager.kind} connection manager {manager.name!r}"
+            raise Unsupported(f"{manager.kind} connection", message)
         provider = re.search("oledb|odbc", manager.properties.get("CreationName", ""), re.IGNORECASE)
         return ScriptManager(
             name=manager.name,

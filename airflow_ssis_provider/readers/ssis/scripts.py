@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from airflow_ssis_provider.exceptions import SsisError
@@ -16,7 +15,7 @@ from airflow_ssis_provider.readers.ssis.properties import PropertyReader
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 from airflow_ssis_provider.readers.xml import redacted_text
 from airflow_ssis_provider.steps.scripts import footprint, sdk
-from airflow_ssis_provider.steps.scripts.connections import ScriptConnections, ScriptManager
+from airflow_ssis_provider.steps.scripts.connections import UNUSABLE, ScriptConnections, ScriptManager
 from airflow_ssis_provider.steps.scripts.script import Script
 from airflow_ssis_provider.steps.scripts.source import BASIC_OPTIONS, Source
 from airflow_ssis_provider.steps.scripts.task import ScriptTask
@@ -26,9 +25,9 @@ _CODE = re.compile(r"(?<!AssemblyInfo)(?<!\.Designer)\.(?:cs|vb|vsaitem)$", re.I
 _OPTION = re.compile(r"<(Option\w+|RemoveIntegerChecks|CheckForOverflowUnderflow)>\s*(\w+)")
 _IMPORT = re.compile(r'<Import\s+(?:Include|Namespace)\s*=\s*"([^"]+)"')
 _GLOBALS_2005 = ("Import=Microsoft.VisualBasic", "Import=Ssis.ScriptMainGlobals")
-_NAME = re.compile(r'Connections\s*(?:\.\s*(?:Item|Contains)\s*)?[\[(]\s*"([^"]+)"\s*[])]', re.IGNORECASE)
+_NAME = re.compile(r'Connections\s*(?:\.\s*Item\s*)?[\[(]\s*"([^"]+)"\s*[])]', re.IGNORECASE)
 _OPENS = re.compile(r"\bnew\s+[\w.]*(?:Connection|BulkCopy|SqlDataAdapter)\b", re.IGNORECASE)
-_COMPUTED_NAME = re.compile(r'Connections\s*(?:\.\s*(?:Item|Contains)\s*)?[\[(]\s*(?!"[^"]*"\s*[])])', re.IGNORECASE)
+_COMPUTED_NAME = re.compile(r'Connections\s*(?:\.\s*Contains|(?:\.\s*Item\s*)?[\[(](?!\s*"[^"]*"\s*[])]))', re.I)
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\\w[^\\]*\\\w")
 _NEUTRAL = {"9": "1033", "127": ""}
 
@@ -133,8 +132,10 @@ def _managers(task: TaskReader, source: Source, given: Iterable[Manager]) -> lis
     for each in every:
         is_named = is_task and _COMPUTED_NAME.search(text)
         has_server = "SmtpClient" in text if each.kind == "SMTP" else each.kind not in FILES and _OPENS.search(text)
-        with suppress(Unsupported):
-            if is_named or has_server:
-                found.setdefault(each.name, connections.for_script(each))
+        if (is_named or has_server) and each.name not in found:
+            try:
+                found[each.name] = connections.for_script(each)
+            except Unsupported:  # it is an error only if the script asks for it
+                found[each.name] = ScriptManager(name=each.name, kind=UNUSABLE)
     task.retained += [each for each in every if each.name in found and each.flag("RetainSameConnection")]
     return list(found.values())

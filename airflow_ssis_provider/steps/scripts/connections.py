@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 _NEEDS_QUOTES = re.compile(r"""[;'"=]|^\s|\s$""")
 DATABASES = ("ADO.NET", "OLEDB", "ODBC")
+UNUSABLE = "UNUSABLE"
 
 
 @dataclass(frozen=True, kw_only=True)

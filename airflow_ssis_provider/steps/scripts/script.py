@@ -18,7 +18,7 @@ from airflow_ssis_provider.model.nodes import Event
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.paths import PathMap, check_paths
 from airflow_ssis_provider.steps.scripts import files, footprint
-from airflow_ssis_provider.steps.scripts.connections import DATABASES, ScriptConnections, ScriptManager
+from airflow_ssis_provider.steps.scripts.connections import DATABASES, UNUSABLE, ScriptConnections, ScriptManager
 from airflow_ssis_provider.steps.scripts.databases import ScriptDatabases
 from airflow_ssis_provider.steps.scripts.host import CatchableError, ScriptHost
 from airflow_ssis_provider.steps.scripts.source import Source
@@ -142,6 +142,8 @@ class ScriptRun:
         if name not in self._prepared.managers:
             return None
         now = self._prepared.managers[name](self._run)
+        if now.kind == UNUSABLE:
+            raise StepError(f"a script cannot use a connection manager of the kind that {name!r} is", permanent=True)
         return [now.kind, now.connection_string, now.server, now.catalog]
 
     def _connect(self, name: str | None, server: str, catalog: str) -> int:

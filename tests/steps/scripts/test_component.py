@@ -33,19 +33,23 @@ def buffer_class(name, columns):
     new public void AddRow() {{ base.AddRow(); }}
     new public bool NextRow() {{ return base.NextRow(); }}
     new public bool EndOfRowset() {{ return base.EndOfRowset(); }}
-    public void To(string output) {{ DirectRow(output); }} }}\n"""
+    public void To(string output) {{ DirectRow(output); }} public void To(int output) {{ DirectRow(output); }} }}\n"""
 
 
-def base_class(has_input, made):
+def base_class(has_input, made, ids):
+    """:param ids: in 2008 it knows the input and the outputs by these, and later by their names"""
+    wanted = {name: ids[name] if ids else f'GetOutputID(map, "{name}")' for name in made}
     prime = "".join(
-        f'{name} = new {name}Buffer(all[{place}], GetColumnIndexes(GetOutputID(map, "{name}")), map);'
-        for place, name in enumerate(made)
+        f"if (ids[n] == {wanted[name]}) {name} = new {name}Buffer(all[n], GetColumnIndexes(ids[n]), map);"
+        for name in made
     )
-    process = """public virtual void Each(InBuffer Row) { }
-    public override void ProcessInput(int id, string name, PipelineBuffer rows, OutputNameMap map) {
-        var buffer = new InBuffer(rows, GetColumnIndexes(id), map);
+    is_known = f"InputID == {ids['in0']}" if ids else 'InputName.Equals(@"In")'
+    process = f"""public virtual void Each(InBuffer Row) {{ }}
+    public override void ProcessInput(int InputID, string InputName, PipelineBuffer rows, OutputNameMap map) {{
+        if (!({is_known})) return;
+        var buffer = new InBuffer(rows, GetColumnIndexes(InputID), map);
         while (buffer.NextRow()) Each(buffer);
-        if (buffer.EndOfRowset()) Finish(); }"""
+        if (buffer.EndOfRowset()) Finish(); }}"""
     return f"""public class UserComponent : ScriptComponent {{
     {"".join(f"public {name}Buffer {name};" for name in made)} {process * has_input}
     public virtual void Create() {{ }} public virtual void Finish() {{ }}
@@ -53,8 +57,9 @@ def base_class(has_input, made):
         var manager = ComponentMetaData.RuntimeConnectionCollection["db"].ConnectionManager;
         var db = new SqlConnection(manager.ConnectionString);
         db.Open(); return db; }}
-    public override void PrimeOutput(int n, int[] ids, PipelineBuffer[] all, OutputNameMap map) {{
-        {prime} Create(); }} }}"""
+    public override void PrimeOutput(int count, int[] ids, PipelineBuffer[] all, OutputNameMap map) {{
+        for (var n = 0; n < count; n++) {{ {prime} }}
+        Create(); }} }}"""
 
 
 class Flow(Designer):
@@ -68,10 +73,11 @@ class Flow(Designer):
         buffers = [buffer_class("In", seen)] * bool(start) + [
             buffer_class(key, outputs[key][0].items()) for key in made
         ]
+        ids = self.old and {key: self.id(f"{name}.{key}") for key in ("in0", *outputs)}
         files = {
             "main.cs": f"public class ScriptMain : UserComponent {{ {code} }}",
             "BufferWrapper.cs": "".join(buffers),
-            "ComponentWrapper.cs": base_class(bool(start), made),
+            "ComponentWrapper.cs": base_class(bool(start), made, ids),
         }
         inputs = [(start, reads, {"name": "In"})] if start else []
         self.add("ScriptComponentHost", name, inputs, outputs or {"none": ({},)}, "shop", **given)
@@ -118,13 +124,17 @@ def test_each_type_and_null_crosses_both_ways(flow):
     ]
 
 
-def test_rows_are_directed_totalled_and_counted_across_batches(flow):
+@pytest.mark.parametrize("year", [2008, 2012])
+def test_rows_are_directed_totalled_and_counted_across_batches(tmp_path, year):
+    flow = Flow(year == 2008, tmp_path)
     flow.numbers(50_001)
     group = SYNCHRONOUS | {"exclusionGroup": 1}
     split = """long total;
     public override void Each(InBuffer Row) {
         if (Row.n % 3 < 2) Row.To(Row.n % 3 == 0 ? "A" : "B"); total += Row.n; }
     public override void Finish() { Sum.AddRow(); Sum.total = total; }"""
+    for name in "AB" if flow.old else ():
+        split = split.replace(f'"{name}"', str(flow.id(f"split.{name}")))
     outputs = {"A": ({}, group), "B": ({}, group), "Sum": ({"total": {"dataType": "i8"}},)}
     flow.script("split", split, "make.Out", {"make.n": NUMBER}, outputs)
     count = """int seen;
@@ -191,3 +201,10 @@ def test_wrappers_that_were_saved_for_other_columns_are_refused(flow):
     flow.numbers(1)
     flow.script("it", "", "make.Out", {"make.n": NUMBER}, saved={"make.other": NUMBER, "make.n": NUMBER})
     assert "its script was saved for other columns" in flow.read().problems[0].message
+
+
+def test_so_are_those_for_another_input(flow):
+    flow.numbers(1)
+    flow.script("it", "", "make.Out", {"make.n": NUMBER})
+    flow.components[0] = flow.components[0].replace('name="In"', 'name="In_"')
+    assert "its script was saved for another input" in flow.read().problems[0].message

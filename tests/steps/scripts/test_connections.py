@@ -246,3 +246,18 @@ def test_a_file_manager_gives_the_path_that_its_expression_does_now(tmp_path):
     body = 'Dts.Variables["n"].Value = 2; Say(Dts.Connections["file"].AcquireConnection(null));'
     content = p.variable("n", 1), p.manager("file", "FILE", "old", computed), s.task(body, writes="n")
     assert s.said(tmp_path, *content) == [r"C:\in\2"]
+
+
+def test_a_manager_that_it_cannot_use_is_refused_however_it_is_named(tmp_path):
+    web = p.manager("web", "HTTP", "http://127.0.0.1/")
+    assert "cannot use the HTTP connection manager" in s.problem(tmp_path, web, s.task('Say(Dts.Connections["web"]);'))
+    body = 'Say(Dts.Connections.Contains("none")); try { Say(Dts.Connections["w" + "eb"]); } catch { }'
+    found = s.run(tmp_path, web, s.task(body), status="failure")
+    assert found["log"] == "False|" and "a script cannot use a connection manager" in found["error"]
+
+
+def test_a_connection_string_of_its_own_finds_the_manager_with_that_server(tmp_path, table):
+    body = """var db = new SqlConnection("Server=SRV;Database=sales"); db.Open();
+    new SqlCommand("insert into t values (1)", db).ExecuteNonQuery();"""
+    s.run(tmp_path, TARGET, s.task(body))
+    assert stored(table) == [1]

@@ -9,6 +9,7 @@ from airflow_ssis_provider.dataflow.base import OUTPUT
 from airflow_ssis_provider.dataflow.components.script_component import ScriptComponent, ScriptOutput
 from airflow_ssis_provider.readers.dtsx.dataflow.pipeline import PipelineComponent, columns, properties
 from airflow_ssis_provider.readers.package import Unsupported
+from airflow_ssis_provider.readers.ssis.properties import whole_number
 from airflow_ssis_provider.readers.ssis.scripts import read_script, read_source
 from airflow_ssis_provider.readers.xml import Element
 from airflow_ssis_provider.steps.scripts.source import Source
@@ -32,6 +33,8 @@ def script_component(part: PipelineComponent) -> ScriptComponent:
     buffers = [(each, columns(each)) for each in part.results if each not in joined]
     buffers += [(each, read + [column for output in joined for column in columns(output)]) for each in part.inputs]
     _check_wrappers(source, buffers)
+    for each in part.inputs:
+        _check_input(source, each)
     managers = {
         name: part.task.manager(part.reference_of(each))
         for each in part.connections
@@ -42,6 +45,7 @@ def script_component(part: PipelineComponent) -> ScriptComponent:
         script=read_script(part.task, part, source, _KIND, managers.values(), part.element.get("localeId", "")),
         input=part.port(part.inputs[0]) if part.inputs else None,
         input_name=part.inputs[0].get("name") if part.inputs else None,
+        input_id=_id(part.inputs[0], 0) if part.inputs else 0,
         reads={name: part.pipeline.types[name] for name in map(part.source, read)},
         writes=[part.source(each) for each in read if each.get("usageType") == "readWrite"],
         outputs=_outputs(part, joined),
@@ -76,15 +80,27 @@ def _check_wrappers(source: Source, buffers: Sequence[tuple[Element, list[Elemen
             raise Unsupported(_KIND, message)
 
 
+def _check_input(source: Source, port: Element) -> None:
+    """The saved wrapper passes over the rows of an input that it does not know, without a word."""
+    known = rf'InputName\.Equals\(@?"{re.escape(port.get("name"))}"|InputID ==? {_id(port, 0)}\b'
+    if not re.search(known, source.text):
+        raise Unsupported(_KIND, "its script was saved for another input; save it again in its designer")
+
+
+def _id(port: Element, default: int) -> int:
+    """Only before 2012 does it have one."""
+    return whole_number(port.get("id", str(default)), "the id of an input or an output")
+
+
 def _outputs(part: PipelineComponent, joined: list[Element]) -> list[ScriptOutput]:
     groups = list(dict.fromkeys(["0", *(each.get("exclusionGroup", "0") for each in joined)]))
     found = []
-    for output in part.results:
+    for place, output in enumerate(part.results, 1):
         name, synchronous = output.get("name"), output in joined
         part.rename_port(output, port := OUTPUT if len(part.results) == 1 else f"{name} rows")
         types = {each: part.pipeline.types[each] for each in map(part.declare, columns(output))}
         group = groups.index(output.get("exclusionGroup", "0")) if synchronous else 0
-        found.append(ScriptOutput(port, name, types, synchronous, group))
+        found.append(ScriptOutput(port, name, _id(output, place), types, synchronous, group))
     return found
 
 

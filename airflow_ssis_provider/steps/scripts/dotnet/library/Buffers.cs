@@ -218,7 +218,7 @@ public class ScriptBuffer(PipelineBuffer Buffer, int[] BufferColumnIndexes, Outp
     protected bool IsNull(int ColumnIndex) => Buffer.IsNull(BufferColumnIndexes[ColumnIndex]);
     protected void SetNull(int ColumnIndex) => Buffer.SetNull(BufferColumnIndexes[ColumnIndex]);
     protected void DirectRow(string outputName) => Buffer.Direct(outputName);
-    protected void DirectRow(int OutputID) => throw Host.Refuse("this script names its outputs by their ids; open and save it in SSIS 2012 or later");
+    protected void DirectRow(int OutputID) => Buffer.Direct(OutputID);
     protected void AddRow() => Buffer.AddRow();
     protected bool NextRow() => Buffer.NextRow();
     protected bool EndOfRowset() => Buffer.EndOfRowset;

@@ -7,8 +7,8 @@ namespace Ssis;
 
 class Flow : IDTSComponentMetaData130
 {
-    /// A synchronous output has no buffer of its own. Its id is its place in the list, plus one; the input's is 0.
-    record Output(string Name, int Group, PipelineBuffer Buffer);
+    /// A synchronous output has no buffer of its own. Python knows each by its place from 1, and the script by its id.
+    record Output(int Place, int Id, string Name, int Group, PipelineBuffer Buffer);
 
     static readonly Dictionary<int, Flow> Running = [];
     public static Flow Opening;
@@ -17,13 +17,14 @@ class Flow : IDTSComponentMetaData130
     readonly Execution execution;
     readonly ScriptComponent script;
     readonly string inputName;
+    readonly int inputId;
     readonly PipelineBuffer input;
     readonly int received;  // how many of the input's columns come from Python; the rest are those of synchronous outputs
     readonly Output[] outputs;
     bool primed;
 
     public string Name { get; }
-    public Ports InputCollection => new(_ => 0);
+    public Ports InputCollection => new(_ => inputId);
     public Ports OutputCollection => new(OutputId);
     public RuntimeConnections RuntimeConnectionCollection { get; }
     public string GetErrorDescription(int code) => (string)Host.Ask("describe_error", code);
@@ -51,12 +52,13 @@ class Flow : IDTSComponentMetaData130
     {
         static Column[] Columns(object all) => [.. all.ArrayOf<object[]>().Select(each => new Column(each))];
         execution = new Execution((object[])facts[0]);
-        (Name, inputName, received) = ((string)facts[1], (string)facts[2], (int)facts[4]);
-        input = new() { Columns = Columns(facts[3]), Route = Route };
-        outputs = [.. facts[5].ArrayOf<object[]>().Select(each => new Output((string)each[0], (int)each[1], each[2] == null ? null : new() { Columns = Columns(each[2]) }))];
-        var variables = facts[6].ArrayOf<object[]>().ToLookup(each => (bool)each[2]);
+        (Name, inputName, inputId, received) = ((string)facts[1], (string)facts[2], (int)facts[3], (int)facts[5]);
+        input = new() { Columns = Columns(facts[4]), Route = Route };
+        outputs = [.. facts[6].ArrayOf<object[]>().Select((each, place) =>
+            new Output(place + 1, (int)each[0], (string)each[1], (int)each[2], each[3] == null ? null : new() { Columns = Columns(each[3]) }))];
+        var variables = facts[7].ArrayOf<object[]>().ToLookup(each => (bool)each[2]);
         (ReadOnly, ReadWrite) = (new(variables[false]), new(variables[true]));
-        RuntimeConnectionCollection = new(((Pairs)facts[7]).Items.ToDictionary(pair => (string)pair[0], pair => (string)pair[1]));
+        RuntimeConnectionCollection = new(((Pairs)facts[8]).Items.ToDictionary(pair => (string)pair[0], pair => (string)pair[1]));
         Opening = this;
         script = (ScriptComponent)Activator.CreateInstance(execution.Script, nonPublic: true);
         script.AcquireConnections(null);
@@ -64,14 +66,16 @@ class Flow : IDTSComponentMetaData130
         execution.Culture = CultureInfo.CurrentCulture;
     }
 
-    public int OutputId(string name) => Array.FindIndex(outputs, each => each.Name == name) is >= 0 and var place ? place + 1 : throw Host.Refuse($"the component has no output {name}");
+    Output Find(object key) => outputs.FirstOrDefault(each => key is int id ? id == each.Id : key.Equals(each.Name))
+        ?? throw Host.Refuse($"the component has no output {key}");
 
-    public int[] ColumnIndexes(int id) => [.. Enumerable.Range(0, (id == 0 ? input : outputs[id - 1].Buffer).Columns.Length)];
+    public int OutputId(string name) => Find(name).Id;
+    public int[] ColumnIndexes(int id) => [.. Enumerable.Range(0, (id == inputId ? input : Find(id).Buffer).Columns.Length)];
 
-    (int, byte) Route(object name)
+    (int, byte) Route(object key)
     {
-        var id = OutputId((string)name);
-        return (outputs[id - 1].Group - 1, checked((byte)id));
+        var output = Find(key);
+        return (output.Group - 1, checked((byte)output.Place));
     }
 
     /// Not before the first rows come, since only then are the components after it ready.
@@ -79,19 +83,19 @@ class Flow : IDTSComponentMetaData130
     {
         if (primed) return;
         primed = true;
-        var ids = Enumerable.Range(1, outputs.Length).Where(id => outputs[id - 1].Buffer != null).ToArray();
-        foreach (var id in ids)
+        var made = Array.FindAll(outputs, each => each.Buffer != null);
+        foreach (var output in made)
         {
-            var buffer = outputs[id - 1].Buffer;
+            var buffer = output.Buffer;
             buffer.Full = () =>
             {
-                if (buffer.Count > 0) Send(id, buffer);
+                if (buffer.Count > 0) Send(output.Place, buffer);
                 (buffer.Row, buffer.Count) = (-1, 0);
                 foreach (var column in buffer.Columns) column.Clear(PipelineBuffer.Capacity);
             };
             buffer.Full();
         }
-        if (ids.Length > 0) script.PrimeOutput(ids.Length, ids, [.. ids.Select(id => outputs[id - 1].Buffer)], new());
+        if (made.Length > 0) script.PrimeOutput(made.Length, [.. made.Select(each => each.Id)], [.. made.Select(each => each.Buffer)], new());
     }
 
     void Receive(int count, ReadOnlySpan<byte> data)
@@ -101,16 +105,16 @@ class Flow : IDTSComponentMetaData130
         foreach (var column in input.Columns[..received]) column.Read(ref data, count);
         foreach (var column in input.Columns[received..]) column.Clear(count);
         input.Directions = [.. Enumerable.Range(0, outputs.Select(each => each.Group).DefaultIfEmpty().Max()).Select(_ => new byte[count])];
-        script.ProcessInput(0, inputName, input, new());
+        script.ProcessInput(inputId, inputName, input, new());
         if (count > 0 && outputs.Any(each => each.Buffer == null)) Send(0, input);
     }
 
-    static void Send(int id, PipelineBuffer buffer)
+    static void Send(int place, PipelineBuffer buffer)
     {
         var data = new MemoryStream();
         foreach (var column in buffer.Columns.Where(each => each.IsWritten)) column.Write(data, buffer.Count);
         foreach (var directions in buffer.Directions ?? []) Column.Put(data, directions);
-        Host.AskWith(["rows", id, buffer.Count], data.GetBuffer().AsSpan(0, (int)data.Length));
+        Host.AskWith(["rows", place, buffer.Count], data.GetBuffer().AsSpan(0, (int)data.Length));
     }
 
     void Finish()
