@@ -1,7 +1,5 @@
 """A script in a loop, which waits at the item for which the folder that the run's conf names has a file ``hold``."""
 
-import tempfile
-
 from airflow.sdk import DAG
 
 from airflow_ssis_provider import Foreach, PathMap, ScriptOperator, VariableEnumerator, declare_variables
@@ -17,6 +15,6 @@ with DAG("scripted", params={"folder": ""}):
             read_only=["id", "folder"],
             read_write=["seen"],
             connections={"db": "target"},
-            paths=PathMap({"T:": tempfile.gettempdir()}),
+            paths=PathMap({"T:": "/"}),
         )
     fill >> loop

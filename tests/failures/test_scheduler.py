@@ -422,7 +422,9 @@ def a_script_is_stopped_with_its_task_and_resumes_with_its_objects(case):
     target.query("create table scripted (id int, seen int)")
     run = case.start("hold 2", "hold 3")
     for item, number in ((2, signal.SIGKILL), (3, signal.SIGTERM)):
-        wait_until((case.folder / f"holding {item}").exists, "the script to hold", 180)
+        held = case.folder / f"holding {item}"
+        wait_until(lambda held=held: held.exists() or run.details()["state"] == "failed", "the script to hold", 180)
+        assert held.exists(), run.report()
         (task,) = script_hosts().values()
         os.kill(task, number)
         run.wait("failed")

@@ -90,6 +90,9 @@ def read_script(
     if (locale := _NEUTRAL.get(locale, locale)) and f"|{locale}|" not in sdk.cultures():
         warning = f"its scripts fail where they depend on the locale {locale}, whose formats are not known"
         task.connections.document.warnings.append(warning)
+    if task.options.translate and re.search(r"\.(?:ColumnName|GetName)\b", source.text, re.IGNORECASE):
+        warning = "a script reads the names of columns, which translation for PostgreSQL gives in lower case"
+        task.connections.document.warnings.append(warning)
     return Script(
         source=source,
         read_only=read_only,

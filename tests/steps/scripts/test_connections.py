@@ -261,3 +261,8 @@ def test_a_connection_string_of_its_own_finds_the_manager_with_that_server(tmp_p
     new SqlCommand("insert into t values (1)", db).ExecuteNonQuery();"""
     s.run(tmp_path, TARGET, s.task(body))
     assert stored(table) == [1]
+
+
+def test_check_warns_that_translation_may_change_the_names_that_it_reads(tmp_path):
+    path = p.write(tmp_path, s.task("Say(new DataTable().Columns[0].ColumnName);"))
+    assert not p.read(path).warnings and "in lower case" in p.read(path, translate=True).warnings[0]
