@@ -11,10 +11,13 @@ ON_EACH_AIRFLOW := tests/fronts/test_behaviour.py tests/runtime/test_compat.py t
 	tests/ui/test_page.py::test_a_running_loop_fails_and_its_item_is_skipped \
 	tests/ui/test_page.py::test_a_failure_is_one_click_from_the_run_and_resumes
 
-.PHONY: test test-integration test-mssql lint demo bench chaos cluster install install-all
+.PHONY: test test-ui test-integration test-mssql lint demo bench chaos cluster install install-all
 
 test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-ui: $(DEV)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m integration $(or $(ARGS),tests/ui)
 
 test-integration: $(DEV_SERVERS)
 	$(BIN)/python -m pytest -m integration $(or $(ARGS),tests/integration)
@@ -26,7 +29,7 @@ test-mssql: $(DEV_SERVERS)
 
 # As in `make test-3.2`. Those releases warn of their own dependencies, so warnings are no errors there.
 test-3.%: .venv-3.%/.dev
-	.venv-3.$*/bin/python -m pytest --numprocesses 2 --dist loadfile -W ignore $(or $(ARGS),$(ON_EACH_AIRFLOW))
+	.venv-3.$*/bin/python -m pytest --numprocesses 2 --dist loadfile -m 'not mssql' -W ignore $(or $(ARGS),$(ON_EACH_AIRFLOW))
 
 .PRECIOUS: .venv-3.%/.dev
 .venv-3.%/.dev: pyproject.toml dev/constraints/3.%.txt

@@ -9,7 +9,7 @@ from dev.servers.copies import copy_run
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-pytestmark = pytest.mark.scheduler
+pytestmark = pytest.mark.integration
 
 MARKUP = '<img src=x onerror="alert(1)">'
 LONG = 2**53 + 1  # more digits than a JavaScript number has

@@ -8,7 +8,7 @@ from dev.servers import wait_until
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-pytestmark = pytest.mark.scheduler
+pytestmark = pytest.mark.integration
 
 MARKUP = '<script>alert(1)</script><img src=x onerror="alert(1)">'
 RUN_ID = "manual__2027-01-02T03:04:05+00:00"
