@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tempfile
 import time
@@ -104,6 +105,7 @@ def main(iterations: int = 10_000, rows: int = 1_000_000) -> None:
     if not sdk.find_sdk():
         report.row("Left out", sdk.HOW_TO_GET, "")
         return
+    logging.getLogger("airflow_ssis_provider").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["SSIS_SCRIPT_CACHE"] = folder
         report.row("Building the host, once", f"{_seconds(lambda: bool(sdk.built()), True, 1):.1f} s", "")

@@ -40,17 +40,20 @@ class ScriptVariables:
             return None
 
     def get(self, run: Run, name: str) -> list[Any]:
-        """Give the value, and the .NET types that a script has left it with, unless another step has changed it."""
+        """Give the value, the .NET types that a script last left there, and whether it left this very value."""
         variable, value = self._ctx.variable(name), self._readers[name](run.values)
         if isinstance(value, dt.datetime) and value.tzinfo and variable.type.name != "Object":
             value = wall_time(value, time_zone(run.values))
         digest, shape = run.values.get(_shape_key(variable), ("", ""))
-        return [value, wire.decode(shape.encode()) if digest and digest == _digest(value) else None]
+        return [value, wire.decode(shape.encode()), digest == _digest(value)] if digest else [value, None, True]
 
     def set(self, run: Run, name: str, value: Any, shape: Any) -> None:
         variable = self._ctx.variable(name)
         if variable.symbol.compute and self._ctx.ssis_rules:
             return  # SSIS lets a script set one that an expression computes, to no effect
+        if variable.declaration.persist and variable.type.name == "Object":
+            message = f"a script cannot set {name}, a persisted Object, whose .NET types the next run would not know"
+            raise StepError(message, permanent=True, fatal=True)
         if isinstance(value, dt.datetime) and variable.type.name == "DateTime" and not self._ctx.ssis_rules:
             value = _like(self._readers[name](run.values), value, time_zone(run.values))
         self._ctx.writer(name)(run.values, value)

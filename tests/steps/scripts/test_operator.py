@@ -2,10 +2,18 @@ import datetime as dt
 from decimal import Decimal
 
 import pytest
-from airflow.sdk import DAG
+from airflow.sdk import DAG, task
 from airflow.serialization.serialized_objects import DagSerialization
 
-from airflow_ssis_provider import Foreach, PathMap, ScriptOperator, VariableEnumerator, declare_variables, load_package
+from airflow_ssis_provider import (
+    Foreach,
+    PackageVariable,
+    PathMap,
+    ScriptOperator,
+    VariableEnumerator,
+    declare_variables,
+    load_package,
+)
 from airflow_ssis_provider.exceptions import DefinitionError
 from airflow_ssis_provider.testing import run
 from tests.steps.scripts import scripts as s
@@ -40,6 +48,34 @@ def test_objects_pass_between_tasks_and_into_a_parallel_loop(script, tmp_path):
     assert result.outputs["each"]["collected"] == ["t 05.03.2024 3,00", "t 05.03.2024 4"]
     assert result.outputs["last"] == [Decimal("2.50"), 3]
     assert "ScriptMain" not in str(DagSerialization.to_dict(dag))
+
+
+@pytest.mark.parametrize("settings", [{"keep_going": True}, {"mode": "tasks"}], ids=["set aside", "tasks"])
+def test_a_table_keeps_its_types_until_a_later_step_of_its_iteration(script, settings):
+    fill = """var table = new DataTable(); table.Columns.Add("n", typeof(short));
+    table.Rows.Add(Dts.Variables["n"].Value); Dts.Variables["table"].Value = table;"""
+    use = 'var cell = (Dts.Variables["table"].Value as DataTable)?.Rows[0][0]; Say(cell + " " + cell?.GetType().Name);'
+    failures = [ValueError()]
+
+    def gate():
+        if failures:
+            raise failures.pop()
+
+    with DAG("later", default_args={"retries": 1}) as dag:
+        declare_variables({"log": ""})
+        with Foreach("each", enumerator=[1, 2], variables={"n": 0, "table": None}, mappings={0: "n"}, **settings):
+            first = script("fill", fill, read_only=["n"], read_write=["table"])
+            first >> task(gate)() >> script("use", use, read_only=["table"], read_write=["log"])
+    result = run(dag)
+    assert result.ok, result.error
+    assert sorted(result.variables["log"].split("|")) == ["", "1 Int16", "2 Int16"]
+
+
+def test_a_persisted_object_is_refused(script):
+    with DAG("persisted") as dag:
+        declare_variables({"seen": PackageVariable([], persist=True)})
+        script("it", 'Dts.Variables["seen"].Value = new List<int>();', read_write=["seen"])
+    assert "a persisted Object" in run(dag).error
 
 
 def test_null_and_an_instant_arrive_unchanged(script):

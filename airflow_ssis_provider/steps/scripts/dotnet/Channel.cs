@@ -56,10 +56,16 @@ static class Channel
 
     public static void Send(object[] message, ReadOnlySpan<byte> blob = default)
     {
-        var buffer = new ArrayBufferWriter<byte>();
-        using (var writer = new Utf8JsonWriter(buffer)) Write(writer, message);
-        Output.Write([.. BitConverter.GetBytes(buffer.WrittenCount), .. BitConverter.GetBytes(blob.Length), .. buffer.WrittenSpan]);
+        var json = Json(message);
+        Output.Write([.. BitConverter.GetBytes(json.Length), .. BitConverter.GetBytes(blob.Length), .. json]);
         if (blob.Length > 0) Output.Write(blob);
+    }
+
+    public static ReadOnlySpan<byte> Json(object value)
+    {
+        var buffer = new ArrayBufferWriter<byte>();
+        using (var writer = new Utf8JsonWriter(buffer)) Write(writer, value);
+        return buffer.WrittenSpan;
     }
 
     public static T[] ArrayOf<T>(this object items) => Array.ConvertAll((object[])items, item => (T)item);

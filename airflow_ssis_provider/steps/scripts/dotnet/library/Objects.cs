@@ -120,6 +120,18 @@ static class Shapes
         return made;
     }
 
+    /// For the shape of another value of the variable, as when a loop takes up an iteration that it had set aside.
+    public static object BuildIfFits(object plain, object shape)
+    {
+        try
+        {
+            var built = Build(plain, shape);
+            if (Channel.Json(Flatten(built)[0]).SequenceEqual(Channel.Json(plain))) return built;
+        }
+        catch (Exception) { }  // in whichever way, it does not fit
+        return Unshaped(plain);
+    }
+
     static DataTable BuildTable(Table plain, object[] shape)
     {
         var table = new DataTable((string)shape[2]) { CaseSensitive = (bool)shape[4] };

@@ -125,8 +125,9 @@ namespace System.Data.OleDb
         public int Fill(DataTable dataTable, object ADODBRecordSet) => base.Fill(dataTable, ReaderOf(ADODBRecordSet));
         public int Fill(DataSet dataSet, object ADODBRecordSet, string srcTable) => Fill(dataSet, srcTable, ReaderOf(ADODBRecordSet), 0, 0);
 
-        static Reader ReaderOf(object held) =>
-            held is Recordset rows ? new Reader().Start([rows.Table], -1, null) : throw new ArgumentException("Object is not an ADODB.RecordSet or an ADODB.Record.");
+        /// A recordset comes as a table if a script has kept such a table in its variable.
+        static Reader ReaderOf(object held) => held is Recordset or DataTable
+            ? new Reader().Start([(Table)Shapes.Flatten(held)[0]], -1, null) : throw new ArgumentException("Object is not an ADODB.RecordSet or an ADODB.Record.");
     }
 
     public sealed class OleDbDataReader : Reader;

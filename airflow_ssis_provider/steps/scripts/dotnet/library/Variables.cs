@@ -46,7 +46,9 @@ public class Variable : Wrapper.IDTSVariable100
         if (Execution.Current.Objects.TryGetValue(QualifiedName, out var held)) return held.Value;
         var answer = (object[])Host.Ask("get", QualifiedName);
         if (type != typeof(object)) return Shapes.Typed(answer[0], type);
-        return (Execution.Current.Objects[QualifiedName] = new HeldObject(QualifiedName, Shapes.Build(answer[0], answer[1]), assigned: false)).Value;
+        var value = (bool)answer[2] ? Shapes.Build(answer[0], answer[1]) : Shapes.BuildIfFits(answer[0], answer[1]);
+        Execution.Current.Objects[QualifiedName] = new HeldObject(QualifiedName, value, assigned: false);
+        return value;
     }
 
     /// A value of another type is taken only if nothing of it is lost.
