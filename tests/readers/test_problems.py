@@ -18,7 +18,7 @@ def test_every_problem_is_found_and_has_an_override(tmp_path):
         p.foreach("Blobs", "ForEachBlobEnumerator", "<Data/>", ["log"], p.note("in")),
         p.sequence("Ring", p.note("a"), p.note("b"), p.chain("a", "b", "a")),
         p.call("Child", "Gone.dtsx"),
-        p.handler("OnWarning", p.note("w")),
+        p.handler("OnProgress", p.note("w")),
         p.configuration(3, "Key"),
         EnableConfig="True",
     )
@@ -35,7 +35,7 @@ def test_every_problem_is_found_and_has_an_override(tmp_path):
         r"Package\Blobs.ForEachEnumerator": "Blob enumerator",
         r"Package\Ring": "Invalid setting",
         r"Package\Child": "Missing child package",
-        "Package.EventHandlers[OnWarning]": "OnWarning handler",
+        "Package.EventHandlers[OnProgress]": "OnProgress handler",
     }
     overrides = dict.fromkeys(found, "skip") | {r"Package\Blobs.ForEachEnumerator": lambda ssis: ["x", "y"]}
     assert p.run(path, overrides=overrides)["log"] == "yin "

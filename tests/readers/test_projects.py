@@ -81,7 +81,7 @@ def test_a_child_is_named_at_run_time(tmp_path):
     path = p.write(tmp_path, p.variable("name", ""), p.each_item("Each", ["One.dtsx", "Two.dtsx"], "name", run))
     failed = p.run(path, "failure")
     assert failed["log"] == "one "
-    assert r"Two.dtsx\Script: a script" in failed["error"]
+    assert r"Two.dtsx\Script: its source has no method Main" in failed["error"]
     p.run(path, overrides={r"Two.dtsx\Script": "skip"})
 
 

@@ -56,6 +56,7 @@ from airflow_ssis_provider.readers.xml import redacted, redacted_text
 from airflow_ssis_provider.steps.loops.for_loop import ForLoopControl
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.paths import PathMap
+from airflow_ssis_provider.steps.scripts.sdk import find_sdk
 
 MAX_DEPTH = 64
 MAX_EXECUTABLES = 20_000
@@ -334,7 +335,7 @@ class PackageBuilder:
             step = f".EventHandlers[{handler.name}]"
             place, event = where.place + step, _EVENTS.get(handler.name)
             idle = source.flag("DisableEventHandlers") or is_disabled(handler)
-            if event in _OF_SCRIPTS and (self.problems.override(place) is not None or not _holds_script(source)):
+            if event in _OF_SCRIPTS and (self.problems.override(place) is not None or not _runs_script(source)):
                 event = None
             elif event in _OF_SCRIPTS and not idle:
                 self.warnings[f"{place}: only scripts raise it"] = None
@@ -420,9 +421,10 @@ def _as_sequence(node: Node) -> SequenceNode:
     return SequenceNode(**kept, children=(inner,))
 
 
-def _holds_script(source: DtsExecutable) -> bool:
+def _runs_script(source: DtsExecutable) -> bool:
     component = ".//property[@name='SourceCode']"
-    return any(each.kind == Kind.SCRIPT for each in source.walk()) or source.element.find(component) is not None
+    holds = any(each.kind == Kind.SCRIPT for each in source.walk()) or source.element.find(component) is not None
+    return holds and bool(find_sdk())
 
 
 def _stops_propagation(handler: DtsExecutable) -> bool:

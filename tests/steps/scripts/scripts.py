@@ -3,6 +3,7 @@
 from xml.sax.saxutils import escape
 
 from airflow_ssis_provider.model.nodes import Loop, Step
+from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.steps.enumerators.ado import ADOEnumerator
 from airflow_ssis_provider.steps.loops.foreach import ForeachControl
 from airflow_ssis_provider.steps.paths import PathMap
@@ -11,6 +12,7 @@ from airflow_ssis_provider.steps.scripts.connections import ScriptConnections, S
 from airflow_ssis_provider.steps.scripts.script import Script
 from airflow_ssis_provider.steps.scripts.source import Source
 from airflow_ssis_provider.steps.scripts.task import ScriptTask
+from tests.engine.resuming import Killed
 from tests.readers import packages as p
 
 USINGS = (
@@ -75,3 +77,17 @@ def error(folder, *content, **options):
 def problem(folder, *content):
     (found,) = p.read(p.write(folder, *content), compile_scripts=True).problems
     return found.message
+
+
+def kill_at_commit(monkeypatch, number, *, after):
+    commit, left = Session.commit, [number]
+
+    def killing(session):
+        left[0] -= session.depth == 1
+        if left[0] or after:
+            commit(session)
+        if not left[0]:
+            left[0] = -1
+            raise Killed
+
+    monkeypatch.setattr(Session, "commit", killing)

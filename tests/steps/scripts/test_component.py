@@ -6,10 +6,11 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from tests.engine.marked import on
+from tests.engine.marked import loop, on
+from tests.engine.resuming import Tries
 from tests.readers.dtsx.test_dataflow import MONEY, NUMBER, REDIRECT, TEXT, Designer, errors, to, xml
 from tests.steps.scripts import scripts as s
-from tests.support import run_package
+from tests.support import package, run_package
 
 GETTERS = {"i4": "Int32", "i8": "Int64", "wstr": "String", "numeric": "Decimal", "r8": "Double", "bool": "Boolean"}
 GETTERS |= {"dbTimeStamp": "DateTime", "guid": "Guid"}
@@ -180,6 +181,20 @@ def test_its_sql_commits_or_rolls_back_with_the_flow(flow, database, last):
     flow.add("OLEDBDestination", "load", [("it.Out", {"make.n": to("n", **NUMBER)})], manager="shop", OpenRowset="sale")
     assert run_package(flow.read().root).outcome.status == ("failure" if last else "success")
     assert database.query("select n from sale order by n") == ([] if last else [(0,), (1,), (10,), (11,)])
+
+
+@on("postgres")
+@pytest.mark.parametrize("after", [False, True])
+def test_no_kill_repeats_its_sql(flow, database, monkeypatch, after):
+    database.query("create table sale (n int)")
+    flow.numbers(2)
+    code = """public override void Each(InBuffer Row) {
+    new SqlCommand($"insert into sale values ({Row.n})", Open()).ExecuteNonQuery(); }"""
+    flow.script("it", code, "make.Out", {"make.n": NUMBER})
+    tries = Tries(package(loop(*flow.read().root.children, count=3)))
+    s.kill_at_commit(monkeypatch, 2, after=after)
+    assert tries.next() is None and tries.next().status == "success"
+    assert database.query("select n, count(*) from sale group by n order by n") == [(0, 3), (1, 3)]
 
 
 def test_it_describes_the_errors_of_a_source(flow, tmp_path):

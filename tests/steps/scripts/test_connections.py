@@ -154,20 +154,6 @@ def test_a_retry_in_a_transaction_starts_without_the_rows_of_the_failed_try(tmp_
     assert stored(table) == [0, 1]
 
 
-def kill_at_commit(monkeypatch, number, *, after):
-    commit, left = Session.commit, [number]
-
-    def killing(session):
-        left[0] -= session.depth == 1
-        if left[0] or after:
-            commit(session)
-        if not left[0]:
-            left[0] = -1
-            raise Killed
-
-    monkeypatch.setattr(Session, "commit", killing)
-
-
 COUNTED = f'{INSERT}Dts.Variables["n"].Value = (int)Dts.Variables["n"].Value + 1;'
 
 
@@ -177,7 +163,7 @@ COUNTED = f'{INSERT}Dts.Variables["n"].Value = (int)Dts.Variables["n"].Value + 1
 def test_in_a_transaction_no_kill_repeats_its_sql(table, monkeypatch, after, settings):
     script = s.step(COUNTED, read_only=["i"], read_write=["n"])
     tries = Tries(package(loop(script, **settings), variables={"n": 0}))
-    kill_at_commit(monkeypatch, 3, after=after)
+    s.kill_at_commit(monkeypatch, 3, after=after)
     assert tries.next() is None and tries.next().status is Status.SUCCESS
     assert (stored(table), variables(tries.run)["n"], tries.repeated) == ([0, 1, 2, 3], 4, None)
 
