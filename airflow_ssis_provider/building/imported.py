@@ -35,6 +35,7 @@ def load_package(
     *,
     connections: Mapping[str, str] | None = None,
     paths: Mapping[str, str | os.PathLike[str]] | None = None,
+    files: Mapping[str, Mapping[str, Any]] | None = None,
     overrides: Mapping[str, Callable[..., Any] | BaseOperator | XComArg | Literal["skip"]] | None = None,
     params: Mapping[str, Any] | None = None,
     translate: bool = False,
@@ -49,6 +50,7 @@ def load_package(
     :param schedule: as for ``DAG``
     :param connections: the Airflow connection id for each connection manager that has no connection of its own name
     :param paths: the local folder or the URL for each Windows folder
+    :param files: for a flat-file or Excel connection manager, settings in place of its own, such as ``encoding``
     :param overrides: a function of ``ssis``, an operator or ``"skip"`` for each task that is to be replaced,
         by its name or by its place as ``airflow-ssis check`` shows it
     :param params: other initial values for parameters and package variables
@@ -63,6 +65,7 @@ def load_package(
     options = Options(
         connections=connections or {},
         paths={source: str(target) for source, target in (paths or {}).items()},
+        files=files or {},
         overrides={key: _override(key, given) for key, given in (overrides or {}).items()},
         translate=translate,
         package=package,

@@ -25,11 +25,12 @@ from airflow_ssis_provider.dataflow.arrays import (
     true_rows,
 )
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast, has_point
+from airflow_ssis_provider.dataflow.locales import ISO_AFTER_COMMAS, exact_cast, flow_cast, has_point, respelling
 from airflow_ssis_provider.dataflow.schema import has_no_scale, real_type
 from airflow_ssis_provider.exceptions import ExpressionError
-from airflow_ssis_provider.expressions import DataType, dates
+from airflow_ssis_provider.expressions import WSTR, DataType, dates
 from airflow_ssis_provider.expressions.casts import Converter, chained, offset_carrier
+from airflow_ssis_provider.expressions.errors import show
 from airflow_ssis_provider.expressions.types import (
     DATES,
     DECIMALS,
@@ -72,23 +73,41 @@ def convert(
         if (result := kernel(array, source, target, locale)) is not None:
             return result, {}
     if zone and (carrier := offset_carrier(source, target)):
-        cast = chained(_zone_reader(source, carrier, locale, zone), flow_cast(carrier, target))
+        cast = chained(_zone_reader(source, carrier, locale, zone, target), flow_cast(carrier, target))
     else:
         cast = exact_cast(source, target, locale) if exact else flow_cast(source, target, locale, cut)
     return map_distinct(array, source, target, cast)
 
 
-def _zone_reader(source: DataType, carrier: DataType, locale: str | None, zone: dt.tzinfo) -> Converter:
+def _zone_reader(
+    source: DataType, carrier: DataType, locale: str | None, zone: dt.tzinfo, target: DataType
+) -> Converter:
     read, rest = flow_cast(source, carrier, locale), real_type(source)
     holds_times = rest is not source and rest.kind in DATES
+    is_day_of_text, plain = target.kind == "DT_DBDATE" and source.kind in TEXTS, respelling(carrier, locale)
 
     def cast(value: Any) -> Any:
         if holds_times and not isinstance(moment := restored(value, rest), str):
             return dates.local(moment, zone)
-        value = read(value)
-        return dates.clock_in(value, zone) if value.tzinfo else value
+        if not (instant := read(value)).tzinfo:
+            return instant
+        moment = dates.clock_in(instant, zone)
+        if is_day_of_text and moment.date() != dates.parse(plain(value))[0]:
+            raise ExpressionError(
+                f"{show(value)} is on {moment.date()} in the DAG's time zone; for that day, read it as a datetime "
+                "first, and for the day that is written, cut the text to its date in a DerivedColumn"
+            )
+        return moment
 
     return cast
+
+
+def respelt(text: Array, target: DataType, locale: str) -> tuple[Array, Faults]:
+    """Put a locale's numbers or dates into the spelling that a database reads in only one way."""
+    plain = _DAY if target.kind in DATES else r"-?\d*\.?\d*$" if _reads_points(locale) else r"-?\d*$"
+    if every(pc.match_substring_regex(text, f"^{plain}")):
+        return text, {}
+    return map_distinct(text, WSTR, WSTR, respelling(target, locale))
 
 
 def map_distinct(
@@ -179,10 +198,14 @@ def _written(array: Array, source: DataType, locale: str | None) -> Array | None
 def _parsed(text: Array, target: DataType, locale: str | None) -> Array | None:
     if target.kind in INTEGERS and every(pc.ascii_is_decimal(text)):
         return text.cast(arrow_type(target))
-    form = _plain_form(target, has_point(locale))
+    form = _plain_form(target, _reads_points(locale))
     if form is None or not every(pc.match_substring_regex(text, f"^{form}$")):
         return None
     return text.cast(arrow_type(target))
+
+
+def _reads_points(locale: str | None) -> bool:
+    return has_point(locale) and locale != ISO_AFTER_COMMAS
 
 
 def _plain_form(target: DataType, point: bool) -> str | None:

@@ -34,6 +34,7 @@ class FlatFile(File):
     :param header: the first row has the columns' names
     :param fields: the names of all the file's columns, in order; their places then count, and not the header
     :param widths: the characters in each field of a fixed-width file; a last width of 0 is ragged right
+    :param byte_widths: the widths count bytes, as in SSIS; that only differs where a character can take several
     :param unqualified: the fields that never have a qualifier
     """
 
@@ -46,6 +47,7 @@ class FlatFile(File):
     header: bool | AnyComputed = True
     fields: Sequence[str] = ()
     widths: Sequence[int] = ()
+    byte_widths: bool = False
     unqualified: Sequence[str] = ()
 
     def check(self) -> None:
@@ -65,6 +67,12 @@ class FlatFile(File):
         if self.delimiter and self.delimiter in (self.qualifier, self.row_delimiter):
             raise DefinitionError("the delimiter must differ from the qualifier and from the row delimiter")
 
+    def counted_codec(self) -> str | None:
+        """Give the codec whose bytes the widths count, unless they simply count characters."""
+        codec = codec_name(self.encoding)
+        is_wide = len("é一한".encode(codec, "replace")) > 3 and not codec.startswith(("utf-16", "utf-32"))
+        return codec.removesuffix("-sig") if self.widths and self.byte_widths and is_wide else None
+
 
 def codec_name(given: str | int) -> str:
     try:
@@ -82,13 +90,15 @@ class TextRow(NamedTuple):
     :param row: the number of the line on which it starts
     :param ending: its row delimiter
     :param fault: why it cannot be split into fields
+    :param size: its length, in the unit of the widths
     """
 
     row: int
     text: str
     fields: list[str]
     ending: str
-    fault: str = ""
+    fault: str
+    size: int
 
 
 @dataclass
@@ -97,6 +107,7 @@ class FieldBlock:
     :param fields: the text of each field, NULL where it is empty
     :param texts: gives the whole text of each row
     :param short: the numbers of the rows that ended early, where that is allowed
+    :param long: likewise for those with too many fields
     """
 
     fields: list[Array]
@@ -104,6 +115,7 @@ class FieldBlock:
     texts: Callable[[], list[str]]
     faults: Faults = field(default_factory=dict)
     short: list[int] = field(default_factory=list)
+    long: list[int] = field(default_factory=list)
 
 
 def _decoded(stream: IO[bytes], encoding: str | int) -> Iterator[str]:
@@ -120,8 +132,10 @@ def _decoded(stream: IO[bytes], encoding: str | int) -> Iterator[str]:
                 "which for UTF-16 with no byte order mark is utf-16-le (1200)"
             )
         codec = "utf-16-le"
-    decoder = codecs.getincrementaldecoder(codec)()
+    decoder, doubtful = codecs.getincrementaldecoder(codec)(), codec.startswith(("cp125", "iso8859"))
     while True:
+        if doubtful and not data.isascii():
+            doubtful = _refuse_utf8(data, codec)
         try:
             yield decoder.decode(data, not data)
         except UnicodeDecodeError as error:
@@ -135,18 +149,35 @@ def _decoded(stream: IO[bytes], encoding: str | int) -> Iterator[str]:
         data, line = stream.read(BLOCK_BYTES), line + data.count(b"\n")
 
 
+def _refuse_utf8(data: bytes, codec: str) -> bool:
+    """Any bytes are text in such a code page, but real text in it is never UTF-8. Return whether it is still unsure."""
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(data)
+    except UnicodeDecodeError:
+        return False
+    if found := re.search(r"[^\0-\x7f]\w{0,20}", text):
+        garbled = found[0].encode().decode(codec, "replace")
+        raise LayoutError(f"it is UTF-8, and {codec} would read {found[0]!r} as {garbled!r}; set the encoding to utf-8")
+    return True
+
+
 class Scanner:
     """
     Reads a file from start to end, in bounded memory.
 
     ``_records`` defines the format. Arrow's much faster parser does any block in which each line is one plain row.
+    Where widths count bytes, its text has a character for each byte until the fields have been cut.
+
+    :param as_ssis: extra fields go to the last column, and no short row is taken to be cut off
     """
 
-    def __init__(self, stream: IO[bytes], layout: FlatFile, short_rows: bool = False) -> None:
+    def __init__(self, stream: IO[bytes], layout: FlatFile, short_rows: bool = False, as_ssis: bool = False) -> None:
         self.layout = layout
-        self._short_rows = short_rows
+        self._short_rows, self._as_ssis = short_rows, as_ssis
         self.row = 1
-        self._blocks = _decoded(stream, layout.encoding)
+        self._blocks, self._codec = _decoded(stream, layout.encoding), layout.counted_codec()
+        if codec := self._codec:
+            self._blocks = (block.encode(codec, "replace").decode("latin-1") for block in self._blocks)
         self._text, self._ended = "", False
         self._by_lines = layout.row_delimiter in LINE_BREAKS
         end = r"\r\n|\n|\r" if self._by_lines else re.escape(layout.row_delimiter or "")
@@ -156,6 +187,7 @@ class Scanner:
         self._stop = re.compile(rf"{stop}|\Z")
         self._bare = {number for number, name in enumerate(layout.fields) if name in layout.unqualified}
         self._edges = [0, *accumulate(layout.widths)]
+        self._unit = "bytes" if self._codec else "characters"
         self._usual_ending: str | None = None
         self._fill()
 
@@ -238,7 +270,8 @@ class Scanner:
                 line = text[place:stop]
             else:
                 fields = self._split(line)
-            record = TextRow(row, line, fields, text[stop:after], fault)
+            record = TextRow(row, line, fields, text[stop:after], fault, len(line))
+            record = _unpacked(record, self._codec) if self._codec and not line.isascii() else record
             place, row = after, row + 1 + (len(self._end.findall(line)) if qualifier and self._by_lines else 0)
             yield record, place, row
 
@@ -301,8 +334,12 @@ class Scanner:
         if len(fields) == count and not fault:
             return fields
         # A row that ends unlike the others was cut off, or broken by a line break in a value.
-        if self._short_rows and not fault and 1 < len(fields) < count and record.ending == self._usual_ending:
+        is_whole = self._as_ssis or (len(fields) > 1 and record.ending == self._usual_ending)
+        is_plain = not (self.layout.widths or (self.layout.qualifier and record.text.endswith(self.layout.qualifier)))
+        if self._short_rows and not fault and len(fields) < count and is_whole:
             rows.short.append(record.row)
+        elif self._as_ssis and not fault and len(fields) > count and is_plain:
+            rows.long.append(record.row)
         else:
             rows.faults[index] = ExpressionError(fault or self._miscounted(record, count))
         joint = "" if self.layout.widths else self.layout.delimiter
@@ -311,15 +348,15 @@ class Scanner:
     def _misaligned(self, record: TextRow) -> str:
         if self.layout.row_delimiter != "":
             return ""
-        if len(record.text) < self._edges[-1]:
-            return f"the file ends {len(record.text)} characters into a row of {self._edges[-1]}; check the widths"
+        if record.size < self._edges[-1]:
+            return f"the file ends {record.size} {self._unit} into a row of {self._edges[-1]}; check the widths"
         if "\n" in record.text[:-1]:
             return "there is a line break inside it; the file has row delimiters, or other widths"
         return ""
 
     def _miscounted(self, record: TextRow, count: int) -> str:
         if self.layout.widths:
-            return f"it has {len(record.text):,} characters, and the widths add up to {self._edges[-1]:,}"
+            return f"it has {record.size:,} {self._unit}, and the widths add up to {self._edges[-1]:,}"
         hint = (
             f"; is there a {self.layout.delimiter!r} in a value without a qualifier?"
             if len(record.fields) > count
@@ -329,7 +366,7 @@ class Scanner:
 
     def _plain_rows(self, count: int) -> FieldBlock | None:
         text = self._text[: self._usable()] if self._by_lines else ""
-        if not text:
+        if not text or (self._codec and not text.isascii()):
             return None
         lines = text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
         lines += not text.endswith(("\r", "\n"))
@@ -375,6 +412,17 @@ class Scanner:
             ),
         )
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+
+def _unpacked(record: TextRow, codec: str) -> TextRow:
+    def decoded(errors: str) -> TextRow:
+        text, *fields = (each.encode("latin-1").decode(codec, errors) for each in (record.text, *record.fields))
+        return record._replace(text=text, fields=fields)
+
+    try:
+        return decoded("strict")
+    except UnicodeDecodeError:
+        return decoded("replace")._replace(fault="a field ends in the middle of a character; its width counts bytes")
 
 
 def _well_quoted(text: str, delimiter: str, quote: str) -> bool:

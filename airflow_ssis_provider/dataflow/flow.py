@@ -11,8 +11,17 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from airflow_ssis_provider.dataflow.base import ERROR, NO_MATCH, OUTPUT, Component, Destination, Input
+from airflow_ssis_provider.dataflow.base import (
+    ERROR,
+    NO_MATCH,
+    OUTPUT,
+    Component,
+    Destination,
+    Fallible,
+    Input,
+)
 from airflow_ssis_provider.dataflow.flow_run import FlowRun
+from airflow_ssis_provider.dataflow.locales import ISO, ISO_AFTER_COMMAS, find_locale, has_point
 from airflow_ssis_provider.dataflow.schema import Schema, listed
 from airflow_ssis_provider.dataflow.stage import Port, PreparedComponent, Stage
 from airflow_ssis_provider.engine.context import CompileContext, Wired
@@ -83,17 +92,35 @@ def _prepared(components: dict[str, Component], ctx: CompileContext) -> list[Pre
     schemas: dict[Port, Schema] = {}
     rejecting: set[str] = set()
     read = {port for fed in feeds.values() for port in fed}
+    locales: dict[str, set[str]] = {}  # those of the files that its rows come from
     for name in order:
         with _blaming(name, ctx):
             fed = feeds[name]
             if fed and all(output in (ERROR, NO_MATCH) or by in rejecting for by, output in fed):
                 rejecting.add(name)
-            prepared.append(PreparedComponent(components[name], fed, ctx, name in rejecting))
+            locales[name] = {each for by, _ in fed for each in locales[by]}
+            component = components[name] if ctx.ssis_rules else _with_locale(components[name], locales[name])
+            prepared.append(PreparedComponent(component, fed, ctx, name in rejecting))
             if not ctx.ssis_rules:
                 _check_redirects(components[name], read)
             if all(port in schemas for port in fed) and (shape := prepared[-1].shape([schemas[p] for p in fed])):
                 schemas.update({(name, output): schema for output, schema in shape.outputs.items()})
     return prepared
+
+
+def _with_locale(component: Component, locales: set[str]) -> Component:
+    """
+    A component with no locale reads a file's text only where that is beyond doubt.
+
+    It cannot simply take the file's, since an expression may have respelt the text.
+    """
+    if not isinstance(component, Fallible):
+        return component
+    if component.reads_file:
+        locales.add(component.locale or ISO)
+    if component.reads_file or component.locale or {*map(find_locale, locales)} <= {find_locale("en-US")}:
+        return component
+    return dataclasses.replace(component, locale=ISO if all(map(has_point, locales)) else ISO_AFTER_COMMAS)
 
 
 def _port(given: Input, ports: dict[Input, Port]) -> Port:

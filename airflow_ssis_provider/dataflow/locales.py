@@ -8,7 +8,8 @@ from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, Column, Schema, has_no_scale, unlimited
+from airflow_ssis_provider.dataflow.local_words import whole_year, with_month_number, without_currency
+from airflow_ssis_provider.dataflow.schema import ONLY_NULLS, Column, FallbackText, Schema, has_no_scale, unlimited
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType, TruncationError, cast_function
 from airflow_ssis_provider.expressions.casts import Converter, chained, unchanged
@@ -43,6 +44,7 @@ class Locale(NamedTuple):
 
 
 ISO = "iso"  # takes only what every locale reads alike
+ISO_AFTER_COMMAS = "iso,"  # nor 1.234, for text that may come from a file with decimal commas
 _SPACES = " \u00a0\u202f"
 # Each locale by its name and its Windows LCID.
 _TABLE = {
@@ -68,11 +70,11 @@ _LOCALES = {entry.partition(":")[0].lower(): locale for locale, text in _TABLE.i
 BY_LCID = {int(lcid): name for text in _TABLE.values() for name, lcid in (entry.split(":") for entry in text.split())}
 
 _NUMERIC_DATE = re.compile(r"\s*(\d{1,4})[-/.] ?(\d\d?)[-/.] ?(\d{1,4})\.?(?!\d)(.*)", re.ASCII | re.DOTALL)
-_LAST_TWO_DIGIT_YEAR = 2049  # Windows's default
+_THOUSANDS = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 
 
 def find_locale(name: str) -> Locale:
-    if name == ISO:
+    if name in (ISO, ISO_AFTER_COMMAS):
         return Locale(".", "", "y-m-d")
     if locale := _LOCALES.get(name.replace("_", "-").lower()):
         return locale
@@ -93,25 +95,46 @@ def flow_cast(source: DataType, target: DataType, locale: str | None = None, cut
     """
     if target == ONLY_NULLS:
         raise ExpressionError("it had no values by which to tell its type; declare one")
-    locale = None if locale == ISO else locale
+    if target.kind in NUMBERS and isinstance(source, FallbackText) and not has_point(locale):
+        raise ExpressionError("it has both numbers and text; declare its type, and give the locale, in its source")
     if source.kind in TEXTS - STRINGS and target.kind not in TEXTS | {"DT_IMAGE"}:
         source = unlimited(source)
     if target.kind in TEXTS or (cut and target.kind == "DT_BYTES"):
         whole = unlimited(target)
         fit = _cutter(target) if cut else cast_function(whole, target)
-        write = chained(cast_function(source, whole), _writer(source, locale))
+        write = chained(cast_function(source, whole), _writer(source, _stated(locale)))
         return chained(_with_offset(write) if source.kind in NAIVE_TIMESTAMPS else write, fit)
     cast = cast_function(source, target)
-    if source.kind in STRINGS and target.kind in NUMBERS:
-        return chained(_number_reader(locale), cast)
-    return chained(_date_reader(locale), cast) if source.kind in STRINGS and target.kind in DATES else cast
+    if source.kind not in STRINGS or target.kind not in NUMBERS | DATES:
+        return cast
+    read, where = respelling(target, locale), f" in the locale {locale}" if _stated(locale) else ""
+
+    def run(text: str) -> Any:
+        plain = read(text)
+        try:
+            return cast(plain)
+        except ExpressionError as error:  # the message must quote what the user can find
+            raise type(error)(error.message.replace(show(plain), show(text)) + where) from None
+
+    return run
+
+
+def respelling(target: DataType, locale: str | None) -> Converter:
+    """Give what turns a locale's spelling of a number or a date into the plain one."""
+    if target.kind in DATES:
+        return _date_reader(_stated(locale))
+    return _number_reader(locale) if locale and _stated(locale) else partial(_plain_number, locale == ISO_AFTER_COMMAS)
+
+
+def _stated(locale: str | None) -> str | None:
+    return None if locale in (ISO, ISO_AFTER_COMMAS) else locale
 
 
 def exact_cast(source: DataType, target: DataType, locale: str | None) -> Converter:
     """Do as ``flow_cast`` does, but drop no digit of a number or a second."""
     if target.kind in TEXTS and source.kind in FLOATS:
         return chained(partial(exact_float_text, kind=source.kind), _writer(source, locale), flow_cast(WSTR, target))
-    if target.kind in TEXTS and source == DATE and locale is None:
+    if target.kind in TEXTS and source == DATE and not _stated(locale):
         return flow_cast(TIMESTAMP, target)
     cast = flow_cast(source, target, locale)
     if source.kind not in NUMBERS | TEXTS or target.kind not in INTEGERS | DECIMALS or has_no_scale(target):
@@ -143,22 +166,22 @@ def _cutter(target: DataType) -> Converter:
     return lambda text: text.encode(codec, "replace")[:size].decode(codec, "ignore")
 
 
-def _number_reader(name: str | None) -> Converter:
-    if name is None:
-        return _plain_number
+def _number_reader(name: str) -> Converter:
     point, groups, _ = find_locale(name)
     form = re.compile(rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{point}]\d*)?(?:[eE][+-]?\d+)?", re.ASCII)
     plain = str.maketrans({point: "."} | dict.fromkeys(groups))
 
     def read(text: str) -> str:
-        if not form.fullmatch(text.strip()):
+        if not (form.fullmatch(bare := text.strip()) or form.fullmatch(bare := without_currency(bare, name))):
             raise ExpressionError(f"expected a number such as 1234{point}5 for the locale {name}, found {show(text)}")
-        return text.translate(plain)
+        return bare.translate(plain)
 
     return read
 
 
-def _plain_number(text: str) -> str:
+def _plain_number(after_commas: bool, text: str) -> str:
+    if after_commas and _THOUSANDS.fullmatch(text):
+        raise ExpressionError(f"{show(text)} has thousands in its file's locale; set locale= to say how to read it")
     if "," in text:
         raise ExpressionError(f'expected a number, found {show(text)}; to say what its comma means, set locale="en-US"')
     return text
@@ -171,19 +194,23 @@ def _date_reader(name: str | None) -> Converter:
         if name is None and len(text) == 8 and text.isdecimal():
             return f"{text[:4]}-{text[4:6]}-{text[6:]}"
         if not (found := _NUMERIC_DATE.match(text)):
-            return text
+            return with_month_number(text, name) if name else text
         first, second, third, rest = found.groups()
         if len(first) == 4:
-            return f"{first}-{second}-{third}{rest}"
+            return _iso(first, second, third, rest)
         if name is None:
             raise ExpressionError(f'{show(text)} could start with the day or the month; set locale="en-GB" or "en-US"')
         if len(third) == 2 and find_locale(name).date.startswith("y"):
             first, second, third = second, third, first
         if len(third) == 2:
-            third = str(_LAST_TWO_DIGIT_YEAR - (_LAST_TWO_DIGIT_YEAR - int(third)) % 100)
-        return f"{third}-{second}-{first}{rest}" if day_first else f"{third}-{first}-{second}{rest}"
+            third = whole_year(third)
+        return _iso(third, second, first, rest) if day_first else _iso(third, first, second, rest)
 
     return read
+
+
+def _iso(year: str, month: str, day: str, rest: str) -> str:
+    return f"{year}-{month:0>2}-{day:0>2}{rest}"
 
 
 def _writer(source: DataType, name: str | None) -> Converter:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
@@ -126,45 +126,22 @@ def _text(value: Any) -> str:
     return text.removesuffix(".0") if isinstance(value, float) else text
 
 
-class Spool:
+class CommonTypes:
     """
-    Holds every row of a result: the first batch in memory, and the rest in a temporary file.
-
-    So the whole result decides the type of a column, and nothing that the flow writes can change what it reads.
+    For each column, the type that holds all its values so far.
 
     :param opaque: the places of columns that the driver gives as text, though the database has another type for them
     """
 
-    def __init__(self, names: Sequence[str], origin: str, stage: Stage[Any], opaque: Collection[int] = ()) -> None:
+    def __init__(self, names: Sequence[str], ssis_rules: bool, opaque: Collection[int] = ()) -> None:
         # A second column of one name cannot be asked for, and must not hide the first.
-        self._names = [name if name not in names[:n] else f"{name} ({n + 1})" for n, name in enumerate(names)]
-        self._origin = origin
-        self._resources, self._ssis_rules = stage.resources, stage.ctx.ssis_rules
-        self.schema = dict.fromkeys(self._names, ONLY_NULLS)
-        self._opaque = {self._names[place] for place in opaque}
+        unique = [name if name not in names[:n] else f"{name} ({n + 1})" for n, name in enumerate(names)]
+        self.schema = dict.fromkeys(unique, ONLY_NULLS)
+        self._ssis_rules = ssis_rules
+        self._opaque = {unique[place] for place in opaque}
         self._examples: dict[str, str] = {}  # the first text in each column
-        self._file: IO[bytes] | None = None
-        self._chunks: list[tuple[Schema, list[Array] | int]] = []
-        self._count = 0
 
-    def add(self, rows: Sequence[Sequence[Any]], row_numbers: Iterable[int] | None = None) -> None:
-        columns = [typed(values) for values in zip(*rows, strict=True)]
-        places = numbers(self._count + 1, len(rows)) if row_numbers is None else pa.array(row_numbers, pa.int64())
-        self._count += len(rows)
-        arrays = [places, *(array for array, _ in columns)]
-        types = {name: kind for name, (_, kind) in zip(self._names, columns, strict=True)}
-        for name, (array, kind) in zip(self._names, columns, strict=True):
-            self._widen(name, array, kind)
-        if not self._chunks:
-            self._chunks.append((types, arrays))
-            return
-        self._file = self._file or self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        batch, sink = pa.record_batch(arrays, names=["", *self._names]), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as writer:
-            writer.write_batch(batch)
-        self._chunks.append((types, self._file.write(sink.getvalue())))
-
-    def _widen(self, name: str, array: Array, kind: DataType) -> None:
+    def widen(self, name: str, array: Array, kind: DataType) -> None:
         """Make the column's type hold one more batch."""
         before = self.schema[name]
         if kind.kind in TEXTS and name not in self._examples:
@@ -177,6 +154,39 @@ class Spool:
                 self._examples[name] = _text(to_values(array.drop_null(), kind)[0])
             common = WSTR if self._ssis_rules else FallbackText("DT_WSTR", example=self._examples[name], rest=rest)
         self.schema[name] = common
+
+
+class Spool:
+    """
+    Holds every row of a result: the first batch in memory, and the rest in a temporary file.
+
+    So the whole result decides the type of a column, and nothing that the flow writes can change what it reads.
+    """
+
+    def __init__(self, names: Sequence[str], origin: str, stage: Stage[Any], opaque: Collection[int] = ()) -> None:
+        self._types = CommonTypes(names, stage.ctx.ssis_rules, opaque)
+        self.schema = self._types.schema
+        self._names, self._origin, self._resources = list(self.schema), origin, stage.resources
+        self._file: IO[bytes] | None = None
+        self._chunks: list[tuple[Schema, list[Array] | int]] = []
+        self._count = 0
+
+    def add(self, rows: Sequence[Sequence[Any]]) -> None:
+        columns = [typed(values) for values in zip(*rows, strict=True)]
+        places = numbers(self._count + 1, len(rows))
+        self._count += len(rows)
+        arrays = [places, *(array for array, _ in columns)]
+        types = {name: kind for name, (_, kind) in zip(self._names, columns, strict=True)}
+        for name, (array, kind) in zip(self._names, columns, strict=True):
+            self._types.widen(name, array, kind)
+        if not self._chunks:
+            self._chunks.append((types, arrays))
+            return
+        self._file = self._file or self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        batch, sink = pa.record_batch(arrays, names=["", *self._names]), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        self._chunks.append((types, self._file.write(sink.getvalue())))
 
     def __iter__(self) -> Iterator[tuple[Batch, Schema]]:
         """Yield each batch with its own types."""

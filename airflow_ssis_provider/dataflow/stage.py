@@ -211,9 +211,12 @@ class Stage(Generic[C]):
     def failure(self, message: str, detail: str = "") -> StepError:
         return StepError(f"{self.settings.name}: {message}", detail=detail)
 
+    def error_code(self, error: ExpressionError) -> int:
+        return _CODES[type(error)]
+
     def _error_columns(self, rejects: Sequence[_Reject]) -> Mapping[str, Array]:
         arrays = (
-            pa.array([_CODES[type(reject.error)] for reject in rejects], pa.int32()),
+            pa.array([self.error_code(reject.error) for reject in rejects], pa.int32()),
             pa.array([reject.number for reject in rejects], pa.int32()),
             pa.array([self.run.values.secrets.mask(_reason(reject)) for reject in rejects], pa.string()),
         )

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import datetime as dt
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from functools import lru_cache, partial
 from string import digits
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile
@@ -15,10 +17,19 @@ from airflow_ssis_provider.dataflow.lazy import load_extra
 from airflow_ssis_provider.exceptions import RunError
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
+_LITERALS = re.compile(r'"[^"]*"|\\.|\[(?![hms]+\])[^\]]*\]', re.IGNORECASE)  # in a number format
+_DAY = dt.timedelta(days=1)
 
 
 class NotAWorkbookError(RunError):
     """The file cannot be opened as a workbook."""
+
+
+class NoValue(NamedTuple):
+    """A cell that shows an error such as ``#N/A``, or has a formula that was never calculated."""
+
+    text: str
+    is_error: bool = True
 
 
 class Area(NamedTuple):
@@ -48,11 +59,27 @@ class Workbook(NamedTuple):
     """
     :param names: each defined name, with the sheet that it is local to, if it is
     :param rows: gives a sheet's rows from the first, each from column A
+    :param moment: gives the date and time that a serial number stands for
     """
 
     sheets: list[str]
     names: list[tuple[str | None, str, Area]]
     rows: Callable[[str], Iterator[Sequence[Any]]]
+    moment: Callable[[float], dt.datetime]
+
+
+def time_or_duration(span: dt.timedelta) -> dt.time | dt.timedelta:
+    return (dt.datetime.min + span).time() if dt.timedelta() <= span < _DAY else span
+
+
+@lru_cache(maxsize=256)
+def _shows_no_day(number_format: str) -> bool:
+    parts = set(_LITERALS.sub("", number_format).lower())
+    return bool(parts & {"h", "s"}) and not parts & {"d", "y"}
+
+
+def _span(days: float) -> dt.time | dt.timedelta:
+    return time_or_duration(dt.timedelta(milliseconds=round(days * 86_400_000)))
 
 
 def open_workbook(stream: IO[bytes]) -> AbstractContextManager[Workbook]:
@@ -61,26 +88,53 @@ def open_workbook(stream: IO[bytes]) -> AbstractContextManager[Workbook]:
     return _xls(stream) if is_old else _xlsx(stream)
 
 
+def _cells(sheet: Any) -> Iterator[tuple[int, Sequence[Any]]]:
+    sheet.reset_dimensions()  # some programs state a wrong size
+    return enumerate(sheet.iter_rows())
+
+
+def _xlsx_rows(sheet: Any, with_formulas: Callable[[], Any]) -> Iterator[Sequence[Any]]:
+    """Only a second reading can tell a formula with no result from a cell that has nothing but a style."""
+    absent, to_excel = load_extra("openpyxl.cell.read_only").EMPTY_CELL, load_extra("openpyxl.utils.datetime").to_excel
+
+    def value(cell: Any) -> Any:
+        if cell.data_type == "d" and isinstance(cell.value, dt.date | dt.timedelta):
+            is_span = isinstance(cell.value, dt.timedelta) or _shows_no_day(cell.number_format)
+            return _span(to_excel(cell.value, sheet.parent.epoch)) if is_span else cell.value
+        return NoValue(cell.value or "#VALUE!") if cell.data_type == "e" else cell.value
+
+    written = None
+    for number, row in _cells(sheet):
+        values = list(map(value, row))
+        blank = [n for n, cell in enumerate(row) if values[n] is None and cell is not absent and cell.data_type == "n"]
+        if blank:
+            written = written or _cells(with_formulas()[sheet.title])
+            cells = next(own for at, own in written if at == number)
+            for place in (place for place in blank if cells[place].data_type == "f"):
+                formula = cells[place].value
+                values[place] = NoValue(str(getattr(formula, "text", formula)), is_error=False)
+        yield values
+
+
 @contextmanager
 def _xlsx(stream: IO[bytes]) -> Iterator[Workbook]:
-    load_workbook = load_extra("openpyxl").load_workbook
+    load_workbook, serials = load_extra("openpyxl").load_workbook, load_extra("openpyxl.utils.datetime")
 
-    def rows(title: str) -> Iterator[Sequence[Any]]:
-        book[title].reset_dimensions()  # some programs state a wrong size
-        yield from book[title].iter_rows(values_only=True)
+    def load(data_only: bool = False) -> Any:
+        book = load_workbook(stream, read_only=True, data_only=data_only, keep_links=False)
+        return stack.enter_context(closing(book))
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ExitStack() as stack:
             warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-            with closing(load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-                scopes = [(None, book), *((sheet.title, sheet) for sheet in book.worksheets)]
-                names = []
-                for owner, scope in scopes:
-                    for name, defined in getattr(scope, "defined_names", {}).items():
-                        with suppress(AttributeError, ValueError):  # a name may stand for a formula, or for #REF!
-                            ((title, cells),) = defined.destinations
-                            names.append((owner, name, Area.of(title.replace("''", "'"), cells)))
-                yield Workbook([sheet.title for sheet in book.worksheets], names, rows)
+            book, names = load(data_only=True), []
+            for owner, scope in [(None, book), *((sheet.title, sheet) for sheet in book.worksheets)]:
+                for name, defined in getattr(scope, "defined_names", {}).items():
+                    with suppress(AttributeError, ValueError):  # a name may stand for a formula, or for #REF!
+                        ((title, cells),) = defined.destinations
+                        names.append((owner, name, Area.of(title.replace("''", "'"), cells)))
+            titles, moment = [sheet.title for sheet in book.worksheets], partial(serials.from_excel, epoch=book.epoch)
+            yield Workbook(titles, names, lambda title: _xlsx_rows(book[title], load), moment)
     except (BadZipFile, KeyError, SyntaxError) as error:
         raise NotAWorkbookError(str(error)) from None
 
@@ -89,18 +143,24 @@ def _xlsx(stream: IO[bytes]) -> Iterator[Workbook]:
 def _xls(stream: IO[bytes]) -> Iterator[Workbook]:
     xlrd = load_extra("xlrd")
 
+    def moment(days: float) -> Any:
+        return xlrd.xldate_as_datetime(days, book.datemode)
+
+    def rows(title: str) -> Iterator[Sequence[Any]]:
+        return (list(map(value, row)) for row in book.sheet_by_name(title).get_rows())
+
     def value(cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:
-            moment: dt.datetime = xlrd.xldate_as_datetime(cell.value, book.datemode)
-            return moment.time() if cell.value < 1 else moment
+            shown = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
+            return _span(cell.value) if cell.value < 1 or _shows_no_day(shown) else moment(cell.value)
         if cell.ctype == xlrd.XL_CELL_NUMBER:
             return int(cell.value) if cell.value.is_integer() and abs(cell.value) < 2**53 else cell.value
         if cell.ctype == xlrd.XL_CELL_ERROR:
-            return xlrd.error_text_from_code[cell.value]
+            return NoValue(xlrd.error_text_from_code[cell.value])
         return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value or None
 
     try:
-        book = xlrd.open_workbook(file_contents=stream.read(), logfile=io.StringIO())
+        book = xlrd.open_workbook(file_contents=stream.read(), logfile=io.StringIO(), formatting_info=True)
     except Exception as error:  # it has no one error for a damaged file
         raise NotAWorkbookError(str(error)) from None
     sheets, names = book.sheet_names(), []
@@ -108,4 +168,4 @@ def _xls(stream: IO[bytes]) -> Iterator[Workbook]:
         with suppress(xlrd.XLRDError):
             sheet, *bounds = name.area2d()
             names.append((sheets[name.scope] if name.scope >= 0 else None, name.name, Area(sheet.name, *bounds)))
-    yield Workbook(sheets, names, lambda title: (list(map(value, row)) for row in book.sheet_by_name(title).get_rows()))
+    yield Workbook(sheets, names, rows, moment)

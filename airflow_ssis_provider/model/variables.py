@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
+from datetime import date
 from typing import Any
 
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, UnknownNameError
@@ -15,6 +17,7 @@ from airflow_ssis_provider.expressions import (
     variable_type,
 )
 
+_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/](\d\d?)[-/]")
 _READ_ONLY_NAMESPACES = ("System::", "$Package::", "$Project::", "Input::")
 
 
@@ -52,6 +55,13 @@ class Variable:
 
     def coerce(self, value: Any) -> Any:
         return self.type.coerce(value, self.ssis_rules)
+
+    def from_user(self, value: Any) -> Any:
+        """Coerce what someone has typed, who may write the day first."""
+        found = isinstance(value, str) and _DAY_AND_MONTH.match(value)
+        if isinstance(fitted := self.coerce(value), date) and found and int(found[1]) != int(found[2]) <= 12:
+            raise ExpressionError(f"{value!r} could start with the day or the month; write the year first")
+        return fitted
 
 
 def qualify(name: str) -> str:
@@ -150,7 +160,8 @@ class Scope:
             kind = infer_variable_type(str if declaration.sensitive else value)
         text = declaration.expression
         compute = None if text is None else compile_expression(text, self, cast_to=kind.data_type)
-        read_only = bool(declaration.read_only or declaration.sensitive or compute) or name.startswith(
+        is_computed = compute and not self.ssis_rules  # SSIS lets one be assigned, and ignores the value
+        read_only = bool(declaration.read_only or declaration.sensitive or is_computed) or name.startswith(
             _READ_ONLY_NAMESPACES
         )
         if declaration.persist and (read_only or self.path):

@@ -42,6 +42,7 @@ class Options:
 
     :param connections: connection managers' names, with the Airflow connection id of each
     :param paths: Windows path prefixes, with the folder or URL that stands for each
+    :param files: the names of flat-file and Excel connection managers, with settings in place of their own
     :param overrides: tasks' places or names, with the function of ``ssis`` or the action that replaces each
     :param translate: translate T-SQL to the dialect of the database that it goes to
     :param package: which package to read from a file that holds several
@@ -51,6 +52,7 @@ class Options:
 
     connections: Mapping[str, str] = field(default_factory=dict)
     paths: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     overrides: Mapping[str, Any] = field(default_factory=dict)
     translate: bool = False
     package: str | None = None
@@ -156,6 +158,7 @@ class Problems:
     def __init__(self, options: Options) -> None:
         self._overrides = options.overrides
         self._used: set[str] = set()
+        self._unknown_files = {name.casefold(): name for name in options.files}
         self._found: dict[Problem, None] = {}
 
     def add(self, problem: Problem) -> None:
@@ -167,6 +170,9 @@ class Problems:
         self._used.update(given)
         return self._overrides[given[0]] if given else None
 
+    def has_file(self, name: str) -> None:
+        self._unknown_files.pop(name.casefold(), None)
+
     def finish(self, *, complete: bool = True) -> tuple[Problem, ...]:
         """
         Return every problem. An override that nothing asked for is one: it is most likely misspelt.
@@ -176,6 +182,8 @@ class Problems:
         for key in self._overrides if complete else ():
             if key not in self._used:
                 self.add(Problem(key, "Unknown override", "overrides names this, but the file has no such task"))
+        for name in self._unknown_files.values() if complete else ():
+            self.add(Problem(name, "Unknown file", "files names this, but there is no such connection manager"))
         return tuple(self._found)
 
 

@@ -30,6 +30,7 @@ _OF_READER: dict[str, type] = {
     "skip": list,
     "connections": dict,
     "paths": dict,
+    "files": dict,
     "params": dict,
 }
 _LARGEST, _DEEPEST = 1 << 20, 32
@@ -58,19 +59,20 @@ def read_sidecar(package: Path) -> Sidecar:
     import tomllib
 
     try:
-        found = tomllib.loads(_bounded(read_bytes(path)).decode("utf-8-sig"))
+        found = tomllib.loads(text := _bounded(read_bytes(path)).decode("utf-8-sig"))
         _check(found)
     except RecursionError:
         raise UnreadableError(f"{path.name}: its lists or tables nest too deeply") from None
     except UnicodeDecodeError:
         raise UnreadableError(f"{path.name}: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise UnreadableError(f"{path.name}: {error}; a Windows path needs 'single quotes'") from None
+        raise UnreadableError(f"{path.name}: {error}{_path_hint(text, str(error))}") from None
     except ValueError as error:
         raise UnreadableError(f"{path.name}: {error}") from None
     options = Options(
         connections=found.get("connections", {}),
         paths={source: _anchored(target, path.parent) for source, target in found.get("paths", {}).items()},
+        files=found.get("files", {}),
         overrides=dict.fromkeys(found.get("skip", ()), SKIP),
         translate=found.get("translate", False),
         package=found.get("package"),
@@ -87,6 +89,12 @@ def time_zone(name: str) -> tzinfo:
         return get_local_timezone() if name == "system" else timezone(name)
     except ValueError:
         raise DefinitionError(f"there is no time zone {name!r}; write one such as Europe/Paris") from None
+
+
+def _path_hint(text: str, error: str) -> str:
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    return "; a Windows path needs 'single quotes'" if "\\" in line else ""
 
 
 def _bounded(data: bytes) -> bytes:
@@ -107,6 +115,8 @@ def _check(found: dict[str, Any]) -> None:
             raise ValueError(f"{key} nests deeper than the limit of {_DEEPEST} levels")
         if not isinstance(value, known[key]):
             raise ValueError(f"{key} must be {_WORDS[known[key]]}, not {value!r}")
+        if key == "files" and not all(isinstance(entry, dict) for entry in found[key].values()):
+            raise ValueError("each entry of files must be a table, as in [files.'Sales file']")
         entries = found[key].values() if key in ("connections", "paths") else value if isinstance(value, list) else ()
         if not all(isinstance(entry, str) for entry in entries):
             raise ValueError(f"each entry of {key} must be text; a name with a dot in it needs quotes")

@@ -33,7 +33,7 @@ def with_values(package: Package, values: Mapping[str, Any]) -> Package:
     for name, value in values.items():
         variable = variable_for(package, name)
         try:
-            fitted = str(value) if variable.declaration.sensitive else variable.coerce(value)
+            fitted = str(value) if variable.declaration.sensitive else variable.from_user(value)
         except ExpressionError as error:
             raise DefinitionError(f"{name}: {error.message}") from None
         changed[variable.symbol.name] = replace(variable.declaration, value=fitted, type=variable.type.name)

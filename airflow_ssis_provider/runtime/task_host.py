@@ -199,7 +199,7 @@ class TaskHost(AirflowHost):
                 # In an imported file, null stands for the value that was saved with it.
                 given = name in params and (params[name] is not None or self.package.model is None)
                 if given and not variable.declaration.sensitive:
-                    values[variable.symbol.key] = variable.coerce(params[name])
+                    values[variable.symbol.key] = variable.from_user(params[name])
             except ExpressionError as error:
                 conflicts[variable.symbol.key] = f"param {name!r}: {error}"  # an error only for what reads it
         return Position(values=values | writes, conflicts=conflicts)

@@ -49,12 +49,14 @@ class TableColumn(NamedTuple):
     """
     :param type: the SSIS type that holds the same values, or for an array its elements; None if there is none
     :param is_identity: it takes a value only within ``keeping_identity``
+    :param meant_for: where a column holds any value, the type that it was declared with
     """
 
     type: DataType | None = None
     has_default: bool = False
     is_identity: bool = False
     is_array: bool = False
+    meant_for: DataType | None = None
 
 
 def declared_column(declared: str, types: Mapping[str, DataType], has_default: bool = False) -> TableColumn:

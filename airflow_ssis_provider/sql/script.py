@@ -67,6 +67,8 @@ class SqlScript:
     @cached_property
     def plain_write(self) -> Statement | None:
         """Give its statement, if it is just one write that returns nothing and needs no special care."""
+        if not self.statements:
+            return None
         statement, outputs = next(iter(self))[0]
         plain = statement.verb in ("INSERT", "UPDATE", "DELETE") and self.traits <= {Trait.CHANGES, Trait.UPDATES}
         return statement if plain and not (self.several or outputs) else None
@@ -74,6 +76,8 @@ class SqlScript:
     @cached_property
     def plain_query(self) -> Statement | None:
         """Likewise, if it is just one query that names its columns."""
+        if not self.statements:
+            return None
         statement, outputs = next(iter(self))[0]
         plain = self.traits - {Trait.HARMLESS} == {Trait.QUERY} and not re.search(r"(?<!\()\*", statement.plain)
         return statement if plain and not (self.several or outputs) else None
@@ -93,8 +97,12 @@ def compile_script(
     procedure: bool,
     translate_for: TranslateFor | None = None,
     order: tuple[str, ...] = (),
+    only_comments: bool = False,
 ) -> SqlScript:
-    """:param translate_for: the text is T-SQL, whose meaning depends on the types of this database's columns"""
+    """
+    :param translate_for: the text is T-SQL, whose meaning depends on the types of this database's columns
+    :param only_comments: accept text that has no statement in it
+    """
     split = _splitter(dialect, signature, translate_for)
     written_in = load(TSQL) if translate_for or procedure else dialect
     text = procedure_sql(text, signature, order) if procedure else text.removeprefix("\ufeff")
@@ -118,7 +126,7 @@ def compile_script(
     sent = [send.statement.traits for units, _ in compiled for unit in units for send in unit]
     if not sent and translate_for and without_blanks(tokens):  # nothing in it has any effect here
         return compile_script("SELECT 1 WHERE 1 = 0", Signature(), dialect, style, False)
-    if not sent:
+    if not sent and not (only_comments and text.strip()):
         raise StepError("the SQL is empty", permanent=True)
     traits = frozenset().union(*sent)
     writes = any(Trait.QUERY not in each for each in sent)
@@ -148,14 +156,14 @@ def _markers_match(text: str, signature: Signature) -> bool:
     return counted and bare.count("?") == len(signature.inputs) and bool(_STARTS_WITH_VERB.match(bare))
 
 
-def check_script(text: str, signature: Signature, procedure: bool) -> None:
+def check_script(text: str, signature: Signature, procedure: bool, only_comments: bool = False) -> None:
     """Raise if the text is wrong for every dialect, as the connection's is not known until the task runs."""
     if not (procedure or signature.outputs or signature.returns) and _markers_match(text, signature):
         return
     errors = []
     for dialect in map(load, DIALECTS):
         try:
-            compile_script(text, signature, dialect, Style.QMARK, procedure)
+            compile_script(text, signature, dialect, Style.QMARK, procedure, only_comments=only_comments)
         except StepError as error:
             errors.append(error)
         else:

@@ -52,6 +52,17 @@ def test_a_mistake_in_the_toml_file_is_named(tmp_path, capsys):
         path.with_suffix(".toml").write_text(text)
         assert main(["check", str(path)]) == 2
         assert cause in capsys.readouterr().out
+    path.with_suffix(".toml").write_text("retries = ")
+    assert main(["check", str(path)]) == 2
+    assert "Windows" not in capsys.readouterr().out
+
+
+def test_a_parameter_that_could_be_either_of_two_days_is_refused(tmp_path, capsys):
+    path = p.write(tmp_path, p.variable("day", "1/1/2024", type=7))
+    for text, code in (("04/03/2024", 2), ("03/13/2024", 0), ("2024-03-04", 0)):
+        path.with_suffix(".toml").write_text(f"[params]\nday = '{text}'")
+        assert main(["run", str(path)]) == code
+        assert ("write the year first" in "".join(capsys.readouterr())) == bool(code)
 
 
 def test_a_stub_holds_no_password(tmp_path):

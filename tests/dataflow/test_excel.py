@@ -56,7 +56,7 @@ def test_the_old_format(tmp_path):
 def test_errors_name_the_cause(path, tmp_path):
     assert "the header is in row 2" in failure(ExcelSource(path=path, sheet="Q1 sales", columns=["Price", "Day"]))
     assert "has no sheet or range 'Q2'; it has 'Sheet'" in failure(ExcelSource(path=path, sheet="Q2"))
-    assert "book.xlsx, row 2, column 'Code': truncation" in failure(
+    assert "book.xlsx, sheet 'Sheet', row 2, column 'Code': truncation" in failure(
         ExcelSource(path=path, columns={"Code": "DT_WSTR,2"})
     )
     (tmp_path / "old.xls").write_bytes(b"\xd0\xcf\x11\xe0" * 200)

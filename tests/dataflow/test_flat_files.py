@@ -58,8 +58,10 @@ def test_layouts(tmp_path, content, settings):
     assert rows_of(source(tmp_path, content, COLUMNS, **settings)) == ROWS
 
 
-def test_a_stated_code_page_is_believed(tmp_path):
-    assert rows_of(source(tmp_path, "name\nÃ©\n".encode("cp1252"), encoding=1252)) == [("Ã©",)]
+def test_a_stated_code_page_is_believed_unless_the_text_is_utf8(tmp_path):
+    assert rows_of(source(tmp_path, "name\nÃ© é\n".encode("cp1252"), encoding=1252)) == [("Ã© é",)]
+    late = "name\n" + "plain\n" * 400_000 + "José\n"
+    assert "it is UTF-8, and cp1252 would read 'é' as 'Ã©'" in failure(source(tmp_path, late, encoding=1252))
 
 
 def test_rows_of_fixed_length_keep_their_spaces(tmp_path):
@@ -77,7 +79,7 @@ def test_rows_of_fixed_length_keep_their_spaces(tmp_path):
         (PLAIN.encode("utf-16-le"), {}, "looks like UTF-16"),
         (PLAIN.encode("utf-16-be"), {"encoding": 1252}, "looks like UTF-16"),
         (PLAIN, {"encoding": "utf-16"}, "is not UTF-16"),
-        ("Sales\n\n" + PLAIN, {}, "the header is in row 3, not 1; set the rows to skip to 2"),
+        ("Sales\n\n" + PLAIN, {}, "the header is in row 3, not 1; set skip_rows to 2"),
         ("Sales,\n" + PLAIN, {"fields": ["id", "name"]}, "the header is in row 2"),
         ("name,id\nZoë,1\n", {"fields": ["id", "name"]}, "has 'id' as column 2, not 1"),
         ("1,Zoë\n2,Bo\n", {"fields": ["id", "name"]}, "its first row is data"),

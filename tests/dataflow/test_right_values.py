@@ -293,7 +293,7 @@ def test_an_unquoted_line_break_is_refused(tmp_path, layout):
     [(dt.date, "DT_DBDATE", "2025-01-01"), (dt.datetime, "DT_DBTIMESTAMP", "2025-01-01 00:30:00+01:00")],
 )
 def test_a_files_offset_is_shown_in_the_dags_zone(berlin, tmp_path, kind, cast, expected):
-    content = "at\n2025-01-01T00:30+01:00\n2024-12-31T23:30Z\n"
+    content = "at\n2025-01-01T00:30+01:00\n2025-01-01T01:30+02:00\n"
     declared = rows_of(source(tmp_path, content, {"at": kind}))
     derived = rows_of(source(tmp_path, content), DerivedColumn(columns={"at": f"({cast})at"}))
     assert [str(row[0]) for row in declared + derived] == [expected] * 4

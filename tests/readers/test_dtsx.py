@@ -10,6 +10,18 @@ ROWS = {"ResultType": "ResultSetType_Rowset"}
 ONE_ROW = {"ResultType": "ResultSetType_SingleRow"}
 
 
+def test_an_expression_wins_over_an_assignment(tmp_path):
+    tasks = p.assign("Set", "@ten = 3"), p.assign("Read", "@log = (DT_WSTR,9)@ten"), p.chain("Set", "Read")
+    assert p.run(p.write(tmp_path, p.variable("ten", 0, "5 * 2"), *tasks))["log"] == "10"
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.parametrize("translate", [False, True])
+def test_sql_may_be_only_comments(tmp_path, database, translate):
+    off = p.for_loop("Each", 3, p.sql("Off", "-- delete from sale\n/* later */"), p.note("a"))
+    assert p.run(p.write(tmp_path, p.manager("target"), off), translate=translate)["log"] == "a a a "
+
+
 def test_a_recordset_drives_a_loop_of_sql(tmp_path, database):
     ado = p.tag("FEEADO", EnumType="EnumerateRowsInFirstTable", VarName="User::rows")
     save = p.sql("Save", "insert into seen values (?, ?)", inputs={1: "User::name", 0: "User::id"})

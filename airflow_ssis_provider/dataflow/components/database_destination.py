@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import cached_property, partial
@@ -12,12 +13,14 @@ from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, to_parameters
 from airflow_ssis_provider.dataflow.base import OUTPUT, Destination, Fallible, Given, Shape, StageFactory
-from airflow_ssis_provider.dataflow.convert import convert
+from airflow_ssis_provider.dataflow.convert import convert, respelt
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.query import Sql, WritingStage
 from airflow_ssis_provider.dataflow.rounding import would_change
 from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_type
+from airflow_ssis_provider.dataflow.stage import RefusedError
 from airflow_ssis_provider.engine.context import CompileContext
+from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType
 from airflow_ssis_provider.expressions.types import (
     BOOL,
@@ -26,6 +29,7 @@ from airflow_ssis_provider.expressions.types import (
     INSTANT,
     MAX_PRECISION,
     NAIVE_TIMESTAMPS,
+    NUMBERS,
     TEXTS,
     TIMES,
     numeric,
@@ -36,6 +40,9 @@ from airflow_ssis_provider.sql.columns import TableColumn, timestamp
 from airflow_ssis_provider.sql.tables import describe, find_table
 
 _MOST_RUNS = 100
+# SSIS's ErrorCode for a row that is inserted by itself, and how each database words the second case.
+_BREAKS_CONSTRAINT, _LACKS_VALUE = -1071607683, -1071607689
+_NOT_NULL = re.compile(r"not.null constraint|cannot be null|insert the value NULL", re.IGNORECASE)
 
 
 class DatabaseDestination(Destination, Sql, Fallible):
@@ -44,6 +51,7 @@ class DatabaseDestination(Destination, Sql, Fallible):
 
     :param keep_nulls: store NULL even in a column that has a default
     :param keep_identity: on SQL Server, store the values for an identity column; otherwise the server makes its own
+    :param fast_load: as in SSIS, where it changes the ErrorCode of a refused row; it does nothing else
     """
 
     computable = (*Sql.computable, "table")
@@ -51,6 +59,7 @@ class DatabaseDestination(Destination, Sql, Fallible):
     table: str | AnyComputed
     keep_nulls: bool = True
     keep_identity: bool = True
+    fast_load: bool = True
 
     def shape(self, given: Given) -> Shape:
         return self.mapped(given.inputs[0], given.found, f"the table {self.table}")
@@ -91,6 +100,11 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         if self.settings.on_error == "ignore":
             self.counts[OUTPUT] -= len(refused)
 
+    def error_code(self, error: ExpressionError) -> int:
+        if self.settings.fast_load or not isinstance(error, RefusedError):
+            return super().error_code(error)
+        return _LACKS_VALUE if _NOT_NULL.search(error.message) else _BREAKS_CONSTRAINT
+
     def _type_to_send(self, own: DataType, column: DataType | None) -> DataType:
         """If the database cannot be left to convert from or to text, or to move an instant, that is done here."""
         if column is None or self.session.dialect.converts_text or own.kind in ("DT_BYTES", "DT_IMAGE", "DT_NULL"):
@@ -106,9 +120,12 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         return dataclasses.replace(column, scale=7) if column.kind in {INSTANT, *TIMES} else column
 
     def _to_send(self, batch: Batch, name: str, array: Array) -> Array:
-        own, wanted = self.shape.types[name], self._types[name]
+        own, wanted, column = self.shape.types[name], self._types[name], self._columns[name]
+        if self.settings.locale and not self.ctx.ssis_rules and (meant := _spelt_type(own, column)):
+            array, faults = respelt(array, meant, self.settings.locale)
+            self.mark_faults(batch, faults, name)
         if self.settings.rules(self.shape.columns[name]).on_truncation != "ignore" and not self.ctx.ssis_rules:
-            self.mark_faults(batch, would_change(array, own, self._columns[name], self._started), name)
+            self.mark_faults(batch, would_change(array, own, column, self._started), name)
         if wanted == own:
             return array
         if wanted == WSTR:
@@ -166,6 +183,12 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         for pattern, rows in groupby(order, patterns.__getitem__):
             omitted = {name for name, is_null in zip(optional, pattern, strict=True) if is_null}
             yield [name for name in self._names if name not in omitted], batch.take(list(rows))
+
+
+def _spelt_type(own: DataType, column: TableColumn) -> DataType | None:
+    """If it is text that stands for a number or a date, give that type."""
+    meant = None if column.is_array else column.type or column.meant_for
+    return meant if meant and meant.kind in NUMBERS | DATES and real_type(own).kind in TEXTS else None
 
 
 def _with_seventh_digits(times: Array, texts: Array) -> Array:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import field
 from typing import IO, Literal
 
-from airflow_ssis_provider.dataflow.arrays import Array, Batch, numbers, repeated, true_rows
+from airflow_ssis_provider.dataflow.arrays import Array, Batch, every, numbers, repeated, true_rows
 from airflow_ssis_provider.dataflow.base import Destination, Given, Localised, Shape, StageFactory, check_choice
 from airflow_ssis_provider.dataflow.flat_text import LINE_BREAKS, FlatFile, LayoutError, Scanner, codec_name
 from airflow_ssis_provider.dataflow.lazy import pa, pc
@@ -104,6 +104,12 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
                 raise self.failure(f"{self._path} is not a file")
             self._seen = self._version()
             adds = self._adds()
+            if adds and not local and any(above.parallel for above in self.ctx.outward()):
+                raise StepError(
+                    f"{settings.name}: parallel iterations cannot add to {self._path}, since object storage would keep "
+                    "only one of two writes; put a variable of the loop's own in its path, with overwrite=True",
+                    fatal=True,
+                )
             self._file = OutputFile(self._target, self.resources, self._after, adds=adds, revocable=self._revocable)
         self._replaces_unasked = not adds and settings.overwrite is not True
 
@@ -210,7 +216,8 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         if not (settings.header and self._fields):
             return data
         widths = settings.widths or [0] * len(self._fields)
-        names = {name: pa.array([name[: width or None]]) for name, width in zip(self._fields, widths, strict=True)}
+        codec, pairs = settings.counted_codec(), zip(self._fields, widths, strict=True)
+        names = {name: pa.array([_cut(name, width or None, codec)]) for name, width in pairs}
         return data + self._encoded(Batch(names, "the header", numbers(1, 1)))
 
     def _encoded(self, batch: Batch) -> bytes:
@@ -231,13 +238,20 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
             raise
 
     def _padded(self, batch: Batch, columns: Mapping[str, Array]) -> list[Array]:
+        fields, codec = [], self.settings.counted_codec()
         for (name, array), width in zip(columns.items(), self.settings.widths, strict=True):
             if self._ending:
                 self._check_unquoted(batch, name, array)
+            sizes = pc.utf8_length(array)
+            if codec and not every(pc.string_is_ascii(array)):
+                sizes = pa.array([len(text.encode(codec, "replace")) for text in array.to_pylist()])
             if width:
-                fault = TruncationError(f"truncation: the value is wider than the field's {width} characters")
-                self.mark_faults(batch, dict.fromkeys(true_rows(pc.greater(pc.utf8_length(array), width)), fault), name)
-        return [pc.utf8_rpad(array, width) for array, width in zip(columns.values(), self.settings.widths, strict=True)]
+                unit = "bytes" if codec else "characters"
+                fault = TruncationError(f"truncation: the value is wider than the field's {width} {unit}")
+                self.mark_faults(batch, dict.fromkeys(true_rows(pc.greater(sizes, width)), fault), name)
+            spaces = pc.binary_repeat(" ", pc.max_element_wise(pc.subtract(width, sizes), 0))
+            fields.append(pc.binary_join_element_wise(array, spaces, ""))
+        return fields
 
     def _delimited(self, batch: Batch, columns: Mapping[str, Array]) -> list[Array]:
         quote, fields = self.settings.qualifier, []
@@ -265,3 +279,7 @@ class FlatFileDestinationStage(Stage[FlatFileDestination]):
         """Packages write ready-made lines on purpose: as a file's only field, or as a source's rejected rows."""
         column = self.shape.columns.get(name)
         return len(self._fields) == 1 or bool(column and column.source in self.flow.error_row_columns)
+
+
+def _cut(text: str, width: int | None, codec: str | None) -> str:
+    return text.encode(codec, "replace")[:width].decode(codec, "ignore") if codec else text[:width]

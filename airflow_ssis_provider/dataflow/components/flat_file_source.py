@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from airflow_ssis_provider.dataflow.arrays import Array, Batch, repeated, true_rows
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, ExternalSource, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.flat_text import FieldBlock, FlatFile, LayoutError, Scanner, TextRow
+from airflow_ssis_provider.dataflow.headers import DATA, SEARCHED_ROWS, header_below
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.locales import check_casts
 from airflow_ssis_provider.dataflow.schema import Schema, fold, listed, match
@@ -22,8 +22,7 @@ from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template
 from airflow_ssis_provider.steps.paths import resolve
 
 _SEPARATORS = ",;\t|"
-_SEARCHED_ROWS = 50
-_DATA = re.compile(r"\s*[-+]?\d[-\d.,/: ]*")
+_SHORT, _LONG = "rows ended early, and were filled up", "rows had extra fields, which went to the last column"
 # What SSIS reads for an empty value when it does not retain NULLs.
 _EMPTY = {
     **dict.fromkeys((*NUMBERS, "DT_BOOL"), "0"),
@@ -85,9 +84,10 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         self.flow.error_row_columns.add(settings.error_row_column)
         self._path = resolve(self.run, settings.path, settings.paths, settings.conn_id)
         with self._reading():
-            self._scanner = Scanner(self.resources.enter_context(self._path.open("rb")), settings, settings.short_rows)
+            stream = self.resources.enter_context(self._path.open("rb"))
+            self._scanner = Scanner(stream, settings, settings.short_rows, self.ctx.ssis_rules)
             self._scanner.skip(settings.skip_rows, lines=True)
-            self._names = self._field_names()
+            self._names = self._stated_names() if self.ctx.ssis_rules and settings.fields else self._field_names()
             self._scanner.skip(settings.header + settings.skip_data_rows)
         return dict.fromkeys(self._names, WSTR)
 
@@ -104,15 +104,17 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
         try:
             yield
         except LayoutError as error:
-            raise self.failure(f"{self._path}: {error}") from None
+            where = " (for an imported package, in files)" if self.ctx.ssis_rules else ""
+            raise self.failure(f"{self._path}: {error}{where}") from None
         except OSError as error:
             raise self.failure(f"{self._path} cannot be read: {error.strerror or error}") from error
 
     def _send(self, rows: FieldBlock) -> None:
         settings = self.settings
         batch = Batch(dict(zip(self._names, rows.fields, strict=True)), str(self._path), rows.rows)
-        if rows.short:
-            self.warn("rows ended early, and were filled up", f"{self._path}, row {rows.short[0]}", len(rows.short))
+        for what, odd in ((_SHORT, rows.short), (_LONG, rows.long)):
+            if odd:
+                self.warn(what, f"{self._path}, row {odd[0]}", len(odd))
         self.mark_faults(batch, rows.faults)
         columns = {name: self._typed(batch, name, rows) for name in self.shape.columns}
         if settings.file_name_column:
@@ -141,6 +143,21 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
             array, faults = self.try_convert(name, pc.if_else(blank, pa.scalar(empty, pa.string()), text), WSTR)
         self.mark_faults(batch, {row: error for row, error in faults.items() if row not in rows.faults}, name)
         return array
+
+    def _stated_names(self) -> list[str]:
+        """A package is believed, unless the file itself shows that every row would be wrong."""
+        settings, expected = self.settings, list(self.settings.fields)
+        rows = self._scanner.peek(SEARCHED_ROWS)
+        if rows and len(expected) > 1 and not settings.widths and all(len(row.fields) == 1 for row in rows):
+            others = (each for each in _SEPARATORS if any(row.text.count(each) >= len(expected) - 1 for row in rows))
+            if other := next((each for each in others if each != settings.delimiter), None):
+                raise LayoutError(f"its separator is {other!r}, not {settings.delimiter!r}; set the delimiter")
+        if rows and settings.header:
+            names = [name.strip() for name in rows[0].fields]
+            is_unknown = not any(match(name, names) for name in expected) and not settings.skip_data_rows
+            if fault := _moved(names, expected) or (is_unknown and _later_header(rows, expected)):
+                raise LayoutError(fault)
+        return expected
 
     def _field_names(self) -> list[str]:
         settings = self.settings
@@ -173,14 +190,13 @@ class FlatFileSourceStage(Stage[FlatFileSource]):
 
     def _cause(self, first: TextRow, expected: Sequence[str]) -> str:
         """Look for the usual reasons why the first row is not the header."""
-        following = self._scanner.peek(_SEARCHED_ROWS)[1:]
-        for record in following if expected else following[:1] if len(first.fields) == 1 else ():
-            known = sum(bool(match(name, record.fields)) for name in expected)
-            if known > len(expected) / 2 or (
-                not expected and len(record.fields) > 1 and not self._other_separator(first)
-            ):
-                return f"the header is in row {record.row}, not {first.row}; set the rows to skip to {record.row - 1}"
-        return self._other_separator(first) if len(expected) != len(first.fields) else ""
+        rows, separator = self._scanner.peek(SEARCHED_ROWS), self._other_separator(first)
+        if expected:
+            return _later_header(rows, expected) or (separator if len(expected) != len(first.fields) else "")
+        if len(first.fields) == 1 and rows[1:] and len(rows[1].fields) > 1 and not separator:
+            return _skip_to(rows[1].row, first)
+        number = header_below(first.fields, ((row.row, row.fields) for row in rows[1:]))
+        return separator or (f"{_skip_to(number, first)}, or name the columns in fields=" if number else "")
 
     def _other_separator(self, first: TextRow) -> str:
         delimiter = self.settings.delimiter
@@ -205,10 +221,26 @@ def _misplaced(names: Sequence[str], expected: Sequence[str], layout: FlatFileSo
         return (
             f"expected {len(expected)} columns ({listed(expected)}), but its header has {len(names)} ({listed(names)})"
         )
+    if set(map(fold, names)).isdisjoint(map(fold, expected)) and any(map(DATA.fullmatch, names)):
+        return f"expected a header ({listed(expected)}), but its first row is data ({listed(names)})"
+    return _moved(names, expected)
+
+
+def _moved(names: Sequence[str], expected: Sequence[str]) -> str:
     folded = list(map(fold, names))
     for place, name in enumerate(map(fold, expected)):
         if name in folded and folded[place : place + 1] != [name]:
-            return f"its header has {expected[place]!r} as column {folded.index(name) + 1}, not {place + 1}"
-    if set(folded).isdisjoint(map(fold, expected)) and any(map(_DATA.fullmatch, names)):
-        return f"expected a header ({listed(expected)}), but its first row is data ({listed(names)})"
+            return (
+                f"its header has {expected[place]!r} as column {folded.index(name) + 1}, not {place + 1}; "
+                "set fields to the columns in the file's order"
+            )
     return ""
+
+
+def _later_header(rows: Sequence[TextRow], expected: Sequence[str]) -> str:
+    named = (row for row in rows[1:] if sum(bool(match(name, row.fields)) for name in expected) > len(expected) / 2)
+    return next((_skip_to(row.row, rows[0]) for row in named), "")
+
+
+def _skip_to(number: int, first: TextRow) -> str:
+    return f"the header is in row {number}, not {first.row}; set skip_rows to {number - 1}"

@@ -126,6 +126,7 @@ def _database_source(part: _Transformation) -> Component:
 
 def _excel_source(part: _Transformation) -> Component:
     workbook = flows.workbook(part.task, part.text("ConnectionName"), **_rowset(part))
+    workbook.setdefault("locale", part.locale)
     return dataflow.ExcelSource(name=part.name, **workbook, **part.dispositions(), rename=_renames(part))
 
 
@@ -301,6 +302,7 @@ def _database_destination(part: _Transformation) -> Component:
         **_auto_mapped(part),
         keep_nulls=part.flag("KeepNulls") or not fast,
         keep_identity=part.flag("KeepIdentity"),
+        fast_load=fast,
     )
 
 

@@ -29,6 +29,13 @@ _FILE_EXPRESSIONS = {
     *("ConnectionString", "ColumnNamesInFirstDataRow", "HeaderRowsToSkip", "DataRowsToSkip", "TextQualifier"),
     *("CodePage", "Name", "Description", "DelayValidation", "RowDelimiter"),
 }
+_OF_WORKBOOKS: dict[str, type] = {"sheet": str, "header": bool, "locale": str}
+_OF_FLAT_FILES: dict[str, type] = {
+    **dict.fromkeys(("encoding", "delimiter", "qualifier", "locale"), str),
+    "header": bool,
+    "skip_rows": int,
+    "fields": list,
+}
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _SPELT = {"{CR}": "\r", "{LF}": "\n", "{t}": "\t", "{,}": ",", "{;}": ";", "{:}": ":", "{|}": "|"}
 _UNKNOWN_SCALE = 255  # as ADO.NET reports it
@@ -178,8 +185,9 @@ def flat_file(task: TaskReader, reference: str, fields: Sequence[FlatFileField],
         "header": _manager_value(task, manager, "ColumnNamesInFirstDataRow", False),
         "locale": locale_name(manager.properties.get("LocaleID", "")),
     }
+    given = replaced(task, reference)
     if not reading:
-        return settings
+        return settings | {name: value for name, value in given.items() if name != "skip_rows"}
     skipped, rows = _manager_value(task, manager, "HeaderRowsToSkip", 0), settings["row_delimiter"]
     ending = unescaped(manager.properties.get("HeaderRowDelimiter", ""))
     if skipped and ending not in ("", rows) and not (ending in _LINE_BREAKS and rows in _LINE_BREAKS):
@@ -187,7 +195,19 @@ def flat_file(task: TaskReader, reference: str, fields: Sequence[FlatFileField],
             "Flat file: HeaderRowDelimiter", "header rows with a delimiter of their own are not supported"
         )
     passed = _manager_value(task, manager, "DataRowsToSkip", 0)
-    return settings | {"skip_rows": skipped, "skip_data_rows": passed, "empty_rows": True}
+    return settings | {"skip_rows": skipped, "skip_data_rows": passed, "empty_rows": True, **given}
+
+
+def replaced(task: TaskReader, reference: str) -> Mapping[str, Any]:
+    """Give the settings that the user has put in place of a connection manager's."""
+    manager = task.manager(reference)
+    given = next((own for name, own in task.options.files.items() if name.casefold() == manager.name.casefold()), {})
+    allowed = _OF_WORKBOOKS if manager.kind == "EXCEL" else _OF_FLAT_FILES
+    for name, value in given.items():
+        if not isinstance(value, allowed.get(name, ())):
+            kinds = ", ".join(f"{each} ({kind.__name__})" for each, kind in allowed.items())
+            raise Unsupported("Invalid setting", f"files gives {manager.name!r} {name}={value!r}; it takes {kinds}")
+    return given
 
 
 def _layout(fields: Sequence[FlatFileField]) -> dict[str, Any]:
@@ -199,7 +219,7 @@ def _layout(fields: Sequence[FlatFileField]) -> dict[str, Any]:
     if len(set(names)) < len(names):
         raise Unsupported("Invalid setting", "two columns of its flat file have one name")
     if (inner or last.width) and all(field.width and not field.delimiter for field in inner):
-        return settings | {"widths": [field.width for field in fields]}
+        return settings | {"widths": [field.width for field in fields], "byte_widths": True}
     if len({field.delimiter for field in inner}) > 1 or not all(field.delimiter for field in fields):
         raise Unsupported(
             "Flat file: mixed delimiters", "a flat file whose columns end in different ways is not supported"
@@ -219,8 +239,10 @@ def workbook(task: TaskReader, reference: str, table: Any = None, sql: Any = Non
     header = manager.flag("FirstRowHasColumnName", not re.search(r"HDR\s*=\s*(NO|0|FALSE)", text, re.IGNORECASE))
     settings = {"path": path, "paths": task.paths, "sheet": table, "header": header}
     if isinstance(sql, Expr):
-        return settings | {"sheet": Expr(sql.text, _whole_sheet)}
-    return settings if sql is None else settings | _selection(sql)
+        settings["sheet"] = Expr(sql.text, _whole_sheet)
+    elif sql is not None:
+        settings |= _selection(sql)
+    return {**settings, **replaced(task, reference)}
 
 
 def _selection(sql: str) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class TaskReader(PropertyReader):
             return reference
         document = self.connections.document
         for variable in (*document.parameters, *(each for part in document.root.walk() for each in part.variables)):
-            if variable.id.strip("{}").lower() == reference.strip("{}").lower():
+            if variable.id.strip("{}").lower() in _spellings(reference):
                 return variable.name
         raise Unsupported("Missing variable", f"no variable or parameter has the id {reference}")
 
@@ -93,3 +93,9 @@ class TaskReader(PropertyReader):
         for name in self.expressions:
             raise self.unsupported(f"expression on {name}", f"an expression on its {name} is not supported")
         super().finish()
+
+
+def _spellings(guid: str) -> set[str]:
+    """The designer saves a package parameter's id with the bits of its second group inverted."""
+    bare = guid.strip("{}").lower()
+    return {bare, bare[:9] + bare[9:13].translate(str.maketrans("0123456789abcdef", "fedcba9876543210")) + bare[13:]}

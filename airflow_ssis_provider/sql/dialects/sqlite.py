@@ -13,7 +13,7 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
-from airflow_ssis_provider.sql.columns import TableColumn
+from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, declared_column
 from airflow_ssis_provider.sql.dialect import Dialect, PositionsSql, Table
 from airflow_ssis_provider.sql.dialects import LOCK_WAIT
 from airflow_ssis_provider.sql.dialects.sqlite_times import comparisons
@@ -189,4 +189,8 @@ class Sqlite(Dialect):
 
     def columns(self, session: Session, table: Table, description: Sequence[Any]) -> dict[str, TableColumn]:
         rows = session.query(f"PRAGMA {self.quote(*table.names[:-1], 'table_info')}({self.quote(table.names[-1])})")
-        return {row[1]: TableColumn(has_default=row[4] is not None) for row in rows}
+        types = STANDARD_TYPES | {"float": STANDARD_TYPES["double"], "datetime": STANDARD_TYPES["timestamp"]}
+        return {
+            name: TableColumn(has_default=default is not None, meant_for=declared_column(declared, types).type)
+            for _, name, declared, _, default, *_ in rows
+        }

@@ -49,8 +49,6 @@ class ScriptVariables:
 
     def set(self, run: Run, name: str, value: Any, shape: Any) -> None:
         variable = self._ctx.variable(name)
-        if variable.symbol.compute and self._ctx.ssis_rules:
-            return  # SSIS lets a script set one that an expression computes, to no effect
         if variable.declaration.persist and variable.type.name == "Object":
             message = f"a script cannot set {name}, a persisted Object, whose .NET types the next run would not know"
             raise StepError(message, permanent=True, fatal=True)
@@ -68,8 +66,7 @@ class ScriptVariables:
         if write and not symbol.read_only:
             ctx.writer(symbol.name)
         kind = {"Date": "DateTime"}.get(variable.type.name, variable.type.name)
-        read_only = symbol.read_only and not (symbol.compute and ctx.ssis_rules and not declared.read_only)
-        return [symbol.name, kind, write, read_only, declared.sensitive, not ctx.ssis_rules]
+        return [symbol.name, kind, write, symbol.read_only, declared.sensitive, not ctx.ssis_rules]
 
 
 def _like(before: dt.datetime | None, wall: dt.datetime, zone: dt.tzinfo) -> dt.datetime:

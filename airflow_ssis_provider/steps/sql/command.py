@@ -79,11 +79,12 @@ class SqlCommand:
         elif gives_no_rows:
             ctx.may(Effect.STORES | Effect.REMOVES)  # its text is not known
         ctx.may(Effect.WRITES if gives_no_rows else Effect.NONE)
+        self._only_comments = ctx.ssis_rules and gives_no_rows  # it is how people turn a task off in SSIS
         self.is_steady = self._fixed and not database.changes
         self.signature = Signature(names, ordered, outputs, returns, types)
         if written and isinstance(given.sql, str) and isinstance(given.stored_procedure, bool):
             try:
-                check_script(given.sql, self.signature, given.stored_procedure)
+                check_script(given.sql, self.signature, given.stored_procedure, self._only_comments)
             except StepError as error:
                 raise ctx.refuse(str(error)) from None
 
@@ -140,11 +141,11 @@ class SqlCommand:
         target = TranslateFor(session, self._known_as, session.definitions) if self._translate(run) else None
         self._translated = target
         signature = self.signature.typed_by(values) if target else self.signature
+        how = session.dialect, session.style, procedure, target, order, self._only_comments
         try:
-            script = compile_script(text, signature, session.dialect, session.style, procedure, target, order)
+            script = compile_script(text, signature, *how)
             if signature.outputs and (declared := _output_types(session, script)):
-                signature = replace(signature, declared=declared)
-                script = compile_script(text, signature, session.dialect, session.style, procedure, target, order)
+                script = compile_script(text, replace(signature, declared=declared), *how)
         except StepError as error:
             error.detail = error.detail or run.values.secrets.mask(text)[:1000]
             error.fatal |= self._same_text and not isinstance(error, WrongSqlError)

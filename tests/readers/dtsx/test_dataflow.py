@@ -30,7 +30,7 @@ class Designer:
 
     def __init__(self, old, folder):
         self.old, self.folder = old, folder
-        self.ids, self.components, self.paths, self.expressions = {}, [], [], {}
+        self.ids, self.components, self.paths, self.expressions, self.files = {}, [], [], {}, {}
         self.managers = [self.manager("shop", "OLEDB", ConnectionString="Data Source=.")]
 
     def id(self, key):
@@ -136,7 +136,8 @@ class Designer:
             text.replace("<DTS:Executable", '<DTS:Executable xmlns:DTS="www.microsoft.com/SqlServer/Dts"', 1)
         )
         paths = {"C:\\data": str(self.folder)}
-        return readers.read(path, Options(connections={"shop": "target"}, paths=paths, compile_scripts=True))
+        options = Options(connections={"shop": "target"}, paths=paths, files=self.files, compile_scripts=True)
+        return readers.read(path, options)
 
     def run(self):
         package = self.read()
@@ -209,6 +210,78 @@ def test_file_to_table(flow, database, tmp_path):
     assert flow.run()["count"] == 1
     assert database.query("select * from sale") == [("Ayr", 2, 3, "#1 [a]("), ("Bath", 0, 0, "none")]
     assert (tmp_path / "bad.txt").read_bytes() == b"b;x;1   -1071607676\r\n"
+
+
+def read_text(flow, content, fields=("a", "b"), **given):
+    (flow.folder / "in.txt").write_bytes(content)
+    flow.flat_file("in.txt", list(fields), **given)
+    outputs = {"out": ({name: TEXT | to(name) for name in fields},)}
+    flow.add("FlatFileSource", "read", outputs=outputs, manager="in.txt")
+
+
+@pytest.mark.parametrize(
+    ("content", "header", "expected"),
+    [
+        (b"a;b\r\n1;2\r\nT", "True", [("1", "2"), ("T", "")]),
+        (b"a;b\r\n1;2;3\r\n", "True", [("1", "2;3")]),
+        (b"a;b\r\n1;2\r\n", "False", [("a", "b"), ("1", "2")]),
+        (b"H,2024,1\r\n1;2\r\n", "True", [("1", "2")]),
+    ],
+)
+def test_the_packages_layout_is_believed(flow, content, header, expected):
+    read_text(flow, content, ColumnNamesInFirstDataRow=header, AlwaysCheckForRowDelimiters="True")
+    flow.collect("read.out", "read.a", "read.b")
+    assert list(flow.run()["rows"]) == expected
+
+
+def test_a_packages_widths_count_bytes(flow):
+    read_text(flow, "大阪AB\r\nab  CD\r\n".encode("cp932"), widths=[4, 0], CodePage=932, ColumnNamesInFirstDataRow="0")
+    flow.collect("read.out", "read.a", "read.b")
+    assert list(flow.run()["rows"]) == [("大阪", "AB"), ("ab  ", "CD")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "setting"),
+    [
+        ("a;b\né;2\n".encode(), "set the encoding to utf-8", {"encoding": "utf-8"}),
+        (b"a,b\n\xe9,2\n", "set the delimiter", {"delimiter": ","}),
+        (b"Sales\na;b\n\xe9;2\n", "set skip_rows to 1", {"skip_rows": 1}),
+        (b"b;a\n2;\xe9\n", "set fields", {"fields": ["b", "a"]}),
+    ],
+)
+def test_the_setting_that_a_refusal_names_can_be_changed(flow, content, message, setting):
+    read_text(flow, content)
+    flow.collect("read.out", "read.a", "read.b")
+    assert message in run_package(flow.read().root).outcome.cause.message
+    flow.files = {"IN.txt": setting}
+    assert list(flow.run()["rows"]) == [("é", "2")]
+
+
+def test_a_setting_for_a_file_must_match_something(flow):
+    read_text(flow, b"")
+    flow.files = {"other.txt": {}, "in.txt": {"codepage": 65001}}
+    assert {problem.kind for problem in flow.read().problems} == {"Unknown file", "Invalid setting"}
+
+
+@pytest.mark.parametrize(("mode", "codes"), [(0, [-1071607683, -1071607689]), (3, [-1071607685] * 2)])
+def test_a_refused_row_has_ssiss_code(flow, database, mode, codes):
+    database.query("create table one (a text primary key, b text not null)")
+    outputs = {"out": ({"a": TEXT | to("a"), "b": TEXT | to("b")},)}
+    query = "select 'x' as a, 'y' as b union all select 'x', 'z' union all select 'w', null"
+    flow.add("OLEDBSource", "read", outputs=outputs, manager="shop", AccessMode=2, SqlCommand=query)
+    given = [("read.out", {"read.a": to("a"), "read.b": to("b")}, REDIRECT)]
+    flow.add("OLEDBDestination", "load", given, {"bad": errors()}, "shop", OpenRowset="one", AccessMode=mode)
+    flow.collect("load.bad", "load.ErrorCode")
+    assert [code for (code,) in flow.run()["rows"]] == codes
+
+
+def test_a_parameters_id_may_have_its_second_group_inverted(flow, database):
+    add_sales(flow, database)
+    flow.collect("sales.out", "sales.qty")
+    flow.components[-1] = flow.components[-1].replace("{least}", "{12345678-F0A5-4000-8000-123456789ABC}")
+    declare = flow.variable
+    flow.variable = lambda *given: declare(*given).replace("{least}", "{12345678-0F5A-4000-8000-123456789ABC}")
+    assert sorted(qty for (qty,) in flow.run()["rows"]) == [2, 3, 5, 9]
 
 
 def test_text_is_stored_as_the_type_of_its_column(flow, database, tmp_path):

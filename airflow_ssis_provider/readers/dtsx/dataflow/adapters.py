@@ -96,6 +96,7 @@ def odbc_source(part: PipelineComponent) -> dataflow.DatabaseSource:
 def excel_source(part: PipelineComponent) -> dataflow.ExcelSource:
     rowset = _rowset(part)
     workbook = flows.workbook(part.task, part.manager_reference(), **rowset)
+    workbook.setdefault("locale", part.locale or part.pipeline.locale)
     return dataflow.ExcelSource(**workbook, **_source(part))
 
 
@@ -140,7 +141,8 @@ def _layout(part: PipelineComponent, *, reading: bool) -> dict[str, Any]:
     elements = flows.flat_file_manager(part.task, reference).element.iter("{*}FlatFileColumn")
     fields = [_flat_file_field(dts_properties(each)) for each in elements]
     settings = flows.flat_file(part.task, reference, fields, reading=reading)
-    return {**settings, "locale": part.locale or settings["locale"] or part.pipeline.locale}
+    locale = flows.replaced(part.task, reference).get("locale") or part.locale or settings["locale"]
+    return {**settings, "locale": locale or part.pipeline.locale}
 
 
 def _flat_file_field(stated: dict[str, str]) -> flows.FlatFileField:
@@ -193,7 +195,7 @@ def ole_db_destination(part: PipelineComponent) -> dataflow.DatabaseDestination:
     fast = part.number("AccessMode") in (3, 4)
     keep_nulls, keep_identity = part.flag("FastLoadKeepNulls"), part.flag("FastLoadKeepIdentity")
     return _database_destination(
-        part, rowset["table"], keep_nulls=keep_nulls or not fast, keep_identity=keep_identity and fast
+        part, rowset["table"], keep_nulls=keep_nulls or not fast, keep_identity=keep_identity and fast, fast_load=fast
     )
 
 
