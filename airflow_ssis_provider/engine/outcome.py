@@ -72,7 +72,7 @@ class Failure:
 
     :param iterations: from the outermost loop inward
     :param variables: what ``Values.window`` gave as the outermost iteration began
-    :param stored: a step that had stored rows or done other work in that iteration, which a rerun would repeat
+    :param stored: the steps that had stored rows or done other work in that iteration, which a rerun would repeat
     :param item: that of the outermost loop, as data
     :param others: in a loop that keeps going, the next few iterations that have failed; ``more`` counts the rest
     """
@@ -139,3 +139,8 @@ class Outcome:
     @classmethod
     def failed(cls, failure: Failure) -> Outcome:
         return cls(Status.FAILURE, 1, failure, (failure,))
+
+
+def step_list(paths: Iterable[str]) -> str:
+    """Join steps' paths, or such lists of them, with each step once."""
+    return ", ".join(dict.fromkeys(path for each in paths for path in each.split(", ") if path))

@@ -37,7 +37,7 @@ _UNTRIED = "the loop had ended before this item"
 
 # A failure as a loop's output has it, with an ``id``, its ``loop``, its ``run_id``, the ``first_run_id`` in which it
 # failed, and the ``variables`` of that time. One that can run again by itself also has the item's ``values`` and
-# ``columns``, is ``ahead`` if no watermark has passed it, and names any step that has ``stored`` rows for it.
+# ``columns``, is ``ahead`` if no watermark has passed it, and names the steps that have ``stored`` rows for it.
 Entry = dict[str, Any]
 
 

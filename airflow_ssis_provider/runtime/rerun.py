@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.executable import Executable
 from airflow_ssis_provider.engine.loop import LoopExecutable
+from airflow_ssis_provider.engine.outcome import step_list
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.engine.sequence import walk
 from airflow_ssis_provider.engine.system import RUN_DATES
@@ -53,7 +54,7 @@ def choose_items(task: TaskHost, run: Run) -> None:
     chosen = backlog.to_rerun(listed, loop.ctx.path, run_id)
     run.earlier = backlog.earlier_failures(listed, loop.ctx.path, chosen)
     if chosen:
-        _check_repeat(task, next((entry["stored"] for entry in chosen if entry.get("stored")), ""))
+        _check_repeat(task, step_list(entry.get("stored", "") for entry in chosen))
         run.replay = Recordset((entry["values"] for entry in chosen), chosen[0]["columns"])
     elif run_id:
         run.replay = _failed_in(task, run_id, listed)
@@ -104,11 +105,12 @@ def _result(task: TaskHost, task_id: str, run_id: str) -> Result | None:
     return cast(Result | None, XComStore(task.context, task_id, run_id=run_id).get(RESULT_KEY))
 
 
-def _check_repeat(task: TaskHost, step: str) -> None:
+def _check_repeat(task: TaskHost, steps: str) -> None:
     """Going on from the failed step is no way out: a later item may have replaced what the steps before it staged."""
-    if step and task.dag_run.conf.get(REPEAT) is not True:
+    if steps and task.dag_run.conf.get(REPEAT) is not True:
+        named = " and ".join(map(repr, steps.split(", ")))
         raise AirflowFailException(
-            f"{KEY} runs an item's whole iteration, but step {step!r} had already stored rows or done other work "
+            f"{KEY} runs an item's whole iteration, but {named} had already stored rows or done other work "
             f'for a failed item, and would do so again. Undo that unless it is safe to repeat, and add "{REPEAT}": '
             'true to the conf. A loop with transaction="iteration" leaves no such rows'
         )

@@ -25,7 +25,7 @@ class Result:
     :param decided: the statuses on which its constraints were found not to hold
     :param outputs: the step's outputs, for the task that ends an iteration; likewise ``failures`` and ``steps``
     :param failed_items: those of a loop's tolerated failures, for a later run to try again
-    :param stored: a step that had stored rows for one of those
+    :param stored: the steps that had stored rows for one of those
     :param listed: in a DAG that persists a variable, those failures as the backlog is to list them
     :param run_again: the ids of the entries in the backlog that the loop has met
     """

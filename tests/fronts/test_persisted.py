@@ -204,15 +204,17 @@ def test_a_rerun_asks_before_it_stores_rows_again(bench, database, persist, tran
     bad = {0}
 
     def body():
+        count = ExecuteSQLOperator(task_id="count", conn_id="target", sql="update tally set n = n + 1")
         save = ExecuteSQLOperator(task_id="save", conn_id="target", sql="insert into seen values (?)", parameters=["i"])
         check = bench.fail("check", lambda ssis: ssis.i in bad)
-        return [save, check, ExpressionOperator(task_id="mark", expression="@mark = @i")]
+        return [count, save, check, ExpressionOperator(task_id="mark", expression="@mark = @i")]
 
+    database.query("create table tally (n integer)")
     bench.count("loop", 3, body, max_error_count=0, transaction=transaction)
     conf = {"ssis_rerun": bench.run().dag_run.run_id}
     bad.clear()
     if not transaction:
-        assert "'loop.save' had already stored rows" in bench.run("failed", run_conf=conf).error
+        assert "'loop.count' and 'loop.save' had already stored rows" in bench.run("failed", run_conf=conf).error
         database.query("delete from seen where id = 0")
         conf["ssis_rerun_repeat"] = True
     bench.run(run_conf=conf)

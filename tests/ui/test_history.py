@@ -110,6 +110,11 @@ def test_one_button_runs_the_tolerated_failures_again(visit, runs, site, gates):
     expect(first.locator(".rerun .badge")).to_have_text("success")
     assert first.get_by_role("button", name="Run it again").count() == 0
 
+    offer = {"key": "ssis_rerun_offer", "value": {}}  # as a loop leaves when it has tolerated a failure
+    site.api.request("POST", f"/dags/careful/dagRuns/{rerun.run_id}/taskInstances/stores.finish/xcomEntries", **offer)
+    first.reload()
+    expect(first.locator(".rerun .badge")).to_have_text("Some failed again")
+
 
 def test_a_data_flow_is_drawn_with_the_rows_on_each_path(visit, site, gates):
     files = {"a": [1] * 1_200 + [200] * 30 + [0] * 4 + ["x"] * 2, "b": [5, 101], "c": [500], "d": [7]}

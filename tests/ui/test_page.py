@@ -35,7 +35,8 @@ def tab(visit, runs):
 
 def test_a_running_loop_fails_and_its_item_is_skipped(tab, runs, gates):
     page = tab("names")
-    expect(page.locator(".facts")).to_contain_text("Iteration 3 (name=slow), step greet")
+    # The other runs may take the executor's slots first.
+    expect(page.locator(".facts")).to_contain_text("Iteration 3 (name=slow), step greet", timeout=240_000)
     expect(page.locator("summary")).to_contain_text(re.compile("running.*2 of 4"))
     expect(page.locator(".facts")).to_contain_text("Time left")
     expect(page.locator(".node")).to_have_attribute("data-state", "running")
@@ -214,10 +215,11 @@ def test_resume_always_runs_the_item_and_a_pending_skip_can_be_withdrawn(tab, ru
     def refuse(route):
         route.continue_() if route.request.post_data_json["dry_run"] else route.fulfill(status=500, json={})
 
+    site.api.request("POST", "/variables", **skip | {"key": "ssis.skip.pending.loop.9"})  # a new skip withdraws it
     page.route("**/clearTaskInstances", refuse)
     page.on("request", lambda request: request.url.endswith("/variables") and sent.append(request.post_data_json))
     press(page, "Skip this item", "Skip and clear")
-    expect(page.get_by_role("alert")).to_contain_text("status 500")
+    expect(page.locator(".failure").get_by_role("alert")).to_contain_text("status 500")
     assert (sent, skips()) == ([skip], 0)
     page.unroute("**/clearTaskInstances")
 
@@ -279,6 +281,7 @@ def test_skips_in_one_transaction_count_once_and_show_their_own_variables(tab, r
     page = tab("whole")
     for number in (2, 4):
         expect(page.locator(".failure h3")).to_contain_text(f"Iteration {number}")
+        expect(page.locator("tbody .badge", has_text="skipped")).to_have_count(number // 4)
         press(page, "Skip this item", "Skip and clear")
     expect(page.locator("summary")).to_contain_text(re.compile("success.*5 of 5"))
     expect(page.locator(".facts")).to_contain_text("Tolerated failuresnoneSkipped2 items")
@@ -344,6 +347,13 @@ def test_beside_the_graph_a_path_keeps_its_name_and_the_picture_counts_right(vis
     assert frame.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
     expect(frame.locator(".node .result")).to_have_text([re.compile("39 succeeded · 1 failed"), "not run"])
     expect(frame.locator(".node").last).to_have_attribute("data-state", "not_run")
+
+    page.get_by_label("Show Graph").click()
+    page.wait_for_function("document.querySelector('iframe').clientWidth < 480")
+    expect(item).to_contain_text("orders_00.csv")
+    assert item.evaluate("cell => cell.clientWidth > 120 && cell.scrollWidth <= cell.clientWidth")
+    assert frame.locator("h2").first.evaluate("name => name.clientHeight < 30")
+    assert frame.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
 
 
 @pytest.mark.airflow_3_4

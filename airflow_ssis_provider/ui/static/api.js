@@ -50,8 +50,8 @@ export const isPaused = async () => (await getDag()).is_paused;
 export const getRun = () => request(run);
 export const listInstances = (filter) => all(`${run}/taskInstances`, "task_instances", { ...filter, order_by: "id" });
 
-export async function listXComs(prefix) {
-  const entries = await all(`${run}/taskInstances/~/xcomEntries`, "xcom_entries", { xcom_key_prefix_pattern: prefix });
+export async function listXComs(prefix, ofRun = runId) {
+  const entries = await all(`${runPath(ofRun)}/taskInstances/~/xcomEntries`, "xcom_entries", { xcom_key_prefix_pattern: prefix });
   return entries.filter((entry) => entry.key.startsWith(prefix)); // an Airflow that lacks the filter ignores it
 }
 

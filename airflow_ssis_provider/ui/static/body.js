@@ -29,7 +29,9 @@ function drawFlow(node, loop, row) {
   const moved = row ? rows && new Map(Object.entries(rows)) : loop.moved.get(node.path);
   const error = ["failure", "tolerated"].includes(status) && row.errors.find((each) => each.step === node.path);
   const when = row ? `in iteration ${count(row.number)}` : "in all iterations";
-  const caption = moved ? `rows ${when}${row ? "" : ", less any that were rolled back"}` : `no rows on record ${when}`;
+  const mayBeUndone = row && (row.errors.length > 0 || row.state !== "success");
+  const rollbacks = mayBeUndone ? ", with any that were rolled back" : row ? "" : ", less any that were rolled back";
+  const caption = moved ? `rows ${when}${rollbacks}` : `no rows on record ${when}`;
   return [
     html("h3", {}, `Data flow ${node.label} `, html("span", { class: "muted" }, caption)),
     drawComponents(node, moved, error),

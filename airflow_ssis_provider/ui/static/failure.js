@@ -31,7 +31,7 @@ function drawUnfinished({ done, total, state }, heading, actions) {
     total === null
       ? `The iterations from number ${count(done + 1)} on`
       : `${count(total - done)} of its ${plural(total, "iteration")}`;
-  const missing = done !== undefined && html("p", {}, `${which()} never ran or did not finish.`);
+  const missing = done !== undefined && done !== total && html("p", {}, `${which()} never ran or did not finish.`);
   return html("section", { class: "failure", "data-state": state }, html("h3", {}, heading), missing, actions);
 }
 

@@ -103,7 +103,8 @@ export function describeUnrecorded(instance, run) {
     targets: [instance.map_index >= 0 ? [instance.task_id, instance.map_index] : instance.task_id],
     tasks: [instance.task_id],
     state: instance.state ?? (instance.try_number > 0 ? "queued" : "not_started"),
-    wasCleared: instance.try_number > 0 && [null, "scheduled", "queued"].includes(instance.state),
+    // Airflow counts a try when it schedules it.
+    wasCleared: instance.try_number > (instance.state ? 1 : 0) && [null, "scheduled", "queued"].includes(instance.state),
     markedBatches: [],
     started: Infinity,
     failures: failed ? [unexplained(instance)] : [],

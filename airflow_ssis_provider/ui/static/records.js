@@ -36,7 +36,7 @@ export async function read(entry, key = entry.key) {
  * `behind` says that there are more to fetch, so that the page can show what it has and ask again.
  */
 export async function loadRecords() {
-  const entries = (await Promise.all(["ssis_loop.", "ssis_batches."].map(listXComs))).flat();
+  const entries = (await Promise.all(["ssis_loop.", "ssis_batches."].map((prefix) => listXComs(prefix)))).flat();
   const changed = entries.filter((entry) => heads.get(idOf(entry))?.entry.timestamp !== entry.timestamp);
   changed.sort((a, b) => isPart(a) - isPart(b) || b.timestamp.localeCompare(a.timestamp));
   const fetchOne = async (entry) => heads.set(idOf(entry), { entry, record: await read(entry, entry.key) });

@@ -71,8 +71,8 @@ export function drawResume(loop, failure, onResumed, ...others) {
     const effect = skip ? `Leaves out the rest of ${skip.which} and goes on` : usual;
     const notes = [
       ` ${note}`,
-      !skip && skipsOf(loop, keys).length > 0 && " The pending skip is withdrawn.",
-      !skip && !keys && UNSEEN,
+      skipsOf(loop, keys).some((key) => key !== skip?.key) && " The pending skip is withdrawn.",
+      !keys && UNSEEN,
     ];
     const answer = (version, place) => {
       const text = (skip ? "Skip and clear" : "Clear and resume") + (versions.length > 1 ? ` on ${version.name}` : "");
@@ -93,8 +93,9 @@ export function drawResume(loop, failure, onResumed, ...others) {
     const { versions } = await findCode(loop, instances);
     if (JSON.stringify(versions) !== JSON.stringify(offered)) return ask(skip);
     const clearThem = () => clearInstances(instances, onLatest);
-    // Resume always means that the item runs.
-    await (skip ? withSkip(skip.key, failure.team, clearThem) : withdrawSkips(loop).then(clearThem)).finally(onResumed);
+    // Only what the user has just chosen is left out.
+    const goOn = skip ? () => withSkip(skip.key, failure.team, clearThem) : clearThem;
+    await withdrawSkips(loop).then(goOn).finally(onResumed);
   }
 
   const attempt = (action, ...given) => action(...given).catch((error) => offer(error.message));

@@ -44,7 +44,8 @@ async function findObstacle(run, { must_finish: tasks, mapped_loops: mapped, bac
 /** Gives those that have been triggered in any way, latest first. */
 async function listReruns() {
   const found = await all(`${dag}/dagRuns`, "dag_runs", { conf_contains: runId, order_by: "-id" });
-  return found.filter((each) => each.conf.ssis_rerun === runId);
+  const withOutcome = async (each) => ({ ...each, failedAgain: each.state === "success" && (await listXComs(KEY, each.dag_run_id)).length > 0 });
+  return Promise.all(found.filter((each) => each.conf.ssis_rerun === runId).map(withOutcome));
 }
 
 /** A DAG that persists a variable lists its failed items in a Variable. Gives null if that cannot be read. */
@@ -62,5 +63,5 @@ function narrowed(loop, listed) {
   if (!listed) return { ...loop, ahead: 0 };
   const own = listed.filter((each) => each.loop === loop.path && "values" in each && [each.run_id, each.first_run_id].includes(runId));
   const due = own.filter((each) => !each.ahead);
-  return { ...loop, items: due.length, ahead: own.length - due.length, stored: due.find((each) => each.stored)?.stored };
+  return { ...loop, items: due.length, ahead: own.length - due.length, stored: due.flatMap((each) => each.stored ?? []).join(", ") };
 }

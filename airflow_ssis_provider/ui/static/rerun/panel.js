@@ -65,9 +65,9 @@ export class RerunPanel {
     ]);
   }
 
-  #drawRerun({ dag_run_id: id, state }) {
+  #drawRerun({ dag_run_id: id, state, failedAgain }) {
     const waits = this.#paused && !isOver({ state }) && " It waits until the DAG is unpaused.";
-    return html("p", {}, "Rerun: ", loopsLink(id, { "data-key": id }, id), " ", badge(state), waits);
+    return html("p", {}, "Rerun: ", loopsLink(id, { "data-key": id }, id), " ", failedAgain ? badge("tolerated", "Some failed again") : badge(state), waits);
   }
 
   #ask() {
