@@ -24,6 +24,7 @@ from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 from airflow_ssis_provider.sql.tables import describe, find_table
 from airflow_ssis_provider.steps.scripts.host import CatchableError
+from airflow_ssis_provider.steps.scripts.identities import identities, reseed
 
 log = logging.getLogger(__name__)
 
@@ -120,11 +121,19 @@ class ScriptDatabases:
         return [changed, results, [[receivers[slot], value] for slot, value in outputs.items()]]
 
     def columns(self, number: int, table: str) -> list[list[Any]]:
+        """Give the name of each, its type, and whether it is an identity, which is None if that is not known."""
         with self._catchable(session := self._session(number)):
             found = _columns(session, table)
-        return [[name, each.type and _COPIED_AS.get(each.type.kind), each.is_identity] for name, each in found.items()]
+            numbered = identities(session, find_table(session, table), found)
+        return [
+            [name, each.type and _COPIED_AS.get(each.type.kind), None if numbered is None else name in numbered]
+            for name, each in found.items()
+        ]
 
-    def copy(self, number: int, written: str, names: list[str], rows: list[list[Any]], keep_nulls: bool) -> None:
+    def copy(
+        self, number: int, written: str, names: list[str], rows: list[list[Any]], keep_nulls: bool, kept: list[str]
+    ) -> None:
+        """:param kept: the identity columns among ``names``"""
         session = self._session(number, writes=True)
         with self._catchable(session), session.atomic():
             dialect, table, columns = session.dialect, find_table(session, written), _columns(session, written)
@@ -135,11 +144,12 @@ class ScriptDatabases:
                 """A column gets its default by being left out."""
                 return [place for place, value in enumerate(row) if value is not None or not optional[place]]
 
-            identity = any(columns[name].is_identity for name in names)
-            with dialect.keeping_identity(session, table) if identity else nullcontext():
+            with dialect.keeping_identity(session, table) if kept else nullcontext():
                 for places, alike in groupby(rows, sent):
                     values = [[row[place] for place in places] for row in alike]
                     dialect.insert(session, table, [names[place] for place in places], values)
+            for name in kept:
+                reseed(session, table, name)
             session.report(session.statement(dialect.insert_sql(table, names)))
 
     def close(self, *, failed: bool) -> None:

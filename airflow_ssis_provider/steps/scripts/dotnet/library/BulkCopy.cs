@@ -26,7 +26,7 @@ public sealed class SqlBulkCopyColumnMappingCollection : List<SqlBulkCopyColumnM
 
 public sealed class SqlBulkCopy(SqlConnection connection, SqlBulkCopyOptions copyOptions, SqlTransaction externalTransaction) : IDisposable
 {
-    record Target(string Name, Type Type, bool IsIdentity);
+    record Target(string Name, Type Type, bool? IsIdentity);
 
     readonly bool owns;
 
@@ -63,7 +63,7 @@ public sealed class SqlBulkCopy(SqlConnection connection, SqlBulkCopyOptions cop
         if (owns && connection.State == ConnectionState.Closed) connection.Open();
         if (externalTransaction != connection.Transaction) throw new InvalidOperationException("Unexpected existing transaction.");
         var columns = connection.Ask("columns", DestinationTableName).ArrayOf<object[]>()
-            .Select(each => new Target((string)each[0], each[1] == null ? null : Shapes.Named((string)each[1]), (bool)each[2])).ToArray();
+            .Select(each => new Target((string)each[0], each[1] == null ? null : Shapes.Named((string)each[1]), (bool?)each[2])).ToArray();
         var mappings = ColumnMappings.Count > 0 ? ColumnMappings : Enumerable.Range(0, width).Select(place => new SqlBulkCopyColumnMapping(place, place));
         var pairs = mappings.Select(each => (
             Source: each.Source as int? ?? ordinal((string)each.Source),
@@ -71,13 +71,21 @@ public sealed class SqlBulkCopy(SqlConnection connection, SqlBulkCopyOptions cop
                 : columns.FirstOrDefault(column => column.Name.Equals(((string)each.Target).Trim('[', ']'), StringComparison.OrdinalIgnoreCase)))).ToArray();
         if (pairs.Any(pair => pair.Source < 0 || pair.Source >= width || pair.Target == null))
             throw new InvalidOperationException("The given ColumnMapping does not match up with any column in the source or destination.");
-        pairs = [.. pairs.Where(pair => !pair.Target.IsIdentity || copyOptions.HasFlag(SqlBulkCopyOptions.KeepIdentity))];
+        if (!copyOptions.HasFlag(SqlBulkCopyOptions.KeepIdentity))
+        {
+            if (pairs.Select(pair => pair.Target).FirstOrDefault(MayBeIdentity) is { } unknown)
+                throw Host.Refuse($"this database does not say whether {unknown.Name} is an identity column; give SqlBulkCopyOptions.KeepIdentity, and map no column that the database should number");
+            pairs = [.. pairs.Where(pair => pair.Target.IsIdentity != true)];
+        }
+        var kept = pairs.Where(pair => pair.Target.IsIdentity == true).Select(pair => pair.Target.Name).ToArray();
         var names = pairs.Select(pair => pair.Target.Name).ToArray();
         var converted = rows.Select(row => pairs.Select(pair => Converted(row[pair.Source], pair.Target)).ToArray());
         // Each batch is all or nothing.
         foreach (var batch in converted.Chunk(BatchSize > 0 ? BatchSize : int.MaxValue))
-            connection.Ask("copy", DestinationTableName, names, batch, copyOptions.HasFlag(SqlBulkCopyOptions.KeepNulls));
+            connection.Ask("copy", DestinationTableName, names, batch, copyOptions.HasFlag(SqlBulkCopyOptions.KeepNulls), kept);
     }
+
+    static bool MayBeIdentity(Target target) => target.IsIdentity == null && target.Type?.Name is not ("String" or "DateTime" or "Boolean");
 
     static object Converted(object value, Target target)
     {
