@@ -100,3 +100,32 @@ def test_visual_basic_writes_files_and_xml_the_same_way(tmp_path):
     s.run(tmp_path, s.task(body, vb=True), paths={"C:": str(tmp_path)})
     assert (tmp_path / "out.txt").read_bytes() == b"0.3\r\n0.333333333333333\r\n"
     assert (tmp_path / "a.xml").read_bytes() == b"<a>\r\n  <b>2</b>\r\n</a>"
+
+
+def test_its_own_handles_on_a_file_exclude_each_other(tmp_path):
+    (tmp_path / "In").mkdir()
+    (tmp_path / "In" / "a.txt").write_bytes(b"old\r\n")
+    body = r"""string a = @"C:\In\a.txt", b = @"C:\b.txt";
+    Action<Action> attempt = act => { try { act(); Say("ok"); } catch (IOException e) { Say(e.HResult & 0xFFFF); } };
+    File.Copy(a, b);
+    using (new StreamReader(a)) {
+        attempt(() => new StreamWriter(@"c:\in\A.TXT"));
+        attempt(() => File.Copy(b, a, true));
+        attempt(() => File.Move(a, @"C:\c.txt"));
+        attempt(() => Directory.Delete(@"C:\In", true));
+        attempt(() => File.ReadAllText(a));
+    }
+    attempt(() => File.WriteAllLines(b, File.ReadLines(b)));
+    using (var writer = new StreamWriter(a, true)) {
+        writer.WriteLine("first");
+        attempt(() => File.AppendAllText(a, "lost"));
+        attempt(() => File.Delete(a));
+        attempt(() => File.ReadAllLines(a));
+        attempt(() => File.Open(a, FileMode.Open, FileAccess.Read, FileShare.ReadWrite).Close());
+    }
+    Say(File.ReadLines(a).First());
+    File.AppendAllText(a, "second");"""
+    found = s.said(tmp_path, s.task(body), paths={"C:": str(tmp_path)})
+    assert found == [*["32"] * 4, "ok", *["32"] * 4, "ok", "old"]
+    assert (tmp_path / "In" / "a.txt").read_bytes() == b"old\r\nfirst\r\nsecond"
+    assert (tmp_path / "b.txt").read_bytes() == b"old\r\n"

@@ -33,5 +33,5 @@ public static class SmtpClients
 public static class Attachments
 {
     public static Attachment Construct(string path) => Construct(path, null);
-    public static Attachment Construct(string path, string mediaType) => new(new MemoryStream(File.ReadAllBytes(path)), Path.GetFileName(path), mediaType);
+    public static Attachment Construct(string path, string mediaType) => new(File.OpenRead(path), Path.GetFileName(path), mediaType);
 }
