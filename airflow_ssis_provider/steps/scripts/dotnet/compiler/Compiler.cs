@@ -136,10 +136,11 @@ static class Compiler
             var types = string.Join(",", method.TypeParameters.Select(each => each.Name));
             var declared = string.Join(",", method.Parameters.Select(each => Way(each) + (basic ? $"p{each.Ordinal} As {Name(each.Type)}" : $"{Name(each.Type)} p{each.Ordinal}")));
             var passed = string.Join(",", method.Parameters.Select(each => $"{(basic ? "" : Way(each))}p{each.Ordinal}"));
-            var call = $"{Name(method.ContainingType)}.{method.Name}({passed})";
+            var generic = types == "" ? "" : basic ? $"(Of {types})" : $"<{types}>";
+            var call = $"{Name(method.ContainingType)}.{method.Name}{generic}({passed})";
             return basic
-                ? $"Shared Sub A{number}{(types == "" ? "" : $"(Of {types})")}({declared})\n{call}\nEnd Sub\n"
-                : $"static void A{number}{(types == "" ? "" : $"<{types}>")}({declared}) {{ {call}; }}\n";
+                ? $"Shared Sub A{number}{generic}({declared})\n{call}\nEnd Sub\n"
+                : $"static void A{number}{generic}({declared}) {{ {call}; }}\n";
         });
         return basic ? $"Class {Rewriter.Anchors}\n{string.Concat(lines)}End Class" : $"class {Rewriter.Anchors} {{ {string.Concat(lines)} }}";
     }

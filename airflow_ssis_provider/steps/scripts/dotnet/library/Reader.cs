@@ -142,10 +142,23 @@ public static class RowFields
 {
     public static T Field<T>(DataRow row, string name) => Fitted<T>(row[name]) ? Widened<T>(row[name]) : row.Field<T>(name);
     public static T Field<T>(DataRow row, int place) => Fitted<T>(row[place]) ? Widened<T>(row[place]) : row.Field<T>(place);
+    public static T Field<T>(DataRow row, DataColumn column) => Fitted<T>(row[column]) ? Widened<T>(row[column]) : row.Field<T>(column);
+    public static void SetField<T>(DataRow row, string name, T value) => Rows.set_Item(row, name, (object)value ?? DBNull.Value);
+    public static void SetField<T>(DataRow row, int place, T value) => Rows.set_Item(row, place, (object)value ?? DBNull.Value);
+    public static void SetField<T>(DataRow row, DataColumn column, T value) => Rows.set_Item(row, column, (object)value ?? DBNull.Value);
 
     static Type Plain<T>() => Nullable.GetUnderlyingType(typeof(T)) ?? typeof(T);
     static bool Fitted<T>(object value) => value is int or long && Type.GetTypeCode(Plain<T>()) is >= TypeCode.SByte and <= TypeCode.UInt64 && !Plain<T>().IsEnum;
     static T Widened<T>(object value) => (T)Convert.ChangeType(value, Plain<T>());
+}
+
+[Replaces("System.Data.EnumerableRowCollectionExtensions")]
+public static class RowQueries
+{
+    public static OrderedEnumerableRowCollection<T> OrderBy<T, K>(EnumerableRowCollection<T> rows, Func<T, K> key) => rows.OrderBy(key, WordSort.Of<K>());
+    public static OrderedEnumerableRowCollection<T> OrderByDescending<T, K>(EnumerableRowCollection<T> rows, Func<T, K> key) => rows.OrderByDescending(key, WordSort.Of<K>());
+    public static OrderedEnumerableRowCollection<T> ThenBy<T, K>(OrderedEnumerableRowCollection<T> rows, Func<T, K> key) => rows.ThenBy(key, WordSort.Of<K>());
+    public static OrderedEnumerableRowCollection<T> ThenByDescending<T, K>(OrderedEnumerableRowCollection<T> rows, Func<T, K> key) => rows.ThenByDescending(key, WordSort.Of<K>());
 }
 
 [Replaces("System.Data.DataTable")]
