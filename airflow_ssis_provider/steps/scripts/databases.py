@@ -25,6 +25,7 @@ from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 from airflow_ssis_provider.sql.tables import describe, find_table
 from airflow_ssis_provider.steps.scripts.host import CatchableError
 from airflow_ssis_provider.steps.scripts.identities import identities, reseed
+from airflow_ssis_provider.steps.scripts.result_types import result_types
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +102,7 @@ class ScriptDatabases:
         self, number: int, text: str, procedure: bool, named: bool, parameters: list[list[Any]], keep: int | None
     ) -> list[Any]:
         """
-        Give the rows that were changed, the results, and the place and value of each output parameter.
+        Give the rows that were changed, each result with its types, and the place and value of each output parameter.
 
         :param parameters: the name, the direction, the type and the value of each
         :param keep: how many rows of each result are wanted; None is all
@@ -229,13 +230,14 @@ def _signature(parameters: list[list[Any]], named: bool) -> tuple[Signature, lis
 
 def _send(
     session: Session, script: SqlScript, values: Sequence[Any], keep: int | None
-) -> tuple[int, list[Recordset], dict[int, Any]]:
+) -> tuple[int, list[tuple[Recordset, list[str | None]]], dict[int, Any]]:
     counts: list[int] = []
-    results: list[Recordset] = []
+    results: list[tuple[Recordset, list[str | None]]] = []
     outputs: dict[int, Any] = {}
 
     def read(rows: Rows) -> None:
-        results.append(Recordset(islice(rows, None if keep is None else 1), rows.columns))
+        types = result_types(session, statement.plain, rows)
+        results.append((Recordset(islice(rows, None if keep is None else 1), rows.columns), types))
 
     for statement, slots in (send for unit in script for send in unit):
         before, reports = len(results), Trait.REPORTS in statement.traits and not slots
@@ -244,9 +246,10 @@ def _send(
         if changed is not None and not WRITES.isdisjoint(statement.traits):
             counts.append(changed)
         if slots:
-            if not (len(results) > before and results[-1] and len(results[-1].columns) == len(slots)):
+            last = results.pop()[0] if len(results) > before else None
+            if not (last and len(last.columns) == len(slots)):
                 raise StepError(f"the call did not return one value for each of its {len(slots)} outputs")
-            outputs.update(zip(slots, results.pop()[0], strict=True))
+            outputs.update(zip(slots, last[0], strict=True))
     return sum(counts) if counts else -1, [] if keep == 0 else results, outputs
 
 

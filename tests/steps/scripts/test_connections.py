@@ -285,3 +285,22 @@ def test_bulk_copy_fails_where_identity_columns_are_not_known(tmp_path, database
     database.query("create table sale (id int, n int)")
     monkeypatch.setattr("airflow_ssis_provider.steps.scripts.databases.identities", lambda *_: None)
     assert "whether id is an identity column" in s.error(tmp_path, TARGET, s.task(f"{COPY} copy(0);"))
+
+
+@on("postgres", "mariadb", "duckdb")
+def test_a_column_has_the_type_that_the_driver_reports_whatever_its_values(tmp_path, database):
+    database.query("create table sale (a bigint, b smallint, c int, d decimal(8, 2), e varchar(5), f date, g float4)")
+    database.query("insert into sale (a, b, g) values (5, 6, 0.1)")
+    body = f"""{OPEN}Func<string, object> scalar = sql => new SqlCommand(sql, db).ExecuteScalar();
+    Say(scalar("select a from sale") as long?); Say(scalar("select b from sale") as short?);
+    Say(scalar("select count(*) from sale") as int?); Say(scalar("select c from sale") is DBNull);
+    Func<string, DataTable> fill = sql => {{
+        var t = new DataTable(); new SqlDataAdapter(sql, db).Fill(t);
+        Say(string.Join(" ", t.Columns.Cast<DataColumn>().Select(c => c.DataType.Name))); return t; }};
+    var row = fill("select * from sale").Rows[0];
+    row["a"] = 3000000000L; Say(row["a"] + " " + row["g"]);
+    fill("select * from sale where 1 = 0");
+    fill("select a, count(*), count(b) as n from sale group by a");"""
+    types = "Int64 Int16 Int32 Decimal String DateTime Single"
+    found = s.said(tmp_path, TARGET, s.task(body))
+    assert found == ["5", "6", "1", "True", types, "3000000000 0.1", types, "Int64 Int32 Int32"]

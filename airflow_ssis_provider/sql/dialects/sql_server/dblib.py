@@ -59,8 +59,11 @@ class CurrentResult:
                 return cls(handle)
         return None
 
+    def type_code(self, place: int) -> int:
+        return int(self._calls.dbcoltype(self._handle, place + 1))
+
     def is_variant(self, place: int) -> bool:
-        return bool(self._calls.dbcoltype(self._handle, place + 1) == _VARIANT)
+        return self.type_code(place) == _VARIANT
 
     def has_seven_digits(self, place: int) -> bool:
         column = self._handle, place + 1

@@ -56,6 +56,7 @@ def _wait(descriptor: int) -> None:
 
 class Pymssql(TsqlDriver):
     marker = "%s"
+    type_codes: Sequence[int] = ()  # DB-Library's, for the columns of the current result, if it can be asked
 
     def set_up(self) -> None:
         module = sys.modules["pymssql"]
@@ -79,6 +80,7 @@ class Pymssql(TsqlDriver):
         if not (result := self._result):
             return partial(_refusing_fine_times, cursor)
         places = range(len(cursor.description))
+        self.type_codes = list(map(result.type_code, places))
         self.variants = list(filter(result.is_variant, places))
         times = list(filter(result.has_seven_digits, places))
         return partial(self._exactly, cursor, result, times) if times or self.variants else super().reader(cursor)

@@ -14,8 +14,8 @@ using System.Threading;
 
 namespace Ssis;
 
-/// Rows with column names: Python's Recordset.
-record Table(string[] Columns, object[][] Rows);
+/// Rows with column names: Python's Recordset. Types has the names of those that a driver has reported.
+record Table(string[] Columns, object[][] Rows, string[] Types = null);
 
 /// A date with no time.
 record Day(DateTime Moment);

@@ -108,7 +108,7 @@ public abstract class Command<TLink, TWork, TParameter, TParameters, TReader> : 
     public override void Cancel() { }
     public override void Prepare() { }
     public override int ExecuteNonQuery() => Execute(0).Changed;
-    public override object ExecuteScalar() => Execute(1).Results is [{ Rows: [var row, ..] }, ..] ? Shapes.Cell(row[0]) : null;
+    public override object ExecuteScalar() => Execute(1).Results is [{ Rows: [[var cell, ..], ..] } first, ..] ? Shapes.Typed(cell, Reader.TypeOf(first, 0)) : null;
     public new TReader ExecuteReader() => ExecuteReader(CommandBehavior.Default);
 
     public new TReader ExecuteReader(CommandBehavior behavior)
@@ -133,7 +133,7 @@ public abstract class Command<TLink, TWork, TParameter, TParameters, TReader> : 
         var answer = (object[])Connection.Ask("execute", CommandText, procedure, named, sent, rows);
         foreach (var output in answer[2].ArrayOf<object[]>())
             given[(int)output[0]].Value = given[(int)output[0]].Kind is { } kind ? Shapes.Typed(output[1], kind) : Shapes.Cell(output[1]);
-        return ((int)answer[0], answer[1].ArrayOf<Table>());
+        return ((int)answer[0], [.. answer[1].ArrayOf<object[]>().Select(each => (Table)each[0] with { Types = each[1].ArrayOf<string>() })]);
     }
 }
 

@@ -81,11 +81,11 @@ public static class Singles
     }
 }
 
-/// Python's drivers do not say how wide a column's numbers are, so a cast from object takes any width that fits.
+/// Not every driver says how wide a column's numbers are, so a cast from object takes any width that fits.
 [Replaces("Unbox")]
 public static class Unboxing
 {
-    static bool IsWhole(object value) => value is int or long or short or byte;
+    internal static bool IsWhole(object value) => value is int or long or short or byte;
 
     public static byte ToByte(object value) => IsWhole(value) ? Convert.ToByte(value) : (byte)value;
     public static short ToInt16(object value) => IsWhole(value) ? Convert.ToInt16(value) : (short)value;

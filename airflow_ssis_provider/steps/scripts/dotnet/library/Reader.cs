@@ -1,4 +1,4 @@
-// Reads results, and fills tables. A column's type is told by its values, since Python's drivers say little.
+// Reads results, and fills tables. A column has the type that its driver reports, or else that of its values.
 using System.Data;
 using System.Data.Common;
 
@@ -24,9 +24,25 @@ public class Reader : DbDataReader
     public override bool NextResult()
     {
         (result, row) = (result + 1, -1);
-        types = [.. Current.Columns.Select((_, place) => TypeOf(Current.Rows.Select(cells => cells[place])))];
+        types = [.. Current.Columns.Select((_, place) => TypeOf(Current, place))];
         return result < results.Length;
     }
+
+    internal static Type TypeOf(Table table, int place)
+    {
+        var cells = table.Rows.Select(row => row[place]);
+        var reported = table.Types?.ElementAtOrDefault(place) is { } name ? Shapes.Named(name) : null;
+        return reported != null && cells.All(cell => Holds(reported, cell)) ? reported : TypeOf(cells);
+    }
+
+    /// A driver may give unsigned numbers the code of signed ones, and bytes that of text.
+    static bool Holds(Type type, object cell) => (Type.GetTypeCode(type), cell) switch
+    {
+        (TypeCode.Byte, int number) => number == (byte)number,
+        (TypeCode.Int16, int number) => number == (short)number,
+        (TypeCode.Int64 or TypeCode.Decimal, int or long) or (TypeCode.Single, double) or (_, null) => true,
+        _ => type.IsInstanceOfType(cell),
+    };
 
     static Type TypeOf(IEnumerable<object> cells)
     {
@@ -77,14 +93,14 @@ public class Reader : DbDataReader
     object Present(int ordinal) => GetValue(ordinal) is not DBNull and var value ? value : throw new System.Data.SqlTypes.SqlNullValueException();
 
     // Some databases give a Boolean as a number, a decimal as a double, and a date or a GUID as text.
-    public override bool GetBoolean(int ordinal) => Present(ordinal) is int number ? number != 0 : (bool)Present(ordinal);
+    public override bool GetBoolean(int ordinal) => Unboxing.IsWhole(Present(ordinal)) ? GetInt64(ordinal) != 0 : (bool)Present(ordinal);
     public override byte GetByte(int ordinal) => Unboxing.ToByte(Present(ordinal));
     public override short GetInt16(int ordinal) => Unboxing.ToInt16(Present(ordinal));
     public override int GetInt32(int ordinal) => Unboxing.ToInt32(Present(ordinal));
     public override long GetInt64(int ordinal) => Unboxing.ToInt64(Present(ordinal));
     public override float GetFloat(int ordinal) => Unboxing.ToSingle(Present(ordinal));
-    public override double GetDouble(int ordinal) => Present(ordinal) is int number ? number : (double)Present(ordinal);
-    public override decimal GetDecimal(int ordinal) => Present(ordinal) is int or long or double ? Convert.ToDecimal(Present(ordinal)) : (decimal)Present(ordinal);
+    public override double GetDouble(int ordinal) => Present(ordinal) is short or int or long or float ? Convert.ToDouble(Present(ordinal)) : (double)Present(ordinal);
+    public override decimal GetDecimal(int ordinal) => Present(ordinal) is short or int or long or float or double ? Convert.ToDecimal(Present(ordinal)) : (decimal)Present(ordinal);
     public override string GetString(int ordinal) => (string)Present(ordinal);
     public override char GetChar(int ordinal) => GetString(ordinal).Single();
     public override Guid GetGuid(int ordinal) => Present(ordinal) is string text ? new(text) : (Guid)Present(ordinal);
@@ -148,7 +164,7 @@ public static class RowFields
     public static void SetField<T>(DataRow row, DataColumn column, T value) => Rows.set_Item(row, column, (object)value ?? DBNull.Value);
 
     static Type Plain<T>() => Nullable.GetUnderlyingType(typeof(T)) ?? typeof(T);
-    static bool Fitted<T>(object value) => value is int or long && Type.GetTypeCode(Plain<T>()) is >= TypeCode.SByte and <= TypeCode.UInt64 && !Plain<T>().IsEnum;
+    static bool Fitted<T>(object value) => Unboxing.IsWhole(value) && Type.GetTypeCode(Plain<T>()) is >= TypeCode.SByte and <= TypeCode.UInt64 && !Plain<T>().IsEnum;
     static T Widened<T>(object value) => (T)Convert.ChangeType(value, Plain<T>());
 }
 
