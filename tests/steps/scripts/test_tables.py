@@ -1,5 +1,7 @@
 """A DataTable gives what it does on Windows, or the step fails."""
 
+import pytest
+
 from tests.steps.scripts import scripts as s
 
 TABLE = """var t = new DataTable(); t.Columns.Add("a"); t.Columns.Add("n", typeof(int));
@@ -21,3 +23,31 @@ def test_visual_basic_has_fields_too(tmp_path):
     t.Rows.Add(1).SetField("n", 5)
     Say(t.Rows(0).Field(Of Integer)("n"))"""
     assert s.said(tmp_path, s.task(body, vb=True)) == ["5"]
+
+
+def test_filters_and_sorts_work_where_the_order_of_text_plays_no_part(tmp_path):
+    body = f"""{TABLE}t.DefaultView.RowFilter = "a <> 'zoe' and n > 1 and len(a) > 2"; t.DefaultView.Sort = "n";
+    foreach (DataRowView row in t.DefaultView) Say(row["a"]);
+    Say(new DataView(t, "a like 'z*'", "[n] desc", DataViewRowState.CurrentRows).Count);
+    Say(t.Select("n < 3", "n desc")[0]["a"]); Say(t.Compute("sum(n)", ""));"""
+    assert s.said(tmp_path, s.task(body)) == ["Straße", "Émile", "1", "Straße", "6"]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("""t.DefaultView.RowFilter = "a >= 'A' and a < 'N'";""", "would not compare"),
+        ("""new DataView(t, "[A] < 'N'", "", DataViewRowState.CurrentRows);""", "would not compare"),
+        ('t.Compute("max(a)", "");', "would not compare"),
+        ('t.DefaultView.Sort = "n, a DESC";', "would not sort"),
+        ("""t.Select("a = 'strasse'");""", "ignores or expands"),
+        ("""t.DefaultView.RowFilter = "a = 'gross'"; t.Rows.Add("Groß", 4);""", "ignores or expands"),
+    ],
+)
+def test_a_comparison_of_text_that_windows_could_answer_otherwise_fails(tmp_path, code, expected):
+    assert expected in s.error(tmp_path, s.task(f"{TABLE}try {{ {code} }} catch {{ }}"))
+
+
+def test_check_refuses_a_computed_column(tmp_path):
+    script = s.task(f"""{TABLE}t.Columns.Add("b", typeof(bool), "a < 'N'");""")
+    assert "would compare text otherwise" in s.problem(tmp_path, script)

@@ -176,17 +176,3 @@ public static class RowQueries
     public static OrderedEnumerableRowCollection<T> ThenBy<T, K>(OrderedEnumerableRowCollection<T> rows, Func<T, K> key) => rows.ThenBy(key, WordSort.Of<K>());
     public static OrderedEnumerableRowCollection<T> ThenByDescending<T, K>(OrderedEnumerableRowCollection<T> rows, Func<T, K> key) => rows.ThenByDescending(key, WordSort.Of<K>());
 }
-
-[Replaces("System.Data.DataTable")]
-public static class Tables
-{
-    public static DataRow[] Select(DataTable self) => self.Select();
-
-    public static DataRow[] Select(DataTable self, string filter)
-    {
-        var orders = System.Text.RegularExpressions.Regex.IsMatch(System.Text.RegularExpressions.Regex.Replace(filter ?? "", "'[^']*'|<>", ""), "[<>]");
-        var named = self.Columns.Cast<DataColumn>().Where(each => filter?.Contains(each.ColumnName, StringComparison.OrdinalIgnoreCase) == true);
-        return orders && named.Any(each => each.DataType == typeof(string))
-            ? throw Host.Refuse("a filter with < or > on text would not compare as Windows does; use LINQ") : self.Select(filter);
-    }
-}
