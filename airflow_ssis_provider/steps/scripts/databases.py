@@ -23,6 +23,7 @@ from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, compile_sc
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 from airflow_ssis_provider.sql.tables import describe, find_table
+from airflow_ssis_provider.steps.scripts.error_numbers import error_number
 from airflow_ssis_provider.steps.scripts.host import CatchableError
 from airflow_ssis_provider.steps.scripts.identities import identities, reseed
 from airflow_ssis_provider.steps.scripts.result_types import result_types
@@ -208,8 +209,7 @@ class ScriptDatabases:
             if dialect.is_outage(cause) or not (dialect.speaks_tsql or dialect.refuses_row(cause)):
                 raise
             log.warning("The script gets an error from %s: %s", session.name, self._run.hide(str(error)))
-            code = dialect.error_code(cause)
-            raise CatchableError(str(error), code if dialect.speaks_tsql and isinstance(code, int) else -1) from error
+            raise CatchableError(str(error), error_number(session, cause)) from error
 
 
 def _signature(parameters: list[list[Any]], named: bool) -> tuple[Signature, list[Any], dict[int, int]]:

@@ -304,3 +304,24 @@ def test_a_column_has_the_type_that_the_driver_reports_whatever_its_values(tmp_p
     types = "Int64 Int16 Int32 Decimal String DateTime Single"
     found = s.said(tmp_path, TARGET, s.task(body))
     assert found == ["5", "6", "1", "True", types, "3000000000 0.1", types, "Int64 Int32 Int32"]
+
+
+NUMBER = f"""{OPEN}Action<string> add = values => {{
+    try {{ new SqlCommand($"insert into sale values ({{values}})", db).ExecuteNonQuery(); }}
+    catch (SqlException e) {{ Say(e.Number); }} }};"""
+
+
+@on("sqlite", "postgres", "mariadb", "duckdb")
+def test_a_broken_constraint_has_the_number_of_sql_server(tmp_path, database):
+    database.query("create table sale (id int primary key, n int not null check (n > 0))")
+    body = f'{NUMBER} add("1, 1"); add("1, 1"); add("2, null"); add("2, 0");'
+    assert s.said(tmp_path, TARGET, s.task(body)) == ["2627", "515", "547"]
+
+
+@on("postgres")
+def test_a_number_that_is_not_known_fails_the_step_that_reads_it(tmp_path, table):
+    table.query("create table sale (id int references t, name varchar(1)); create unique index on sale (name)")
+    body = f"""{NUMBER} db.BeginTransaction(); add("null, 'a'"); add("null, 'a'"); add("9, 'b'");
+    try {{ add("null, 'long'"); }} catch {{ }}"""
+    found = s.run(tmp_path, TARGET, s.task(body), status="failure")
+    assert found["log"] == "2601|547|" and "number for this error is not known" in found["error"]

@@ -53,7 +53,8 @@ namespace System.Data.SqlClient
 
     public sealed class SqlException(string message, int number) : DbException(message)
     {
-        public int Number => number;
+        public int Number => number >= 0 ? number : throw Host.Refuse($"SQL Server's number for this error is not known: {Message}");
+        public override int ErrorCode => unchecked((int)0x80131904);
     }
 
     public sealed class SqlConnectionStringBuilder : DbConnectionStringBuilder
@@ -134,7 +135,10 @@ namespace System.Data.OleDb
 
     public sealed class OleDbTransaction : Work;
 
-    public sealed class OleDbException(string message) : DbException(message);
+    public sealed class OleDbException(string message) : DbException(message)
+    {
+        public override int ErrorCode => throw Host.Refuse($"OLE DB's code for this error is not known: {Message}");
+    }
 }
 
 namespace System.Data.Odbc

@@ -1,0 +1,46 @@
+"""Gives the number that SQL Server has for a database's error, for ``SqlException.Number``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from airflow_ssis_provider.sql.session import Session
+
+UNKNOWN = -1  # a script that reads it fails the step
+_NULL, _CONFLICT, _DUPLICATE_IN_INDEX, _DUPLICATE, _BY_ZERO = 515, 547, 2601, 2627, 8134
+_BY_CODE: Mapping[str, Mapping[object, int]] = {
+    "PostgreSQL": {"23502": _NULL, "23503": _CONFLICT, "23514": _CONFLICT, "23505": _DUPLICATE, "22012": _BY_ZERO},
+    "MySQL": {1048: _NULL, 1062: _DUPLICATE, **dict.fromkeys((1451, 1452, 3819, 4025), _CONFLICT)},
+    "Oracle": {1400: _NULL, 1407: _NULL, 1: _DUPLICATE, **dict.fromkeys((2290, 2291, 2292), _CONFLICT)},
+}
+# SQLite and DuckDB tell these apart by their words, which come before any value.
+_BY_WORDS = {
+    "not null constraint failed": _NULL,
+    "check constraint failed": _CONFLICT,
+    "foreign key constraint failed": _CONFLICT,
+    "violates foreign key constraint": _CONFLICT,
+    "unique constraint failed": _DUPLICATE,
+    "duplicate key": _DUPLICATE,
+    "primary key or unique constraint violat": _DUPLICATE,
+}
+_IS_CONSTRAINT = (
+    "SELECT 1 FROM pg_constraint JOIN pg_class c ON c.oid = conindid JOIN pg_namespace n ON n.oid = relnamespace "
+    "WHERE contype IN ('p', 'u') AND nspname = ? AND relname = ?"
+)
+
+
+def error_number(session: Session, error: BaseException) -> int:
+    dialect, code = session.dialect, session.dialect.error_code(error)
+    if dialect.speaks_tsql:
+        return code if isinstance(code, int) else UNKNOWN
+    if dialect.name in ("SQLite", "DuckDB"):
+        text = str(error).lower().removeprefix("constraint error: ")
+        number = next((number for words, number in _BY_WORDS.items() if text.startswith(words)), UNKNOWN)
+    else:
+        number = _BY_CODE.get(dialect.name, {}).get(code, UNKNOWN)
+    if number == _CONFLICT and "tsql " in str(error):  # translation's check of a type's range
+        return UNKNOWN
+    if number == _DUPLICATE and (report := getattr(error, "diag", None)):
+        is_constraint = session.query(_IS_CONSTRAINT, [report.schema_name, report.constraint_name])
+        return _DUPLICATE if is_constraint else _DUPLICATE_IN_INDEX
+    return number
