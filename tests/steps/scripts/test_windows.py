@@ -129,3 +129,19 @@ def test_its_own_handles_on_a_file_exclude_each_other(tmp_path):
     assert found == [*["32"] * 4, "ok", *["32"] * 4, "ok", "old"]
     assert (tmp_path / "In" / "a.txt").read_bytes() == b"old\r\nfirst\r\nsecond"
     assert (tmp_path / "b.txt").read_bytes() == b"old\r\n"
+
+
+def test_an_error_names_the_windows_path(tmp_path):
+    body = r"""
+    Action<Action> attempt = act => { try { act(); } catch (Exception e) { Say(e.Message.Split('\'')[1]); } };
+    try { File.ReadAllText(@"C:\Data\nope.txt"); } catch (FileNotFoundException e) { Say(e.FileName); Say(e.Message); }
+    attempt(() => new StreamWriter(@"C:\Data\no\a.txt"));
+    attempt(() => File.Move(@"C:\Data\nope.txt", @"C:\Data\b.txt"));
+    Directory.CreateDirectory(@"C:\Data\In");
+    File.WriteAllText(@"C:\Data\In\a", ""); File.WriteAllText(@"C:\Data\In\ab", "");
+    attempt(() => File.Copy(@"C:\Data\In\a", @"C:\Data\In\ab"));
+    attempt(() => File.ReadAllBytes(@"C:\Data\In"));
+    using (File.OpenRead(@"C:\Data\In\a")) attempt(() => Directory.Delete(@"C:\Data\In", true));"""
+    missing, message, *named = s.said(tmp_path, s.task(body), paths={r"C:\Data": str(tmp_path)})
+    assert (missing, message) == (r"C:\Data\nope.txt", r"Could not find file 'C:\Data\nope.txt'.")
+    assert named == [rf"C:\Data\{name}" for name in (r"no\a.txt", "nope.txt", r"In\ab", "In", r"In\a")]

@@ -28,24 +28,20 @@ public static class File
 
     public static bool Exists(string path) => Probe(path, RealFile.Exists);
     public static void Copy(string sourceFileName, string destFileName, bool overwrite = false) =>
-        RealFile.Copy(Sharing.Checked(Here(sourceFileName), FileShare.Read, Sharing.All), Sharing.ToWrite(Here(destFileName)), overwrite);
+        Disk.At(sourceFileName, destFileName, (here, target) => RealFile.Copy(Sharing.Checked(here, FileShare.Read, Sharing.All), Sharing.ToWrite(target), overwrite));
 
-    public static void Delete(string path)
+    public static void Delete(string path) => Disk.At(path, here =>
     {
-        var here = Here(path);
         if (RealFile.Exists(here) && RealFile.GetAttributes(here).HasFlag(FileAttributes.ReadOnly)) throw new UnauthorizedAccessException($"Access to the path '{path}' is denied.");
         RealFile.Delete(Sharing.ToRemove(here));
-    }
+    });
 
-    public static void Move(string sourceFileName, string destFileName)
-    {
-        var (source, target) = (Here(sourceFileName), Here(destFileName));
-        RealFile.Move(Sharing.ToRemove(source), source == target ? RealPath.Combine(RealPath.GetDirectoryName(target), Path.GetFileName(destFileName)) : target);
-    }
+    public static void Move(string sourceFileName, string destFileName) => Disk.At(sourceFileName, destFileName, (source, target) =>
+        RealFile.Move(Sharing.ToRemove(source), source == target ? RealPath.Combine(RealPath.GetDirectoryName(target), Path.GetFileName(destFileName)) : target));
 
-    public static DateTime GetLastWriteTime(string path) => RealFile.GetLastWriteTime(Here(path));
-    public static DateTime GetLastWriteTimeUtc(string path) => RealFile.GetLastWriteTimeUtc(Here(path));
-    public static void SetLastWriteTime(string path, DateTime lastWriteTime) => RealFile.SetLastWriteTime(Sharing.Checked(Here(path), FileShare.Write, FileShare.ReadWrite), lastWriteTime);
+    public static DateTime GetLastWriteTime(string path) => Disk.At(path, here => RealFile.GetLastWriteTime(here));
+    public static DateTime GetLastWriteTimeUtc(string path) => Disk.At(path, here => RealFile.GetLastWriteTimeUtc(here));
+    public static void SetLastWriteTime(string path, DateTime lastWriteTime) => Disk.At(path, here => RealFile.SetLastWriteTime(Sharing.Checked(here, FileShare.Write, FileShare.ReadWrite), lastWriteTime));
 
     public static FileStream Open(string path, FileMode mode) => Open(path, mode, mode == FileMode.Append ? FileAccess.Write : FileAccess.ReadWrite);
     public static FileStream Open(string path, FileMode mode, FileAccess access, FileShare share = FileShare.None) => FileStreams.Construct(path, mode, access, share);
@@ -56,13 +52,13 @@ public static class File
     public static StreamWriter CreateText(string path) => StreamWriters.Construct(path);
     public static StreamWriter AppendText(string path) => StreamWriters.Construct(path, append: true);
 
-    public static byte[] ReadAllBytes(string path) => RealFile.ReadAllBytes(Sharing.ToRead(Here(path)));
-    public static string ReadAllText(string path, Encoding encoding = null) => RealFile.ReadAllText(Sharing.ToRead(Here(path)), encoding ?? Encoding.UTF8);
-    public static string[] ReadAllLines(string path, Encoding encoding = null) => RealFile.ReadAllLines(Sharing.ToRead(Here(path)), encoding ?? Encoding.UTF8);
+    public static byte[] ReadAllBytes(string path) => Disk.At(path, here => RealFile.ReadAllBytes(Sharing.ToRead(here)));
+    public static string ReadAllText(string path, Encoding encoding = null) => Disk.At(path, here => RealFile.ReadAllText(Sharing.ToRead(here), encoding ?? Encoding.UTF8));
+    public static string[] ReadAllLines(string path, Encoding encoding = null) => Disk.At(path, here => RealFile.ReadAllLines(Sharing.ToRead(here), encoding ?? Encoding.UTF8));
     public static IEnumerable<string> ReadLines(string path, Encoding encoding = null) => new FileLines(path, encoding ?? Encoding.UTF8);
-    public static void WriteAllBytes(string path, byte[] bytes) => RealFile.WriteAllBytes(Sharing.ToWrite(Here(path)), bytes);
-    public static void WriteAllText(string path, string contents, Encoding encoding = null) => RealFile.WriteAllText(Sharing.ToWrite(Here(path)), contents, encoding ?? Utf8);
-    public static void AppendAllText(string path, string contents, Encoding encoding = null) => RealFile.AppendAllText(Sharing.ToWrite(Here(path)), contents, encoding ?? Utf8);
+    public static void WriteAllBytes(string path, byte[] bytes) => Disk.At(path, here => RealFile.WriteAllBytes(Sharing.ToWrite(here), bytes));
+    public static void WriteAllText(string path, string contents, Encoding encoding = null) => Disk.At(path, here => RealFile.WriteAllText(Sharing.ToWrite(here), contents, encoding ?? Utf8));
+    public static void AppendAllText(string path, string contents, Encoding encoding = null) => Disk.At(path, here => RealFile.AppendAllText(Sharing.ToWrite(here), contents, encoding ?? Utf8));
     public static void WriteAllLines(string path, IEnumerable<string> contents, Encoding encoding = null) => WriteLines(path, false, contents, encoding);
     public static void AppendAllLines(string path, IEnumerable<string> contents, Encoding encoding = null) => WriteLines(path, true, contents, encoding);
 
@@ -76,14 +72,14 @@ public static class File
 public static class Directory
 {
     public static bool Exists(string path) => File.Probe(path, RealDirectory.Exists);
-    public static void Delete(string path, bool recursive = false) => RealDirectory.Delete(Sharing.Unused(File.Here(path)), recursive);
-    public static void Move(string sourceDirName, string destDirName) => RealDirectory.Move(Sharing.Unused(File.Here(sourceDirName)), File.Here(destDirName));
+    public static void Delete(string path, bool recursive = false) => Disk.At(path, here => RealDirectory.Delete(Sharing.Unused(here), recursive));
+    public static void Move(string sourceDirName, string destDirName) => Disk.At(sourceDirName, destDirName, (here, target) => RealDirectory.Move(Sharing.Unused(here), target));
     public static DateTime GetLastWriteTime(string path) => File.GetLastWriteTime(path);
     public static DirectoryInfo GetParent(string path) => Path.GetDirectoryName(Path.GetFullPath(path)) is { } parent ? new(parent) : null;
 
     public static DirectoryInfo CreateDirectory(string path)
     {
-        RealDirectory.CreateDirectory(File.Here(path));
+        Disk.At(path, here => RealDirectory.CreateDirectory(here));
         return new(path);
     }
 

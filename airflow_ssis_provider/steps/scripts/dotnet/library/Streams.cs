@@ -17,7 +17,7 @@ public static class FileStreams
 
     public static FileStream Construct(string path, FileMode mode) => Construct(path, mode, mode == FileMode.Append ? FileAccess.Write : FileAccess.ReadWrite);
     public static FileStream Construct(string path, FileMode mode, FileAccess access) => Construct(path, mode, access, FileShare.Read);
-    public static FileStream Construct(string path, FileMode mode, FileAccess access, FileShare share) => Kept(Sharing.Open(File.Here(path), mode, access, share));
+    public static FileStream Construct(string path, FileMode mode, FileAccess access, FileShare share) => Kept(Disk.At(path, here => Sharing.Open(here, mode, access, share)));
 }
 
 [Replaces("System.IO.StreamReader")]
