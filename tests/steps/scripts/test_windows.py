@@ -51,6 +51,8 @@ def test_in_an_unknown_locale_only_what_depends_on_it_fails(tmp_path):
         ('File.Exists("a.txt")', "line 2: a.txt is relative to the working folder of SSIS"),
         ('"я".CompareTo("ж")', "it is not known how Windows orders the character U+044F"),
         ('"Straße".EndsWith("sse")', "a character that Windows ignores or expands"),
+        ('(byte)double.Parse("300")', "line 2: a number is cast to Byte, which cannot hold it"),
+        ('Microsoft.VisualBasic.Strings.InStr("ß", "ss", Microsoft.VisualBasic.CompareMethod.Text)', "or expands"),
         ('"😀".Substring(1)', "half of a surrogate pair"),
     ],
 )

@@ -61,7 +61,7 @@ static class Compiler
             ? VB.VisualBasicSyntaxTree.ParseText(text, BasicSyntax, name, Encoding.UTF8)
             : CS.CSharpSyntaxTree.ParseText(text, SharpSyntax, name, Encoding.UTF8);
         var trees = files.Select(file => Parse((string)file[0], (string)file[1])).ToArray();
-        var compilation = basic ? Basic(trees, options) : Sharp(trees, options);
+        var compilation = basic ? Basic(trees, options) : CastRewriter.Apply(Sharp(trees, options));
 
         var (script, problems) = Emit(compilation);
         problems = script?.Check() ?? problems;

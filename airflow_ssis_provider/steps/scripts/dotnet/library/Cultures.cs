@@ -62,3 +62,25 @@ public static class Cultures
         (dates.FirstDayOfWeek, dates.CalendarWeekRule) = ((DayOfWeek)int.Parse(row[9]), (CalendarWeekRule)int.Parse(row[10]));
     }
 }
+
+/// In the .NET Framework's invariant culture, a two-digit year is at most 2029.
+[Replaces("System.Globalization.CultureInfo")]
+public static class Invariants
+{
+    static readonly CultureInfo Culture = Make();
+
+    static CultureInfo Make()
+    {
+        var culture = (CultureInfo)CultureInfo.InvariantCulture.Clone();
+        culture.DateTimeFormat.Calendar = new GregorianCalendar { TwoDigitYearMax = 2029 };
+        return CultureInfo.ReadOnly(culture);
+    }
+
+    public static CultureInfo get_InvariantCulture() => Culture;
+}
+
+[Replaces("System.Globalization.DateTimeFormatInfo")]
+public static class DateFormats
+{
+    public static DateTimeFormatInfo get_InvariantInfo() => Invariants.get_InvariantCulture().DateTimeFormat;
+}

@@ -93,3 +93,17 @@ public static class Unboxing
     public static long ToInt64(object value) => IsWhole(value) ? Convert.ToInt64(value) : (long)value;
     public static float ToSingle(object value) => value is double wide ? (float)wide : (float)value;
 }
+
+/// Where a double does not fit, the .NET Framework gives the least int or long, and .NET 10 the nearest.
+public static class Casts
+{
+    public static double ForInt32(double value) => value < int.MaxValue + 1.0 ? value : int.MinValue;
+    public static double ForInt64(double value) => value < long.MaxValue ? value : long.MinValue;
+    public static double? ForInt32(double? value) => value is { } number ? ForInt32(number) : null;
+    public static double? ForInt64(double? value) => value is { } number ? ForInt64(number) : null;
+    public static double? Within<T>(double? value) where T : INumber<T>, IMinMaxValue<T> => value is { } number ? Within<T>(number) : null;
+
+    public static double Within<T>(double value) where T : INumber<T>, IMinMaxValue<T> =>
+        value > double.CreateChecked(T.MinValue) - 1 && value < double.CreateChecked(T.MaxValue) + 1 ? value
+            : throw Host.Refuse($"a number is cast to {typeof(T).Name}, which cannot hold it; the result on Windows depends on the processor");
+}

@@ -166,6 +166,27 @@ public static class BasicStrings
             ? VB.Strings.Format(value, style) : Text.Of(value, style);
     }
 
+    static VB.CompareMethod Agreed(string text, string part, VB.CompareMethod how)
+    {
+        if (how == VB.CompareMethod.Text) Searching.For(text ?? "", part ?? "", StringComparison.CurrentCultureIgnoreCase);
+        return how;
+    }
+
+    public static int InStr(string text, string part, VB.CompareMethod how) => VB.Strings.InStr(text, part, Agreed(text, part, how));
+    public static int InStr(int start, string text, string part, VB.CompareMethod how) => VB.Strings.InStr(start, text, part, Agreed(text, part, how));
+    public static int InStrRev(string text, string part, int start, VB.CompareMethod how) => VB.Strings.InStrRev(text, part, start, Agreed(text, part, how));
+    public static string[] Split(string text, string part, int limit, VB.CompareMethod how) => VB.Strings.Split(text, part, limit, Agreed(text, part, how));
+
+    public static string Replace(string text, string part, string other, int start, int count, VB.CompareMethod how) =>
+        VB.Strings.Replace(text, part, other, start, count, Agreed(text, part, how));
+
     public static string FormatNumber(object value, int digits, VB.TriState leadingZero, VB.TriState parentheses, VB.TriState groups) =>
         VB.Strings.FormatNumber(Rounded(value), digits, leadingZero, parentheses, groups);
+}
+
+[Replaces("Microsoft.VisualBasic.CompilerServices.Versioned")]
+public static class BasicTests
+{
+    public static bool IsNumeric(object value) =>
+        VB.CompilerServices.Versioned.IsNumeric(value) && !(value is string text && double.TryParse(text, NumberStyles.Any, null, out var number) && !Floats.Agrees(number, text, null));
 }
