@@ -325,3 +325,14 @@ def test_a_number_that_is_not_known_fails_the_step_that_reads_it(tmp_path, table
     try {{ add("null, 'long'"); }} catch {{ }}"""
     found = s.run(tmp_path, TARGET, s.task(body), status="failure")
     assert found["log"] == "2601|547|" and "number for this error is not known" in found["error"]
+
+
+@on("postgres")
+def test_money_and_small_times_are_rounded_as_they_are_sent(tmp_path, database):
+    database.query("create table sale (cost numeric, at timestamp)")
+    body = f"""{OPEN}var add = new SqlCommand("insert into sale values (@cost, @at)", db);
+    add.Parameters.Add("@cost", SqlDbType.Money).Value = 1.23456m;
+    add.Parameters.Add("@at", SqlDbType.SmallDateTime).Value = new DateTime(2024, 3, 5, 1, 1, 45);
+    add.ExecuteNonQuery();"""
+    s.run(tmp_path, TARGET, s.task(body))
+    assert database.query("select * from sale") == [(Decimal("1.2346"), dt.datetime(2024, 3, 5, 1, 2))]

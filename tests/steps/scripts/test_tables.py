@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.readers import packages as p
 from tests.steps.scripts import scripts as s
 
 TABLE = """var t = new DataTable(); t.Columns.Add("a"); t.Columns.Add("n", typeof(int));
@@ -51,3 +52,12 @@ def test_a_comparison_of_text_that_windows_could_answer_otherwise_fails(tmp_path
 def test_check_refuses_a_computed_column(tmp_path):
     script = s.task(f"""{TABLE}t.Columns.Add("b", typeof(bool), "a < 'N'");""")
     assert "would compare text otherwise" in s.problem(tmp_path, script)
+
+
+def test_rows_keep_their_states_in_a_variable(tmp_path):
+    body = f"""{TABLE}t.AcceptChanges(); t.Rows[1]["n"] = 9; t.LoadDataRow(new object[] {{ 0.1 + 0.2, 4 }}, false);
+    Dts.Variables["rows"].Value = t;"""
+    read = 'foreach (DataRow row in ((DataTable)Dts.Variables["rows"].Value).Rows) Say(row[0] + " " + row.RowState);'
+    steps = s.task(body, name="Make", writes="rows"), s.task(read, reads="rows"), p.chain("Make", "Script")
+    found = s.said(tmp_path, p.variable("rows"), *steps)
+    assert found == ["Zoe Unchanged", "Émile Modified", "Straße Unchanged", "0.3 Added"]

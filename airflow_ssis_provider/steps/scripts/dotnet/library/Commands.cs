@@ -174,6 +174,8 @@ public abstract class Parameter : DbParameter
         _ => throw Host.Refuse($"a parameter of the type {Declared} is not supported"),
     };
 
+    static DateTime WholeMinutes(DateTime moment) => moment.AddTicks(-(moment.Ticks % TimeSpan.TicksPerMinute));
+
     /// Convert the value as ADO.NET does before it sends one, which includes cutting it to its size.
     internal object Sent()
     {
@@ -182,6 +184,8 @@ public abstract class Parameter : DbParameter
         {
             string text when Size > 0 && text.Length > Size => text[..Size],
             byte[] bytes when Size > 0 && bytes.Length > Size => bytes[..Size],
+            decimal number when Declared is "Money" or "SmallMoney" or "Currency" => Math.Round(number, 4, MidpointRounding.AwayFromZero),
+            DateTime moment when Declared == "SmallDateTime" => WholeMinutes(new System.Data.SqlTypes.SqlDateTime(moment).Value.AddSeconds(30)),
             decimal number when Scale > 0 => Math.Round(number, Scale, MidpointRounding.AwayFromZero),
             DateTime moment when Declared is "Date" or "DBDate" && this is not System.Data.OleDb.OleDbParameter { OleDbType: System.Data.OleDb.OleDbType.Date } => new Day(moment),
             DateTime moment when Declared != "DateTime2" => new System.Data.SqlTypes.SqlDateTime(moment).Value,

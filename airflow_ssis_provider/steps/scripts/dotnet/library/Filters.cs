@@ -78,6 +78,8 @@ public static class Tables
     public static DataRow[] Select(DataTable self) => self.Select();
     public static DataRow[] Select(DataTable self, string filter) => self.Select(Filters.Checked(self, filter));
     public static DataRow[] Select(DataTable self, string filter, string sort) => self.Select(Filters.Checked(self, filter), Filters.Sort(self, sort));
+    public static DataRow LoadDataRow(DataTable self, object[] values, bool accept) => self.LoadDataRow(Rows.Fitted(values, self), accept);
+    public static DataRow LoadDataRow(DataTable self, object[] values, LoadOption option) => self.LoadDataRow(Rows.Fitted(values, self), option);
     public static object Compute(DataTable self, string expression, string filter) => self.Compute(Filters.Unordered(self, expression), Filters.Checked(self, filter));
 }
 

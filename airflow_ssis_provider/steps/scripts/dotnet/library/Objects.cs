@@ -81,8 +81,15 @@ static class Shapes
         {
             Name(each.DataType), each.AllowDBNull, each.Unique, each.MaxLength, each.DefaultValue, each.AutoIncrement, each.AutoIncrementSeed, each.AutoIncrementStep,
         });
-        object[] shape = ["DataTable", described.ToArray(), table.TableName, table.PrimaryKey.Select(each => each.Ordinal).ToArray(), table.CaseSensitive];
+        object[] shape = ["DataTable", described.ToArray(), table.TableName, table.PrimaryKey.Select(each => each.Ordinal).ToArray(), table.CaseSensitive, States(table)];
         return [new Table([.. columns.Select(each => each.ColumnName)], rows), shape];
+    }
+
+    /// Give a letter for each row's RowState, or just one if they are all alike.
+    static string States(DataTable table)
+    {
+        var letters = string.Concat(table.Rows.Cast<DataRow>().Where(row => row.RowState != DataRowState.Deleted).Select(row => row.RowState.ToString()[0]));
+        return letters.Distinct().Count() == 1 ? letters[..1] : letters;
     }
 
     public static object Build(object plain, object shape)
@@ -144,6 +151,12 @@ static class Shapes
         }
         table.PrimaryKey = [.. shape[3].ArrayOf<int>().Select(place => table.Columns[place])];
         foreach (var row in plain.Rows) table.Rows.Add([.. row.Select((cell, place) => Typed(cell, table.Columns[place].DataType))]);
+        var states = shape.ElementAtOrDefault(5) is string { Length: > 0 } letters ? letters : "A";
+        foreach (var (place, row) in table.Rows.Cast<DataRow>().ToArray().Index())
+        {
+            if (states[place % states.Length] != 'A') row.AcceptChanges();
+            if (states[place % states.Length] == 'M') row.SetModified();
+        }
         return table;
     }
 
