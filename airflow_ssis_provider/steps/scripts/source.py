@@ -55,7 +55,9 @@ class Source:
         try:
             data = path.read_bytes()
             text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except (OSError, UnicodeError) as error:
+        except UnicodeError:
+            raise DefinitionError(f"the script {path} is neither UTF-8 nor UTF-16; save it as UTF-8") from None
+        except OSError as error:
             raise DefinitionError(f"the script {path} cannot be read: {error}") from None
         return cls(((path.name, text),), entry, BASIC_OPTIONS if path.suffix.lower() == ".vb" else ())
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.steps.scripts.source import Source
 from tests.readers import packages as p
 from tests.steps.scripts import scripts as s
 
@@ -66,6 +68,7 @@ def test_files_are_found_in_any_case_by_windows_masks_and_keep_their_windows_pat
         (tmp_path / "In" / name).write_bytes(b"caf\xe9")
     body = r"""
     Say(string.Join(",", Directory.GetFiles(@"C:\Data\in", "*.csv", SearchOption.AllDirectories)));
+    Say(Directory.GetFiles(@"C:\Data", @"in\b*")[0]);
     Say(Directory.GetFiles(@"c:\data\IN\", "*.*").Length);
     var first = new DirectoryInfo(@"C:\Data\in").GetFiles("a*")[0];
     Say(first + " " + first.FullName + " " + first.Length + " " + File.ReadAllText(first.FullName, Encoding.Default));
@@ -79,6 +82,7 @@ def test_files_are_found_in_any_case_by_windows_masks_and_keep_their_windows_pat
     left.WriteLine("{0};{1}", "x", 1);"""
     assert s.said(tmp_path, s.task(body), paths={r"C:\Data": str(tmp_path)}) == [
         r"C:\Data\in\A.csv,C:\Data\in\b.CSV,C:\Data\in\c.csvx,C:\Data\in\Sub\d.csv",
+        r"C:\Data\in\b.CSV",
         "4",
         r"A.csv C:\Data\in\A.csv 4 café",
         "exists",
@@ -147,3 +151,9 @@ def test_an_error_names_the_windows_path(tmp_path):
     missing, message, *named = s.said(tmp_path, s.task(body), paths={r"C:\Data": str(tmp_path)})
     assert (missing, message) == (r"C:\Data\nope.txt", r"Could not find file 'C:\Data\nope.txt'.")
     assert named == [rf"C:\Data\{name}" for name in (r"no\a.txt", "nope.txt", r"In\ab", "In", r"In\a")]
+
+
+def test_a_source_file_in_a_code_page_is_refused(tmp_path):
+    (tmp_path / "a.cs").write_bytes(b"// caf\xe9 ")
+    with pytest.raises(DefinitionError, match="save it as UTF-8"):
+        Source.of_file(tmp_path / "a.cs")

@@ -92,6 +92,11 @@ public static class Directory
 
     static string[] List(string path, string mask, SearchOption option, string kind)
     {
+        if (mask.LastIndexOfAny(['\\', '/']) is >= 0 and var end)
+        {
+            if (Path.IsPathRooted(mask) || mask[..(end + 1)].Replace('/', '\\').Contains(@"..\")) throw new ArgumentException("A search pattern cannot have a root or \"..\".");
+            (path, mask) = (Path.Combine(path, mask[..end]), mask[(end + 1)..]);
+        }
         var here = File.Here(path);
         if (!RealDirectory.Exists(here)) throw new DirectoryNotFoundException($"Could not find a part of the path '{path}'.");
         if (mask.Trim() == "") return [];
