@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 from airflow_ssis_provider.sql.session import Session
 
-UNKNOWN = -1  # a script that reads it fails the step
+# A script that reads either fails the step. The number for text that is too long depends on the server's version.
+_UNKNOWN, _TOO_LONG = -1, -2
+_LENGTH_CODES: Mapping[str, object] = {"PostgreSQL": "22001", "MySQL": 1406, "Oracle": 12899}
 _NULL, _CONFLICT, _DUPLICATE_IN_INDEX, _DUPLICATE, _BY_ZERO = 515, 547, 2601, 2627, 8134
 _BY_CODE: Mapping[str, Mapping[object, int]] = {
     "PostgreSQL": {"23502": _NULL, "23503": _CONFLICT, "23514": _CONFLICT, "23505": _DUPLICATE, "22012": _BY_ZERO},
@@ -32,14 +34,16 @@ _IS_CONSTRAINT = (
 def error_number(session: Session, error: BaseException) -> int:
     dialect, code = session.dialect, session.dialect.error_code(error)
     if dialect.speaks_tsql:
-        return code if isinstance(code, int) else UNKNOWN
+        return code if isinstance(code, int) else _UNKNOWN
+    if code is not None and code == _LENGTH_CODES.get(dialect.name):
+        return _TOO_LONG
     if dialect.name in ("SQLite", "DuckDB"):
         text = str(error).lower().removeprefix("constraint error: ")
-        number = next((number for words, number in _BY_WORDS.items() if text.startswith(words)), UNKNOWN)
+        number = next((number for words, number in _BY_WORDS.items() if text.startswith(words)), _UNKNOWN)
     else:
-        number = _BY_CODE.get(dialect.name, {}).get(code, UNKNOWN)
+        number = _BY_CODE.get(dialect.name, {}).get(code, _UNKNOWN)
     if number == _CONFLICT and "tsql " in str(error):  # translation's check of a type's range
-        return UNKNOWN
+        return _UNKNOWN
     if number == _DUPLICATE and (report := getattr(error, "diag", None)):
         is_constraint = session.query(_IS_CONSTRAINT, [report.schema_name, report.constraint_name])
         return _DUPLICATE if is_constraint else _DUPLICATE_IN_INDEX

@@ -72,7 +72,7 @@ def test_bulk_copy_converts_maps_and_leaves_defaults(tmp_path, database):
     copy.ColumnMappings.Add("a", "day"); copy.ColumnMappings.Add("b", "cost"); copy.ColumnMappings.Add(2, 2);
     copy.WriteToServer(rows);
     rows.Rows.Add("7.3.2024", null, "too long");
-    try {{ copy.WriteToServer(rows); }} catch (SqlException) {{ Say("refused"); }}"""
+    try {{ copy.WriteToServer(rows); }} catch (InvalidOperationException) {{ Say("refused"); }}"""
     assert s.said(tmp_path, TARGET, s.task(body), locale=1031) == ["refused"]
     assert database.query("select * from sale order by day") == [
         (Decimal("1.50"), dt.date(2024, 3, 5), "none"),

@@ -82,7 +82,10 @@ public sealed class SqlBulkCopy(SqlConnection connection, SqlBulkCopyOptions cop
         var converted = rows.Select(row => pairs.Select(pair => Converted(row[pair.Source], pair.Target)).ToArray());
         // Each batch is all or nothing.
         foreach (var batch in converted.Chunk(BatchSize > 0 ? BatchSize : int.MaxValue))
-            connection.Ask("copy", DestinationTableName, names, batch, copyOptions.HasFlag(SqlBulkCopyOptions.KeepNulls), kept);
+        {
+            try { connection.Ask("copy", DestinationTableName, names, batch, copyOptions.HasFlag(SqlBulkCopyOptions.KeepNulls), kept); }
+            catch (SqlException error) when (error.IsTruncation) { throw new InvalidOperationException(error.Message); }  // SqlClient checks lengths itself
+        }
     }
 
     static bool MayBeIdentity(Target target) => target.IsIdentity == null && target.Type?.Name is not ("String" or "DateTime" or "Boolean");
