@@ -336,3 +336,8 @@ def test_money_and_small_times_are_rounded_as_they_are_sent(tmp_path, database):
     add.ExecuteNonQuery();"""
     s.run(tmp_path, TARGET, s.task(body))
     assert database.query("select * from sale") == [(Decimal("1.2346"), dt.datetime(2024, 3, 5, 1, 2))]
+
+
+def test_check_does_not_blame_a_script_that_sets_a_connection_string(tmp_path):
+    script = s.task('Dts.Connections["target"].ConnectionString = "";')
+    assert "if it compiles in SSIS, this is not offered here" in s.problem(tmp_path, TARGET, script)

@@ -107,7 +107,7 @@ static class Compiler
     static Problem Explained(Diagnostic error)
     {
         var (place, text) = (error.Location.GetLineSpan(), error.GetMessage(CultureInfo.InvariantCulture));
-        if (error.Id is "CS0234" or "CS0246" or "CS1061" or "CS0117" or "CS1069" or "BC30002" or "BC30456")
+        if (error.Id is "CS0234" or "CS0246" or "CS1061" or "CS0117" or "CS1069" or "BC30002" or "BC30456" or "CS0200" or "BC30526")
         {
             // The compiler's advice is to add a reference, which cannot be done here.
             var ends = new[] { " (are you missing", " and no accessible extension", " This type has been forwarded" };
