@@ -23,7 +23,10 @@ from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, compile_sc
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
 from airflow_ssis_provider.sql.tables import describe, find_table
+from airflow_ssis_provider.steps.scripts.error_numbers import error_number
 from airflow_ssis_provider.steps.scripts.host import CatchableError
+from airflow_ssis_provider.steps.scripts.identities import identities, reseed
+from airflow_ssis_provider.steps.scripts.result_types import result_types
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +103,7 @@ class ScriptDatabases:
         self, number: int, text: str, procedure: bool, named: bool, parameters: list[list[Any]], keep: int | None
     ) -> list[Any]:
         """
-        Give the rows that were changed, the results, and the place and value of each output parameter.
+        Give the rows that were changed, each result with its types, and the place and value of each output parameter.
 
         :param parameters: the name, the direction, the type and the value of each
         :param keep: how many rows of each result are wanted; None is all
@@ -120,11 +123,19 @@ class ScriptDatabases:
         return [changed, results, [[receivers[slot], value] for slot, value in outputs.items()]]
 
     def columns(self, number: int, table: str) -> list[list[Any]]:
+        """Give the name of each, its type, and whether it is an identity, which is None if that is not known."""
         with self._catchable(session := self._session(number)):
             found = _columns(session, table)
-        return [[name, each.type and _COPIED_AS.get(each.type.kind), each.is_identity] for name, each in found.items()]
+            numbered = identities(session, find_table(session, table), found)
+        return [
+            [name, each.type and _COPIED_AS.get(each.type.kind), None if numbered is None else name in numbered]
+            for name, each in found.items()
+        ]
 
-    def copy(self, number: int, written: str, names: list[str], rows: list[list[Any]], keep_nulls: bool) -> None:
+    def copy(
+        self, number: int, written: str, names: list[str], rows: list[list[Any]], keep_nulls: bool, kept: list[str]
+    ) -> None:
+        """:param kept: the identity columns among ``names``"""
         session = self._session(number, writes=True)
         with self._catchable(session), session.atomic():
             dialect, table, columns = session.dialect, find_table(session, written), _columns(session, written)
@@ -135,11 +146,12 @@ class ScriptDatabases:
                 """A column gets its default by being left out."""
                 return [place for place, value in enumerate(row) if value is not None or not optional[place]]
 
-            identity = any(columns[name].is_identity for name in names)
-            with dialect.keeping_identity(session, table) if identity else nullcontext():
+            with dialect.keeping_identity(session, table) if kept else nullcontext():
                 for places, alike in groupby(rows, sent):
                     values = [[row[place] for place in places] for row in alike]
                     dialect.insert(session, table, [names[place] for place in places], values)
+            for name in kept:
+                reseed(session, table, name)
             session.report(session.statement(dialect.insert_sql(table, names)))
 
     def close(self, *, failed: bool) -> None:
@@ -197,8 +209,7 @@ class ScriptDatabases:
             if dialect.is_outage(cause) or not (dialect.speaks_tsql or dialect.refuses_row(cause)):
                 raise
             log.warning("The script gets an error from %s: %s", session.name, self._run.hide(str(error)))
-            code = dialect.error_code(cause)
-            raise CatchableError(str(error), code if dialect.speaks_tsql and isinstance(code, int) else -1) from error
+            raise CatchableError(str(error), error_number(session, cause)) from error
 
 
 def _signature(parameters: list[list[Any]], named: bool) -> tuple[Signature, list[Any], dict[int, int]]:
@@ -219,13 +230,14 @@ def _signature(parameters: list[list[Any]], named: bool) -> tuple[Signature, lis
 
 def _send(
     session: Session, script: SqlScript, values: Sequence[Any], keep: int | None
-) -> tuple[int, list[Recordset], dict[int, Any]]:
+) -> tuple[int, list[tuple[Recordset, list[str | None]]], dict[int, Any]]:
     counts: list[int] = []
-    results: list[Recordset] = []
+    results: list[tuple[Recordset, list[str | None]]] = []
     outputs: dict[int, Any] = {}
 
     def read(rows: Rows) -> None:
-        results.append(Recordset(islice(rows, None if keep is None else 1), rows.columns))
+        types = result_types(session, statement.plain, rows)
+        results.append((Recordset(islice(rows, None if keep is None else 1), rows.columns), types))
 
     for statement, slots in (send for unit in script for send in unit):
         before, reports = len(results), Trait.REPORTS in statement.traits and not slots
@@ -234,9 +246,10 @@ def _send(
         if changed is not None and not WRITES.isdisjoint(statement.traits):
             counts.append(changed)
         if slots:
-            if not (len(results) > before and results[-1] and len(results[-1].columns) == len(slots)):
+            last = results.pop()[0] if len(results) > before else None
+            if not (last and len(last.columns) == len(slots)):
                 raise StepError(f"the call did not return one value for each of its {len(slots)} outputs")
-            outputs.update(zip(slots, results.pop()[0], strict=True))
+            outputs.update(zip(slots, last[0], strict=True))
     return sum(counts) if counts else -1, [] if keep == 0 else results, outputs
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.steps.scripts.source import Source
 from tests.readers import packages as p
 from tests.steps.scripts import scripts as s
 
@@ -51,6 +53,8 @@ def test_in_an_unknown_locale_only_what_depends_on_it_fails(tmp_path):
         ('File.Exists("a.txt")', "line 2: a.txt is relative to the working folder of SSIS"),
         ('"я".CompareTo("ж")', "it is not known how Windows orders the character U+044F"),
         ('"Straße".EndsWith("sse")', "a character that Windows ignores or expands"),
+        ('(byte)double.Parse("300")', "line 2: a number is cast to Byte, which cannot hold it"),
+        ('Microsoft.VisualBasic.Strings.InStr("ß", "ss", Microsoft.VisualBasic.CompareMethod.Text)', "or expands"),
         ('"😀".Substring(1)', "half of a surrogate pair"),
     ],
 )
@@ -64,6 +68,7 @@ def test_files_are_found_in_any_case_by_windows_masks_and_keep_their_windows_pat
         (tmp_path / "In" / name).write_bytes(b"caf\xe9")
     body = r"""
     Say(string.Join(",", Directory.GetFiles(@"C:\Data\in", "*.csv", SearchOption.AllDirectories)));
+    Say(Directory.GetFiles(@"C:\Data", @"in\b*")[0]);
     Say(Directory.GetFiles(@"c:\data\IN\", "*.*").Length);
     var first = new DirectoryInfo(@"C:\Data\in").GetFiles("a*")[0];
     Say(first + " " + first.FullName + " " + first.Length + " " + File.ReadAllText(first.FullName, Encoding.Default));
@@ -77,6 +82,7 @@ def test_files_are_found_in_any_case_by_windows_masks_and_keep_their_windows_pat
     left.WriteLine("{0};{1}", "x", 1);"""
     assert s.said(tmp_path, s.task(body), paths={r"C:\Data": str(tmp_path)}) == [
         r"C:\Data\in\A.csv,C:\Data\in\b.CSV,C:\Data\in\c.csvx,C:\Data\in\Sub\d.csv",
+        r"C:\Data\in\b.CSV",
         "4",
         r"A.csv C:\Data\in\A.csv 4 café",
         "exists",
@@ -100,3 +106,54 @@ def test_visual_basic_writes_files_and_xml_the_same_way(tmp_path):
     s.run(tmp_path, s.task(body, vb=True), paths={"C:": str(tmp_path)})
     assert (tmp_path / "out.txt").read_bytes() == b"0.3\r\n0.333333333333333\r\n"
     assert (tmp_path / "a.xml").read_bytes() == b"<a>\r\n  <b>2</b>\r\n</a>"
+
+
+def test_its_own_handles_on_a_file_exclude_each_other(tmp_path):
+    (tmp_path / "In").mkdir()
+    (tmp_path / "In" / "a.txt").write_bytes(b"old\r\n")
+    body = r"""string a = @"C:\In\a.txt", b = @"C:\b.txt";
+    Action<Action> attempt = act => { try { act(); Say("ok"); } catch (IOException e) { Say(e.HResult & 0xFFFF); } };
+    File.Copy(a, b);
+    using (new StreamReader(a)) {
+        attempt(() => new StreamWriter(@"c:\in\A.TXT"));
+        attempt(() => File.Copy(b, a, true));
+        attempt(() => File.Move(a, @"C:\c.txt"));
+        attempt(() => Directory.Delete(@"C:\In", true));
+        attempt(() => File.ReadAllText(a));
+    }
+    attempt(() => File.WriteAllLines(b, File.ReadLines(b)));
+    using (var writer = new StreamWriter(a, true)) {
+        writer.WriteLine("first");
+        attempt(() => File.AppendAllText(a, "lost"));
+        attempt(() => File.Delete(a));
+        attempt(() => File.ReadAllLines(a));
+        attempt(() => File.Open(a, FileMode.Open, FileAccess.Read, FileShare.ReadWrite).Close());
+    }
+    Say(File.ReadLines(a).First());
+    File.AppendAllText(a, "second");"""
+    found = s.said(tmp_path, s.task(body), paths={"C:": str(tmp_path)})
+    assert found == [*["32"] * 4, "ok", *["32"] * 4, "ok", "old"]
+    assert (tmp_path / "In" / "a.txt").read_bytes() == b"old\r\nfirst\r\nsecond"
+    assert (tmp_path / "b.txt").read_bytes() == b"old\r\n"
+
+
+def test_an_error_names_the_windows_path(tmp_path):
+    body = r"""
+    Action<Action> attempt = act => { try { act(); } catch (Exception e) { Say(e.Message.Split('\'')[1]); } };
+    try { File.ReadAllText(@"C:\Data\nope.txt"); } catch (FileNotFoundException e) { Say(e.FileName); Say(e.Message); }
+    attempt(() => new StreamWriter(@"C:\Data\no\a.txt"));
+    attempt(() => File.Move(@"C:\Data\nope.txt", @"C:\Data\b.txt"));
+    Directory.CreateDirectory(@"C:\Data\In");
+    File.WriteAllText(@"C:\Data\In\a", ""); File.WriteAllText(@"C:\Data\In\ab", "");
+    attempt(() => File.Copy(@"C:\Data\In\a", @"C:\Data\In\ab"));
+    attempt(() => File.ReadAllBytes(@"C:\Data\In"));
+    using (File.OpenRead(@"C:\Data\In\a")) attempt(() => Directory.Delete(@"C:\Data\In", true));"""
+    missing, message, *named = s.said(tmp_path, s.task(body), paths={r"C:\Data": str(tmp_path)})
+    assert (missing, message) == (r"C:\Data\nope.txt", r"Could not find file 'C:\Data\nope.txt'.")
+    assert named == [rf"C:\Data\{name}" for name in (r"no\a.txt", "nope.txt", r"In\ab", "In", r"In\a")]
+
+
+def test_a_source_file_in_a_code_page_is_refused(tmp_path):
+    (tmp_path / "a.cs").write_bytes(b"// caf\xe9 ")
+    with pytest.raises(DefinitionError, match="save it as UTF-8"):
+        Source.of_file(tmp_path / "a.cs")

@@ -61,7 +61,7 @@ static class Compiler
             ? VB.VisualBasicSyntaxTree.ParseText(text, BasicSyntax, name, Encoding.UTF8)
             : CS.CSharpSyntaxTree.ParseText(text, SharpSyntax, name, Encoding.UTF8);
         var trees = files.Select(file => Parse((string)file[0], (string)file[1])).ToArray();
-        var compilation = basic ? Basic(trees, options) : Sharp(trees, options);
+        var compilation = basic ? Basic(trees, options) : CastRewriter.Apply(Sharp(trees, options));
 
         var (script, problems) = Emit(compilation);
         problems = script?.Check() ?? problems;
@@ -107,7 +107,7 @@ static class Compiler
     static Problem Explained(Diagnostic error)
     {
         var (place, text) = (error.Location.GetLineSpan(), error.GetMessage(CultureInfo.InvariantCulture));
-        if (error.Id is "CS0234" or "CS0246" or "CS1061" or "CS0117" or "CS1069" or "BC30002" or "BC30456")
+        if (error.Id is "CS0234" or "CS0246" or "CS1061" or "CS0117" or "CS1069" or "BC30002" or "BC30456" or "CS0200" or "BC30526")
         {
             // The compiler's advice is to add a reference, which cannot be done here.
             var ends = new[] { " (are you missing", " and no accessible extension", " This type has been forwarded" };
@@ -136,10 +136,11 @@ static class Compiler
             var types = string.Join(",", method.TypeParameters.Select(each => each.Name));
             var declared = string.Join(",", method.Parameters.Select(each => Way(each) + (basic ? $"p{each.Ordinal} As {Name(each.Type)}" : $"{Name(each.Type)} p{each.Ordinal}")));
             var passed = string.Join(",", method.Parameters.Select(each => $"{(basic ? "" : Way(each))}p{each.Ordinal}"));
-            var call = $"{Name(method.ContainingType)}.{method.Name}({passed})";
+            var generic = types == "" ? "" : basic ? $"(Of {types})" : $"<{types}>";
+            var call = $"{Name(method.ContainingType)}.{method.Name}{generic}({passed})";
             return basic
-                ? $"Shared Sub A{number}{(types == "" ? "" : $"(Of {types})")}({declared})\n{call}\nEnd Sub\n"
-                : $"static void A{number}{(types == "" ? "" : $"<{types}>")}({declared}) {{ {call}; }}\n";
+                ? $"Shared Sub A{number}{generic}({declared})\n{call}\nEnd Sub\n"
+                : $"static void A{number}{generic}({declared}) {{ {call}; }}\n";
         });
         return basic ? $"Class {Rewriter.Anchors}\n{string.Concat(lines)}End Class" : $"class {Rewriter.Anchors} {{ {string.Concat(lines)} }}";
     }

@@ -108,7 +108,7 @@ public abstract class Command<TLink, TWork, TParameter, TParameters, TReader> : 
     public override void Cancel() { }
     public override void Prepare() { }
     public override int ExecuteNonQuery() => Execute(0).Changed;
-    public override object ExecuteScalar() => Execute(1).Results is [{ Rows: [var row, ..] }, ..] ? Shapes.Cell(row[0]) : null;
+    public override object ExecuteScalar() => Execute(1).Results is [{ Rows: [[var cell, ..], ..] } first, ..] ? Shapes.Typed(cell, Reader.TypeOf(first, 0)) : null;
     public new TReader ExecuteReader() => ExecuteReader(CommandBehavior.Default);
 
     public new TReader ExecuteReader(CommandBehavior behavior)
@@ -133,7 +133,7 @@ public abstract class Command<TLink, TWork, TParameter, TParameters, TReader> : 
         var answer = (object[])Connection.Ask("execute", CommandText, procedure, named, sent, rows);
         foreach (var output in answer[2].ArrayOf<object[]>())
             given[(int)output[0]].Value = given[(int)output[0]].Kind is { } kind ? Shapes.Typed(output[1], kind) : Shapes.Cell(output[1]);
-        return ((int)answer[0], answer[1].ArrayOf<Table>());
+        return ((int)answer[0], [.. answer[1].ArrayOf<object[]>().Select(each => (Table)each[0] with { Types = each[1].ArrayOf<string>() })]);
     }
 }
 
@@ -174,6 +174,8 @@ public abstract class Parameter : DbParameter
         _ => throw Host.Refuse($"a parameter of the type {Declared} is not supported"),
     };
 
+    static DateTime WholeMinutes(DateTime moment) => moment.AddTicks(-(moment.Ticks % TimeSpan.TicksPerMinute));
+
     /// Convert the value as ADO.NET does before it sends one, which includes cutting it to its size.
     internal object Sent()
     {
@@ -182,6 +184,8 @@ public abstract class Parameter : DbParameter
         {
             string text when Size > 0 && text.Length > Size => text[..Size],
             byte[] bytes when Size > 0 && bytes.Length > Size => bytes[..Size],
+            decimal number when Declared is "Money" or "SmallMoney" or "Currency" => Math.Round(number, 4, MidpointRounding.AwayFromZero),
+            DateTime moment when Declared == "SmallDateTime" => WholeMinutes(new System.Data.SqlTypes.SqlDateTime(moment).Value.AddSeconds(30)),
             decimal number when Scale > 0 => Math.Round(number, Scale, MidpointRounding.AwayFromZero),
             DateTime moment when Declared is "Date" or "DBDate" && this is not System.Data.OleDb.OleDbParameter { OleDbType: System.Data.OleDb.OleDbType.Date } => new Day(moment),
             DateTime moment when Declared != "DateTime2" => new System.Data.SqlTypes.SqlDateTime(moment).Value,

@@ -81,15 +81,29 @@ public static class Singles
     }
 }
 
-/// Python's drivers do not say how wide a column's numbers are, so a cast from object takes any width that fits.
+/// Not every driver says how wide a column's numbers are, so a cast from object takes any width that fits.
 [Replaces("Unbox")]
 public static class Unboxing
 {
-    static bool IsWhole(object value) => value is int or long or short or byte;
+    internal static bool IsWhole(object value) => value is int or long or short or byte;
 
     public static byte ToByte(object value) => IsWhole(value) ? Convert.ToByte(value) : (byte)value;
     public static short ToInt16(object value) => IsWhole(value) ? Convert.ToInt16(value) : (short)value;
     public static int ToInt32(object value) => IsWhole(value) ? Convert.ToInt32(value) : (int)value;
     public static long ToInt64(object value) => IsWhole(value) ? Convert.ToInt64(value) : (long)value;
     public static float ToSingle(object value) => value is double wide ? (float)wide : (float)value;
+}
+
+/// Where a double does not fit, the .NET Framework gives the least int or long, and .NET 10 the nearest.
+public static class Casts
+{
+    public static double ForInt32(double value) => value < int.MaxValue + 1.0 ? value : int.MinValue;
+    public static double ForInt64(double value) => value < long.MaxValue ? value : long.MinValue;
+    public static double? ForInt32(double? value) => value is { } number ? ForInt32(number) : null;
+    public static double? ForInt64(double? value) => value is { } number ? ForInt64(number) : null;
+    public static double? Within<T>(double? value) where T : INumber<T>, IMinMaxValue<T> => value is { } number ? Within<T>(number) : null;
+
+    public static double Within<T>(double value) where T : INumber<T>, IMinMaxValue<T> =>
+        value > double.CreateChecked(T.MinValue) - 1 && value < double.CreateChecked(T.MaxValue) + 1 ? value
+            : throw Host.Refuse($"a number is cast to {typeof(T).Name}, which cannot hold it; the result on Windows depends on the processor");
 }
