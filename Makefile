@@ -11,10 +11,13 @@ ON_EACH_AIRFLOW := tests/fronts/test_behaviour.py tests/runtime/test_compat.py t
 	tests/ui/test_page.py::test_a_running_loop_fails_and_its_item_is_skipped \
 	tests/ui/test_page.py::test_a_failure_is_one_click_from_the_run_and_resumes
 
-.PHONY: test test-ui test-integration test-mssql lint demo bench chaos cluster install install-all
+.PHONY: test test-scheduler test-ui test-integration test-mssql lint demo bench chaos cluster install install-all
 
 test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-scheduler: $(DEV)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'scheduler and not integration and not mssql' $(ARGS)
 
 test-ui: $(DEV)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m integration $(or $(ARGS),tests/ui)

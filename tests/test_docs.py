@@ -13,6 +13,7 @@ from airflow.sdk import DAG
 
 import airflow_ssis_provider as provider
 from airflow_ssis_provider.cli import main
+from airflow_ssis_provider.readers.sidecar import read_sidecar
 from airflow_ssis_provider.steps.scripts import sdk
 from tests.doc_examples import BLOCKS, PAGES, ROOT, Reader
 from tests.readers import packages as p
@@ -264,7 +265,7 @@ def running(reader, session):
     assert orders == [("bolts", 7), ("washers", 10)]
 
 
-@check("migration:1", "migration:4")
+@check("migration:1", "migration:5")
 def migrating(reader, code, overrides):
     from airflow.providers.standard.operators.bash import BashOperator
 
@@ -277,6 +278,13 @@ def migrating(reader, code, overrides):
     uploads = reader.program("upload")
     reader.run(code)
     assert (reader.query("select * from unzipped"), uploads()) == ([(r"C:\Data\In\a.zip", 16)], [r"C:\Data\In\a.zip"])
+
+
+@check("migration:4")
+def file_settings(reader, toml):
+    (reader.folder / "Sales.toml").write_text(toml)
+    files = read_sidecar(reader.folder / "Sales.dtsx").options.files
+    assert files == {"Sales file": {"encoding": "utf-8", "skip_rows": 1}}
 
 
 @check("migration:3")
