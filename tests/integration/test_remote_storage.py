@@ -60,9 +60,10 @@ def test_a_loop_resumes_from_objects_and_each_iteration_shows_its_own_lines(tab,
 def test_a_log_that_is_uploaded_late_still_shows(tab, site, tolerated):
     wait_for_upload(site, tolerated[0])
     page = tab(tolerated[0])
-    page.route("**/logs/*", lambda route: route.fulfill(json={"content": [{"event": "No logs found on s3"}]}), times=1)
+    page.route("**/logs/*", lambda route: route.fulfill(json={"content": [{"event": "No logs found on s3"}]}))
     lines = lines_of(page, 1)
     expect(page.locator("tr.details")).to_contain_text("Airflow has not found the log")
+    page.unroute("**/logs/*")
     expect(lines).to_contain_text("checking 0")
 
 
