@@ -10,12 +10,13 @@ from typing import Any
 
 from airflow_ssis_provider.dataflow.arrays import Array, arrow_type, joined, to_array
 from airflow_ssis_provider.dataflow.convert import Faults
+from airflow_ssis_provider.dataflow.headers import is_filled
 from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.spool import typed
-from airflow_ssis_provider.dataflow.workbooks import NoValue, time_or_duration
+from airflow_ssis_provider.dataflow.workbooks import NoValue
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType
-from airflow_ssis_provider.expressions.dates import DAY_ZERO
+from airflow_ssis_provider.expressions.dates import DAY_ZERO, time_or_duration
 from airflow_ssis_provider.expressions.types import DATES, NUMBERS, TEXTS, TIMES
 from airflow_ssis_provider.sql.literals import time_text
 
@@ -23,7 +24,7 @@ Cast = Callable[[Array, DataType], tuple[Array, Faults]]
 
 
 def has_value(cell: Any) -> bool:
-    return not (cell is None or isinstance(cell, NoValue) or (isinstance(cell, str) and not cell.strip()))
+    return is_filled(cell) and not isinstance(cell, NoValue)
 
 
 def cell_text(cell: Any) -> str | None:

@@ -15,10 +15,10 @@ from zipfile import BadZipFile
 
 from airflow_ssis_provider.dataflow.lazy import load_extra
 from airflow_ssis_provider.exceptions import RunError
+from airflow_ssis_provider.expressions.dates import time_or_duration
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
 _LITERALS = re.compile(r'"[^"]*"|\\.|\[(?![hms]+\])[^\]]*\]', re.IGNORECASE)  # in a number format
-_DAY = dt.timedelta(days=1)
 
 
 class NotAWorkbookError(RunError):
@@ -66,10 +66,6 @@ class Workbook(NamedTuple):
     names: list[tuple[str | None, str, Area]]
     rows: Callable[[str], Iterator[Sequence[Any]]]
     moment: Callable[[float], dt.datetime]
-
-
-def time_or_duration(span: dt.timedelta) -> dt.time | dt.timedelta:
-    return (dt.datetime.min + span).time() if dt.timedelta() <= span < _DAY else span
 
 
 @lru_cache(maxsize=256)

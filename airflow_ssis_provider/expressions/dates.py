@@ -97,6 +97,11 @@ def without_zone(moment: dt.datetime) -> dt.datetime:
     return with_seventh_digit(moment.replace(tzinfo=None, fold=0), seventh_digit(moment)) if moment.tzinfo else moment
 
 
+def time_or_duration(span: dt.timedelta) -> dt.time | dt.timedelta:
+    """As in a workbook and in ADO.NET, a span of less than a day is a time of day."""
+    return (dt.datetime.min + span).time() if dt.timedelta() <= span < _DAY else span
+
+
 def comparable(first: dt.datetime, second: dt.datetime) -> tuple[dt.datetime, dt.datetime]:
     """Give two instants one fixed offset, as Python would compare those of one zone by their wall times."""
     if first.tzinfo and second.tzinfo:

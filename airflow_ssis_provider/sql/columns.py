@@ -50,6 +50,7 @@ class TableColumn(NamedTuple):
     :param type: the SSIS type that holds the same values, or for an array its elements; None if there is none
     :param is_identity: it takes a value only within ``keeping_identity``
     :param meant_for: where a column holds any value, the type that it was declared with
+    :param type_code: as in the cursor's description
     """
 
     type: DataType | None = None
@@ -57,6 +58,7 @@ class TableColumn(NamedTuple):
     is_identity: bool = False
     is_array: bool = False
     meant_for: DataType | None = None
+    type_code: Any = None
 
 
 def declared_column(declared: str, types: Mapping[str, DataType], has_default: bool = False) -> TableColumn:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.sql.columns import TableColumn
 from airflow_ssis_provider.sql.dialect import Table, TableName
 from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.session import Session
@@ -43,3 +44,10 @@ def describe(session: Session, source: str) -> dict[str, Sequence[Any]]:
 
     session.execute(f"SELECT * FROM {source} WHERE 1 = 0", (), read)
     return found
+
+
+def table_columns(session: Session, table: Table) -> dict[str, TableColumn]:
+    """Give each column in the table's order, with what the dialect knows of it."""
+    described = describe(session, table.sql)
+    known = session.dialect.columns(session, table, list(described.values()))
+    return {name: known.get(name, TableColumn())._replace(type_code=each[1]) for name, each in described.items()}

@@ -108,6 +108,11 @@ def moment(value: Any, part: str) -> date:
     raise invalid(f"{part} must be a date, or ISO text such as 2026-01-31 or 2026-01-31T18:00, not {value!r}")
 
 
+def unicode_encoding(data: bytes) -> str:
+    """That of a file for which none is given: UTF-16 if its byte order mark says so, and otherwise UTF-8."""
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def known_encoding(name: Any) -> str:
     try:
         return codecs.lookup(name).name

@@ -37,7 +37,7 @@ from airflow_ssis_provider.expressions.types import (
 from airflow_ssis_provider.model.settings import AnyComputed
 from airflow_ssis_provider.sql.bulk import as_text
 from airflow_ssis_provider.sql.columns import TableColumn, timestamp
-from airflow_ssis_provider.sql.tables import describe, find_table
+from airflow_ssis_provider.sql.tables import find_table, table_columns
 
 _MOST_RUNS = 100
 # SSIS's ErrorCode for a row that is inserted by itself, and how each database words the second case.
@@ -71,9 +71,7 @@ class DatabaseDestination(Destination, Sql, Fallible):
 class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
     def open(self) -> Schema:
         self._table = find_table(self.session, self.settings.table)
-        self._described = describe(self.session, self._table.sql)
-        known = self.session.dialect.columns(self.session, self._table, list(self._described.values()))
-        self._columns = {name: known.get(name, TableColumn()) for name in self._described}
+        self._columns = table_columns(self.session, self._table)
         return dict.fromkeys(self._columns, WSTR)
 
     def begin(self) -> None:
@@ -168,7 +166,7 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
         if kind == BOOL and column not in (None, BOOL):  # 0 or 1, as when it is copied
             array, kind = array.cast(pa.int64()), I8
         values = _for_insert(array, kind, self.session.dialect.typed_columns)
-        return self.as_instants(values, self._described[name][1])
+        return self.as_instants(values, self._columns[name].type_code)
 
     def _by_defaults(self, batch: Batch) -> Iterator[tuple[list[str], Batch]]:
         """Yield sets of rows with the columns to send. A column gets its default by being left out."""

@@ -14,7 +14,7 @@ from typing import Any
 from airflow_ssis_provider.dataflow.arrays import BATCH_ROWS, Array, Batch
 from airflow_ssis_provider.dataflow.base import ERROR, ExternalSource, File, Given, Shape, StageFactory
 from airflow_ssis_provider.dataflow.cells import CellReader, as_texts, cell_text, has_value
-from airflow_ssis_provider.dataflow.headers import SEARCHED_ROWS, header_below
+from airflow_ssis_provider.dataflow.headers import SEARCHED_ROWS, header_below, is_filled
 from airflow_ssis_provider.dataflow.lazy import pa
 from airflow_ssis_provider.dataflow.schema import Schema, find, listed, match
 from airflow_ssis_provider.dataflow.spool import CommonTypes, typed
@@ -76,7 +76,7 @@ class ExcelSourceStage(Stage[ExcelSource]):
                 self._cells = CellReader(workbook.moment, self.ctx.ssis_rules)
                 numbered = islice(enumerate(workbook.rows(area.sheet), 1), area.top, area.bottom)
                 rows = ((number, row[area.left : area.right]) for number, row in numbered)
-                return self._read((row for row in rows if any(map(_is_filled, row[1]))), area)
+                return self._read((row for row in rows if any(map(is_filled, row[1]))), area)
         except OSError as error:
             raise self.failure(f"{path} cannot be read: {error.strerror or error}") from None
         except NotAWorkbookError as error:
@@ -118,7 +118,7 @@ class ExcelSourceStage(Stage[ExcelSource]):
         wanted = self.settings.wanted()
         first = list(islice(rows, BATCH_ROWS))
         # Like SSIS, start at the first column that has anything in it.
-        used = {place for _, row in first for place, value in enumerate(row) if _is_filled(value)}
+        used = {place for _, row in first for place, value in enumerate(row) if is_filled(value)}
         start, stop = min(used, default=0), max(used, default=-1) + 1
         titles = _fitted(first.pop(0)[1][start:] if self.settings.header and first else (), stop - start)
         names = [self._name(place, title, [*wanted, *self.settings.not_null]) for place, title in enumerate(titles, 1)]
@@ -130,7 +130,7 @@ class ExcelSourceStage(Stage[ExcelSource]):
         self._file, self._chunks = self.resources.enter_context(tempfile.TemporaryFile()), 0  # noqa: SIM115
         needed = [names.index(find(name, names, f"the file {self._path}")) for name in self.settings.not_null if names]
         fitted = (self._within(number, row, start, stop) for number, row in chain(first, rows))
-        kept = (row for row in fitted if all(_is_filled(row[1][place]) for place in needed))
+        kept = (row for row in fitted if all(is_filled(row[1][place]) for place in needed))
         while chunk := list(islice(kept, BATCH_ROWS)):
             self.check()
             cells = dict(zip(types.schema, zip(*(row for _, row in chunk), strict=True), strict=True))
@@ -141,7 +141,7 @@ class ExcelSourceStage(Stage[ExcelSource]):
         return types.schema
 
     def _within(self, number: int, row: Sequence[Any], start: int, stop: int) -> NumberedRow:
-        if not self.settings.columns and any(map(_is_filled, (*row[:start], *row[stop:]))):
+        if not self.settings.columns and any(map(is_filled, (*row[:start], *row[stop:]))):
             raise self.failure(f"{self._origin}, row {number} has a value outside the columns so far; name a range")
         return number, _fitted(row[start:], stop - start)
 
@@ -158,10 +158,6 @@ class ExcelSourceStage(Stage[ExcelSource]):
             return None if is_stated else header_below(titles, rows)
         named = (number for number, row in rows if all(match(name, list(map(str, row))) for name in wanted))
         return next(named, None) if set(wanted) - set(names) else None
-
-
-def _is_filled(cell: Any) -> bool:
-    return cell is not None and not (isinstance(cell, str) and not cell.strip())
 
 
 def _fitted(row: Sequence[Any], width: int) -> tuple[Any, ...]:

@@ -58,9 +58,9 @@ class TaskReader(PropertyReader):
         reference = reference.strip()
         if not reference.startswith("{"):
             return reference
-        document = self.connections.document
+        document, spellings = self.connections.document, _spellings(reference)
         for variable in (*document.parameters, *(each for part in document.root.walk() for each in part.variables)):
-            if variable.id.strip("{}").lower() in _spellings(reference):
+            if variable.id.strip("{}").lower() in spellings:
                 return variable.name
         raise Unsupported("Missing variable", f"no variable or parameter has the id {reference}")
 

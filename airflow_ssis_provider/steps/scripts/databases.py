@@ -15,14 +15,13 @@ from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.types import DATES, DECIMALS, FLOATS, INSTANT, INTEGERS, TEXTS
 from airflow_ssis_provider.model.recordset import Recordset
-from airflow_ssis_provider.sql.columns import TableColumn
 from airflow_ssis_provider.sql.functions import calls_writer, escapes_rollback
 from airflow_ssis_provider.sql.markers import Signature, key
 from airflow_ssis_provider.sql.rows import Rows
 from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, compile_script
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import WRITES, Statement, Trait
-from airflow_ssis_provider.sql.tables import describe, find_table
+from airflow_ssis_provider.sql.tables import find_table, table_columns
 from airflow_ssis_provider.steps.scripts.error_numbers import error_number
 from airflow_ssis_provider.steps.scripts.host import CatchableError
 from airflow_ssis_provider.steps.scripts.identities import identities, reseed
@@ -122,11 +121,12 @@ class ScriptDatabases:
             changed, results, outputs = _send(session, script, values, keep)
         return [changed, results, [[receivers[slot], value] for slot, value in outputs.items()]]
 
-    def columns(self, number: int, table: str) -> list[list[Any]]:
+    def columns(self, number: int, written: str) -> list[list[Any]]:
         """Give the name of each, its type, and whether it is an identity, which is None if that is not known."""
         with self._catchable(session := self._session(number)):
-            found = _columns(session, table)
-            numbered = identities(session, find_table(session, table), found)
+            table = find_table(session, written)
+            found = table_columns(session, table)
+            numbered = identities(session, table, found)
         return [
             [name, each.type and _COPIED_AS.get(each.type.kind), None if numbered is None else name in numbered]
             for name, each in found.items()
@@ -138,8 +138,9 @@ class ScriptDatabases:
         """:param kept: the identity columns among ``names``"""
         session = self._session(number, writes=True)
         with self._catchable(session), session.atomic():
-            dialect, table, columns = session.dialect, find_table(session, written), _columns(session, written)
-            self._expose_if_kept(session, [session.statement(dialect.insert_sql(table, names))])
+            dialect, table = session.dialect, find_table(session, written)
+            columns, insert = table_columns(session, table), session.statement(dialect.insert_sql(table, names))
+            self._expose_if_kept(session, [insert])
             optional = [columns[name].has_default and not keep_nulls for name in names]
 
             def sent(row: list[Any]) -> list[int]:
@@ -152,7 +153,7 @@ class ScriptDatabases:
                     dialect.insert(session, table, [names[place] for place in places], values)
             for name in kept:
                 reseed(session, table, name)
-            session.report(session.statement(dialect.insert_sql(table, names)))
+            session.report(insert)
 
     def close(self, *, failed: bool) -> None:
         """Leave nothing of the script's in a session that other steps share."""
@@ -251,10 +252,3 @@ def _send(
                 raise StepError(f"the call did not return one value for each of its {len(slots)} outputs")
             outputs.update(zip(slots, last[0], strict=True))
     return sum(counts) if counts else -1, [] if keep == 0 else results, outputs
-
-
-def _columns(session: Session, written: str) -> dict[str, TableColumn]:
-    table = find_table(session, written)
-    described = describe(session, table.sql)
-    known = session.dialect.columns(session, table, list(described.values()))
-    return {name: known.get(name, TableColumn()) for name in described}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from airflow_ssis_provider.exceptions import DefinitionError
+from airflow_ssis_provider.steps.options import unicode_encoding
 
 # What the designer gives a new project.
 _IMPORTS = "Microsoft.VisualBasic System System.Collections System.Collections.Generic System.Data System.Diagnostics"
@@ -54,7 +55,7 @@ class Source:
             raise DefinitionError(f"{path} is neither a .cs nor a .vb file")
         try:
             data = path.read_bytes()
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            text = data.decode(unicode_encoding(data))
         except UnicodeError:
             raise DefinitionError(f"the script {path} is neither UTF-8 nor UTF-16; save it as UTF-8") from None
         except OSError as error:

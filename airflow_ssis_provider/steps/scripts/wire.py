@@ -12,12 +12,11 @@ from typing import Any
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.expressions.dates import is_clock, without_zone
+from airflow_ssis_provider.expressions.dates import is_clock, time_or_duration, without_zone
 from airflow_ssis_provider.expressions.verbatim import read_moment
 from airflow_ssis_provider.model.recordset import Recordset
 
 _DECIMAL_LIMIT, _DECIMAL_PLACES = 2**96, 28
-_TICKS_A_DAY = 864_000_000_000
 _SYMBOLS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _AS_THEY_ARE = frozenset({str, bool, type(None)})
 
@@ -88,18 +87,12 @@ _WRITERS: dict[Any, Callable[[Any], Any]] = {
 }
 
 
-def _read_span(ticks: int) -> dt.time | dt.timedelta:
-    """As ADO.NET has it, one of less than a day is a time of day."""
-    span = dt.timedelta(microseconds=ticks // 10)
-    return (dt.datetime.min + span).time() if 0 <= ticks < _TICKS_A_DAY else span
-
-
 _READERS: dict[str, Callable[[Any], Any]] = {
     "double": float,
     "decimal": Decimal,
     "datetime": read_moment,
     "date": dt.date.fromisoformat,
-    "ticks": _read_span,
+    "ticks": lambda ticks: time_or_duration(dt.timedelta(microseconds=ticks // 10)),
     "guid": UUID,
     "bytes": base64.b64decode,
     "pairs": dict,

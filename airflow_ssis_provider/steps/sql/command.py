@@ -25,7 +25,7 @@ from airflow_ssis_provider.sql.script import SqlScript, TranslateFor, check_scri
 from airflow_ssis_provider.sql.session import Session
 from airflow_ssis_provider.sql.statement import Statement, Trait
 from airflow_ssis_provider.steps.loops.foreach import check_direction
-from airflow_ssis_provider.steps.options import is_computed
+from airflow_ssis_provider.steps.options import is_computed, unicode_encoding
 from airflow_ssis_provider.steps.paths import resolve
 from airflow_ssis_provider.steps.sql.runner import Execution
 
@@ -269,7 +269,7 @@ def _read(path: Path, encoding: str | None) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise StepError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB; load data with a Data Flow", permanent=True)
     data = path.read_bytes()
-    encoding = encoding or ("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    encoding = encoding or unicode_encoding(data)
     try:
         text = data.decode(encoding)
     except (UnicodeError, LookupError) as error:

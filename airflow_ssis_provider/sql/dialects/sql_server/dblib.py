@@ -10,7 +10,7 @@ from ctypes import POINTER, c_int, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
-_TIMES, _VARIANT = (41, 42, 43), 98  # its codes for time, datetime2 and datetimeoffset, and for sql_variant
+TIMES, VARIANT = (41, 42, 43), 98  # its codes for time, datetime2 and datetimeoffset, and for sql_variant
 _Handler = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_int, c_int, c_void_p, c_void_p, c_void_p, c_int)
 _finding = threading.Lock()
 
@@ -62,12 +62,9 @@ class CurrentResult:
     def type_code(self, place: int) -> int:
         return int(self._calls.dbcoltype(self._handle, place + 1))
 
-    def is_variant(self, place: int) -> bool:
-        return self.type_code(place) == _VARIANT
-
     def has_seven_digits(self, place: int) -> bool:
-        column = self._handle, place + 1
-        return self._calls.dbcoltype(*column) in _TIMES and self._calls.dbcoltypeinfo(*column)[1] == 7
+        """Ask only of a column whose code is in ``TIMES``."""
+        return bool(self._calls.dbcoltypeinfo(self._handle, place + 1)[1] == 7)
 
     def ticks(self, place: int) -> int:
         """Give the time of day in the row that was last fetched, in units of 100 ns. It must not be NULL."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.verbatim import with_seventh_digit
-from airflow_ssis_provider.sql.dialects.sql_server.dblib import CurrentResult
+from airflow_ssis_provider.sql.dialects.sql_server.dblib import TIMES, VARIANT, CurrentResult
 from airflow_ssis_provider.sql.dialects.sql_server.driver import Cursor, TsqlDriver, precise_time
 from airflow_ssis_provider.sql.statement import Statement
 
@@ -81,8 +81,8 @@ class Pymssql(TsqlDriver):
             return partial(_refusing_fine_times, cursor)
         places = range(len(cursor.description))
         self.type_codes = list(map(result.type_code, places))
-        self.variants = list(filter(result.is_variant, places))
-        times = list(filter(result.has_seven_digits, places))
+        self.variants = [place for place in places if self.type_codes[place] == VARIANT]
+        times = [place for place in places if self.type_codes[place] in TIMES and result.has_seven_digits(place)]
         return partial(self._exactly, cursor, result, times) if times or self.variants else super().reader(cursor)
 
     def _exactly(self, cursor: Any, result: CurrentResult, times: Sequence[int], count: int) -> list[Any]:
