@@ -89,8 +89,12 @@ class Snowflake(Server):
         elif text in ("COMMIT", "ROLLBACK") or "commits" in text or self.transaction == "1":
             self.transaction = None
         if text.upper().startswith("SELECT"):
-            return [("c",)], [(self.transaction if "CURRENT" in text else 7,)], 1
-        return ([("number of rows",)], [(3,)], 3) if text[:6] in ("insert", "delete") else ([("status",)], [("ok",)], 1)
+            return [self.column or ("c", 0)], [(self.transaction if "CURRENT" in text else 7,)], 1
+        return (
+            ([("number of rows", 0)], [(3,)], 3)
+            if text[:6] in ("insert", "delete")
+            else ([("status", 2)], [("ok",)], 1)
+        )
 
 
 @pytest.fixture
@@ -207,6 +211,14 @@ def test_oracle_reads_exactly_or_not_at_all(server):
         server.column = ("AT", kind, None, None, 0, scale, True)
         cause = attempt("select at from t", result_set="single_row").outcome.cause
         assert remedy in cause.message if remedy else cause is None
+
+
+@on(Snowflake)
+@pytest.mark.parametrize(("code", "scale", "refused"), [(8, 9, True), (12, 9, True), (8, 6, False), (0, 9, False)])
+def test_snowflake_reads_a_time_whole_or_not_at_all(server, code, scale, refused):
+    server.column = ("AT", code, None, None, 0, scale, True)
+    cause = attempt("select at from t", result_set="single_row").outcome.cause
+    assert "nanoseconds of column AT" in cause.message if refused else cause is None
 
 
 @on(Snowflake)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NoReturn
 from uuid import UUID
@@ -41,6 +41,7 @@ _CONTROL = f"(?:{BEGIN_TRANSACTION}|START TRANSACTION|COMMIT|ROLLBACK)"
 _ENDS = f"(?:{_DDL}|{_CONTROL})"
 _RUNS = "^ (?:BEGIN|DECLARE|CALL|EXECUTE) "
 _BEFORE_STAGE = ("FROM", "JOIN", "INTO", "LIST", "LS", "REMOVE", "RM", "GET")
+_TIMES = (4, 6, 7, 8, 12)  # the driver's codes for each TIMESTAMP, and for TIME
 _SELF_CLOSING = ("IF", "FOR", "LOOP", "WHILE", "REPEAT")
 
 
@@ -65,6 +66,17 @@ class SnowflakeDriver(AutocommitDriver):
     def set_up(self) -> None:
         self.connection.autocommit(True)
         self.style = Style.FORMAT if self.connection.is_pyformat else Style.QMARK
+
+    def row_converter(self, description: Sequence[Any]) -> Callable[[Any], Any] | None:
+        for column in () if self.ssis_rules else description:
+            if column[1] in _TIMES and (column[5] or 0) > 6:
+                raise StepError(
+                    f"the driver would drop the nanoseconds of column {column[0]}; cast it to six places, as in "
+                    "c::TIMESTAMP_NTZ(6), or select TO_CHAR(c, ...)",
+                    permanent=True,
+                    fatal=True,
+                )
+        return None
 
     def send(self, cursor: Any, statement: Statement, values: Sequence[Any]) -> None:
         super().send(cursor, self._spaced(statement), values)
