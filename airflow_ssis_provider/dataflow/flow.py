@@ -118,8 +118,10 @@ def _with_locale(component: Component, locales: set[str]) -> Component:
         return component
     if component.reads_file:
         locales.add(component.locale or ISO)
-    if component.reads_file or component.locale or {*map(find_locale, locales)} <= {find_locale("en-US")}:
+    if component.reads_file or component.locale or not locales:
         return component
+    if {*map(find_locale, locales)} == {find_locale("en-US")}:  # as expressions are; a database may put the day first
+        return dataclasses.replace(component, locale="en-US") if isinstance(component, Destination) else component
     return dataclasses.replace(component, locale=ISO if all(map(has_point, locales)) else ISO_AFTER_COMMAS)
 
 

@@ -134,6 +134,14 @@ def test_a_table_does_not_read_a_locales_text_its_own_way(tmp_path, database):
     assert [(str(day), kg) for day, kg in database.query("select * from sale")] == [("2024-03-04", 1234)]
 
 
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_server_that_puts_the_day_first_does_not_turn_an_american_date_round(tmp_path, database, monkeypatch):
+    database.query("create table sale (day date)")
+    monkeypatch.setenv("PGDATESTYLE", "ISO, DMY")
+    succeed(source(tmp_path, "day\n3/4/2024\n", locale="en-US"), DatabaseDestination(conn_id="target", table="sale"))
+    assert database.query("select * from sale") == [(dt.date(2024, 3, 4),)]
+
+
 def test_a_date_is_not_moved_to_another_day(tmp_path):
     assert rows_of(source(tmp_path, "v\n2024-03-04T10:00-05:00\n", {"v": dt.date})) == [(dt.date(2024, 3, 4),)]
     assert "is on 2024-03-05" in failure(source(tmp_path, "v\n2024-03-04T23:30-05:00\n", {"v": dt.date}))
