@@ -37,10 +37,15 @@ _CODES = {
     NoMatchError: -1071607778,
     RefusedError: -1071607685,
 }
-# What its GetErrorDescription gives for each, less a final line break, which a flat file could not hold.
+FAILED_EXPRESSION = -1073442796
+BREAKS_CONSTRAINT, LACKS_VALUE = -1071607683, -1071607689  # for a row that is inserted by itself
+# What its GetErrorDescription gives, where that is known, less a final line break, which a flat file could not hold.
 ERROR_TEXTS = {
-    _CODES[ExpressionError]: "The data value cannot be converted for reasons other than sign mismatch or data "
-    "overflow.",
+    **dict.fromkeys(
+        (_CODES[ExpressionError], LACKS_VALUE),
+        "The data value cannot be converted for reasons other than sign mismatch or data overflow.",
+    ),
+    BREAKS_CONSTRAINT: "The data value violates integrity constraints.",
     _CODES[TruncationError]: "The data was truncated.",
     _CODES[NoMatchError]: "Row yielded no match during lookup.",
     _CODES[RefusedError]: "No status is available.",

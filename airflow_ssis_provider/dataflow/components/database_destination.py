@@ -18,7 +18,7 @@ from airflow_ssis_provider.dataflow.lazy import pa, pc
 from airflow_ssis_provider.dataflow.query import Sql, WritingStage
 from airflow_ssis_provider.dataflow.rounding import would_change
 from airflow_ssis_provider.dataflow.schema import Schema, has_no_scale, real_type
-from airflow_ssis_provider.dataflow.stage import RefusedError
+from airflow_ssis_provider.dataflow.stage import BREAKS_CONSTRAINT, LACKS_VALUE, RefusedError
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType
@@ -40,8 +40,7 @@ from airflow_ssis_provider.sql.columns import TableColumn, timestamp
 from airflow_ssis_provider.sql.tables import find_table, table_columns
 
 _MOST_RUNS = 100
-# SSIS's ErrorCode for a row that is inserted by itself, and how each database words the second case.
-_BREAKS_CONSTRAINT, _LACKS_VALUE = -1071607683, -1071607689
+# How each database says that a value is missing.
 _NOT_NULL = re.compile(r"not.null constraint|cannot be null|insert the value NULL", re.IGNORECASE)
 
 
@@ -101,7 +100,7 @@ class DatabaseDestinationStage(WritingStage[DatabaseDestination]):
     def error_code(self, error: ExpressionError) -> int:
         if self.settings.fast_load or not isinstance(error, RefusedError):
             return super().error_code(error)
-        return _LACKS_VALUE if _NOT_NULL.search(error.message) else _BREAKS_CONSTRAINT
+        return LACKS_VALUE if _NOT_NULL.search(error.message) else BREAKS_CONSTRAINT
 
     def _type_to_send(self, own: DataType, column: DataType | None) -> DataType:
         """If the database cannot be left to convert from or to text, or to move an instant, that is done here."""

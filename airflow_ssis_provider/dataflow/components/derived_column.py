@@ -8,14 +8,12 @@ from dataclasses import replace
 from airflow_ssis_provider.dataflow.arrays import Batch
 from airflow_ssis_provider.dataflow.base import OUTPUT, Evaluating, Given, Receiver, Shape, StageFactory
 from airflow_ssis_provider.dataflow.schema import Column, has_no_scale, long_form, types_of
-from airflow_ssis_provider.dataflow.stage import Stage
+from airflow_ssis_provider.dataflow.stage import FAILED_EXPRESSION, Stage
 from airflow_ssis_provider.dataflow.vector import evaluate
 from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import TruncationError
 from airflow_ssis_provider.expressions.types import DECIMALS, INTEGERS, NUMBERS, TEXTS, WIDE_DECIMAL, numeric
-
-_FAILED_EXPRESSION = -1073442796  # SSIS's ErrorCode
 
 
 class DerivedColumn(Receiver, Evaluating):
@@ -46,7 +44,7 @@ class DerivedColumn(Receiver, Evaluating):
 
 class DerivedColumnStage(Stage[DerivedColumn]):
     def error_code(self, error: ExpressionError) -> int:
-        return super().error_code(error) if isinstance(error, TruncationError) else _FAILED_EXPRESSION
+        return super().error_code(error) if isinstance(error, TruncationError) else FAILED_EXPRESSION
 
     def receive(self, port: int, batch: Batch) -> None:
         made = {}

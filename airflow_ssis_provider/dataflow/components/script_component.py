@@ -161,5 +161,5 @@ class ScriptStage(Stage[ScriptComponent]):
 
 def _error_text(code: int) -> str:
     if code not in ERROR_TEXTS:
-        raise StepError(f"GetErrorDescription knows only the codes that an error output gives here, not {code}")
+        raise StepError(f"GetErrorDescription has no text for the code {code}")
     return ERROR_TEXTS[code]

@@ -25,6 +25,7 @@ class Compiled(NamedTuple):
     path: str
     problems: list[str]
     has_statics: bool = False
+    asks_types: bool = False
 
     @property
     def summary(self) -> str:

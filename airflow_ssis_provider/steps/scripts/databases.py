@@ -26,6 +26,7 @@ from airflow_ssis_provider.steps.scripts.error_numbers import error_number
 from airflow_ssis_provider.steps.scripts.host import CatchableError
 from airflow_ssis_provider.steps.scripts.identities import identities, reseed
 from airflow_ssis_provider.steps.scripts.result_types import result_types
+from airflow_ssis_provider.steps.scripts.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +60,10 @@ class ScriptDatabases:
     """
 
     def __init__(
-        self, run: Run, ctx: CompileContext, translate: bool, before_writing: Callable[[Session], None]
+        self, run: Run, ctx: CompileContext, source: Source, translate: bool, before_writing: Callable[[Session], None]
     ) -> None:
         self._run, self._ctx, self._translate, self._before_writing = run, ctx, translate, before_writing
-        self._exposures = count()
+        self._source, self._exposures = source, count()
         self._links: list[_Link] = []
         self._traits: dict[Session, set[Trait]] = {}
 
@@ -210,7 +211,7 @@ class ScriptDatabases:
             if dialect.is_outage(cause) or not (dialect.speaks_tsql or dialect.refuses_row(cause)):
                 raise
             log.warning("The script gets an error from %s: %s", session.name, self._run.hide(str(error)))
-            raise CatchableError(str(error), error_number(session, cause)) from error
+            raise CatchableError(str(error), error_number(session, cause, self._source.text)) from error
 
 
 def _signature(parameters: list[list[Any]], named: bool) -> tuple[Signature, list[Any], dict[int, int]]:

@@ -31,7 +31,8 @@ _IS_CONSTRAINT = (
 )
 
 
-def error_number(session: Session, error: BaseException) -> int:
+def error_number(session: Session, error: BaseException, script: str) -> int:
+    """:param script: its source, in which the numbers that it tests for can be seen"""
     dialect, code = session.dialect, session.dialect.error_code(error)
     if dialect.speaks_tsql:
         return code if isinstance(code, int) else _UNKNOWN
@@ -47,4 +48,6 @@ def error_number(session: Session, error: BaseException) -> int:
     if number == _DUPLICATE and (report := getattr(error, "diag", None)):
         is_constraint = session.query(_IS_CONSTRAINT, [report.schema_name, report.constraint_name])
         return _DUPLICATE if is_constraint else _DUPLICATE_IN_INDEX
+    if number == _DUPLICATE and str(_DUPLICATE_IN_INDEX) in script and str(_DUPLICATE) not in script:
+        return _UNKNOWN  # this database does not say whether it was an index
     return number

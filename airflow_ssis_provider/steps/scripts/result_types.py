@@ -84,7 +84,7 @@ def result_types(session: Session, sql: str, rows: Rows) -> list[str | None]:
     if codes := _BY_DIALECT.get(session.dialect.name):
         found = [codes.get(column[1]) for column in rows.description]
         return [
-            None if kind == "Int64" and _is_total(sql, name, len(found)) else kind
+            "Int32" if kind == "Int64" and _is_total(sql, name, len(found)) else kind
             for kind, name in zip(found, rows.columns, strict=True)
         ]
     return list(map(_of_class, rows.description))

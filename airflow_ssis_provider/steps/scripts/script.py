@@ -89,7 +89,7 @@ class ScriptRun:
     @property
     def identity(self) -> list[Any]:
         """Give what ``Execution`` in ``Host.cs`` is made from."""
-        return [self.compiled.path, self.compiled.has_statics, self._prepared.script.locale]
+        return [self.compiled.path, self.compiled.has_statics, self._prepared.script.locale, self.compiled.asks_types]
 
     def call(self, *message: Any, blob: bytes = b"") -> Any:
         """As in SSIS, an error that the script has fired fails it, whatever its result."""
@@ -114,7 +114,8 @@ class ScriptRun:
 
     @cached_property
     def _databases(self) -> ScriptDatabases:
-        made = ScriptDatabases(self._run, self._prepared.ctx, self._connections.translate, self._before_writing)
+        prepared, translate = self._prepared, self._connections.translate
+        made = ScriptDatabases(self._run, prepared.ctx, prepared.script.source, translate, self._before_writing)
         self.services |= {"disconnect": made.disconnect, "begin": made.begin, "end": made.end}
         self.services |= {"execute": made.execute, "columns": made.columns, "copy": made.copy}
         return made

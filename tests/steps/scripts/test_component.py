@@ -212,6 +212,14 @@ def test_it_describes_the_errors_of_a_source(flow, tmp_path):
     assert why.startswith("read.Outputs[out].Columns[b]The data value cannot be converted")
 
 
+def test_a_row_that_breaks_a_constraint_has_a_description(flow):
+    flow.numbers(1)
+    code = "public override void Each(InBuffer Row) { Row.why = ComponentMetaData.GetErrorDescription(-1071607683); }"
+    flow.script("it", code, "make.Out", {"make.n": NUMBER}, {"Out": ({"why": TEXT | {"length": 200}}, SYNCHRONOUS)})
+    flow.collect("it.Out", "it.why")
+    assert list(flow.run()["rows"]) == [("The data value violates integrity constraints.",)]
+
+
 def test_wrappers_that_were_saved_for_other_columns_are_refused(flow):
     flow.numbers(1)
     flow.script("it", "", "make.Out", {"make.n": NUMBER}, saved={"make.other": NUMBER, "make.n": NUMBER})

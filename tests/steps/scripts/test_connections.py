@@ -306,6 +306,22 @@ def test_a_column_has_the_type_that_the_driver_reports_whatever_its_values(tmp_p
     assert found == ["5", "6", "1", "True", types, "3000000000 0.1", types, "Int64 Int32 Int32"]
 
 
+@pytest.mark.parametrize("asking", ["Say(found as long? ?? -1);", "Say(found is long);"])
+def test_a_type_that_only_the_values_tell_cannot_be_asked_for(tmp_path, database, asking):
+    body = f'{OPEN}var found = new SqlCommand("select cast(5 as bigint) as n", db).ExecuteScalar();'
+    assert s.said(tmp_path, TARGET, s.task(f"{body} Say((long)found); Say(found is DBNull);")) == ["5", "False"]
+    assert "the type of the column n is not known" in s.error(tmp_path, TARGET, s.task(body + asking))
+
+
+def test_nor_can_that_of_a_recordsets_column(tmp_path, database):
+    rowset = {"ResultType": "ResultSetType_Rowset"}
+    read = p.sql("Read", "select 5 as n", results={0: "User::rows"}, settings=rowset)
+    body = """var t = new DataTable(); new OleDbDataAdapter().Fill(t, Dts.Variables["rows"].Value);
+    Say(t.Columns[0].DataType);"""
+    steps = read, s.task(body, reads="rows"), p.chain("Read", "Script")
+    assert "the type of the column n is not known" in s.error(tmp_path, TARGET, p.variable("rows"), *steps)
+
+
 NUMBER = f"""{OPEN}Action<string> add = values => {{
     try {{ new SqlCommand($"insert into sale values ({{values}})", db).ExecuteNonQuery(); }}
     catch (SqlException e) {{ Say(e.Number); }} }};"""
@@ -341,3 +357,12 @@ def test_money_and_small_times_are_rounded_as_they_are_sent(tmp_path, database):
 def test_check_does_not_blame_a_script_that_sets_a_connection_string(tmp_path):
     script = s.task('Dts.Connections["target"].ConnectionString = "";')
     assert "if it compiles in SSIS, this is not offered here" in s.problem(tmp_path, TARGET, script)
+
+
+def test_a_test_for_a_unique_index_alone_fails_where_that_cannot_be_told(tmp_path, database):
+    database.query("create table sale (id int)")
+    database.query("create unique index one on sale (id)")
+    body = f'{NUMBER} add("1"); add("1");'
+    assert "is not known" in s.error(tmp_path, TARGET, s.task(body.replace("e.Number", "e.Number == 2601")))
+    either = body.replace("e.Number", "e.Number == 2601 || e.Number == 2627")
+    assert s.said(tmp_path, TARGET, s.task(either)) == ["True", "True"]

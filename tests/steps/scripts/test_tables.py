@@ -61,3 +61,10 @@ def test_rows_keep_their_states_in_a_variable(tmp_path):
     steps = s.task(body, name="Make", writes="rows"), s.task(read, reads="rows"), p.chain("Make", "Script")
     found = s.said(tmp_path, p.variable("rows"), *steps)
     assert found == ["Zoe Unchanged", "Émile Modified", "Straße Unchanged", "0.3 Added"]
+
+
+def test_what_a_variable_cannot_keep_of_a_table_is_refused(tmp_path):
+    body = f'{TABLE}t.AcceptChanges(); t.Rows[0].Delete(); Dts.Variables["rows"].Value = t;'
+    assert "call AcceptChanges()" in s.error(tmp_path, p.variable("rows"), s.task(body, writes="rows"))
+    for code in ("t.RejectChanges();", 'Say(t.Rows[0]["n", DataRowVersion.Original]);'):
+        assert "original values" in s.problem(tmp_path, s.task(TABLE + code))

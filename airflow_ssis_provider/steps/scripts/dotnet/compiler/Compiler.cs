@@ -53,7 +53,7 @@ static class Compiler
         metadata.GetTypeDefinition(type).GetMethods().Where(handle => metadata.GetMethodDefinition(handle) is var method
             && metadata.StringComparer.Equals(method.Name, "Split") && !method.DecodeSignature(Names.Provider, null).ParameterTypes[0].EndsWith("[]"));
 
-    /// Give the problems, the assembly, its symbols, and whether it has static fields.
+    /// Give the problems, the assembly, its symbols, whether it has static fields, and whether it asks for types.
     static object[] Compile(string language, object[][] files, string[] options, string entry)
     {
         var basic = language == "vb";
@@ -74,7 +74,7 @@ static class Compiler
             script?.Redirect(anchors);
         }
         var listed = problems.Distinct().Select(each => new object[] { each.File, each.Line, each.Message }).ToArray();
-        return listed.Length > 0 ? [listed, null, null, false] : [listed, script.Image, script.Symbols, script.HasStatics];
+        return listed.Length > 0 ? [listed, null, null] : [listed, script.Image, script.Symbols, script.HasStatics, script.AsksTypes];
     }
 
     // The newest versions that the .NET Framework has. Later ones choose other overloads.

@@ -39,6 +39,11 @@ class Rewriter
         (each.Attributes & (FieldAttributes.Static | FieldAttributes.Literal)) == FieldAttributes.Static
         && !Regex.IsMatch(Names.Of(metadata, each.GetDeclaringType()), @"<|_Closure\$"));
 
+    /// Whether what it does can depend on the very type of a number, as with `as long?`, and not only on its value.
+    public bool AsksTypes => metadata.MethodDefinitions.SelectMany(Sites).Any(site => site.Code == OpCodes.Isinst
+        ? Regex.IsMatch(Names.Of(metadata, site.Target), @"^System\.(Nullable<)?(Boolean|Byte|Int\d+|Single|Double|Decimal)>?$")
+        : MemberAt(site) is { Name: "GetFieldType" or "GetSchemaTable" } or { Owner: "System.Data.DataColumn", Name: "get_DataType" });
+
     public static int RowOffset(PEReader pe, TableIndex table, EntityHandle row)
     {
         var metadata = pe.GetMetadataReader();
@@ -143,7 +148,7 @@ class Rewriter
             var code = Codes[il[offset] == 0xFE ? (short)(0xFE00 | il[offset + 1]) : il[offset]];
             var operand = offset + code.Size;
             var next = operand + OperandLength(code.OperandType, il, operand);
-            if (code.OperandType is OperandType.InlineMethod or OperandType.InlineField || code == OpCodes.Unbox_Any)
+            if (code.OperandType is OperandType.InlineMethod or OperandType.InlineField || code == OpCodes.Unbox_Any || code == OpCodes.Isinst)
             {
                 var target = MetadataTokens.EntityHandle(BitConverter.ToInt32(il, operand));
                 yield return new(method, offset, start + offset, code, target, constrained, next < il.Length && il[next] == OpCodes.Pop.Value);

@@ -74,7 +74,8 @@ static class Shapes
     static object[] FlattenTable(DataTable table)
     {
         var columns = table.Columns.Cast<DataColumn>().ToArray();
-        var rows = table.Rows.Cast<DataRow>().Where(row => row.RowState != DataRowState.Deleted).Select(row => row.ItemArray).ToArray();
+        var rows = table.Rows.Cast<DataRow>().Select(row => row.RowState != DataRowState.Deleted ? row.ItemArray
+            : throw new NotSupportedException("its table has deleted rows; call AcceptChanges() first")).ToArray();
         if (table.ChildRelations.Count > 0) throw new NotSupportedException("its tables have relations");
         if (rows.SelectMany(row => row).FirstOrDefault(cell => !IsScalar(cell.GetType()) && cell is not byte[]) is { } odd) throw Unstorable(odd.GetType());
         var described = columns.Select(each => new[]
@@ -88,7 +89,7 @@ static class Shapes
     /// Give a letter for each row's RowState, or just one if they are all alike.
     static string States(DataTable table)
     {
-        var letters = string.Concat(table.Rows.Cast<DataRow>().Where(row => row.RowState != DataRowState.Deleted).Select(row => row.RowState.ToString()[0]));
+        var letters = string.Concat(table.Rows.Cast<DataRow>().Select(row => row.RowState.ToString()[0]));
         return letters.Distinct().Count() == 1 ? letters[..1] : letters;
     }
 

@@ -128,8 +128,12 @@ namespace System.Data.OleDb
         public int Fill(DataSet dataSet, object ADODBRecordSet, string srcTable) => Fill(dataSet, srcTable, ReaderOf(ADODBRecordSet), 0, 0);
 
         /// A recordset comes as a table if a script has kept such a table in its variable.
-        static Reader ReaderOf(object held) => held is Recordset or DataTable
-            ? new Reader().Start([(Table)Shapes.Flatten(held)[0]], -1, null) : throw new ArgumentException("Object is not an ADODB.RecordSet or an ADODB.Record.");
+        static Reader ReaderOf(object held) => new Reader().Start([held switch
+        {
+            Recordset rows => rows.Table,
+            DataTable table => (Table)Shapes.Flatten(table)[0] with { Types = [.. table.Columns.Cast<DataColumn>().Select(each => each.DataType.Name)] },
+            _ => throw new ArgumentException("Object is not an ADODB.RecordSet or an ADODB.Record."),
+        }], -1, null);
     }
 
     public sealed class OleDbDataReader : Reader;

@@ -32,7 +32,11 @@ public class Reader : DbDataReader
     {
         var cells = table.Rows.Select(row => row[place]);
         var reported = table.Types?.ElementAtOrDefault(place) is { } name ? Shapes.Named(name) : null;
-        return reported != null && cells.All(cell => Holds(reported, cell)) ? reported : TypeOf(cells);
+        if (reported != null && cells.All(cell => Holds(reported, cell))) return reported;
+        var guess = TypeOf(cells);
+        return Execution.Current.AsksTypes && guess.Name is "Int32" or "Int64" or "Double" or "Object"
+            ? throw Host.Refuse($"the type of the column {table.Columns[place]} is not known, and the script asks for types; in place of is, as or DataType, use Convert")
+            : guess;
     }
 
     /// A driver may give unsigned numbers the code of signed ones, and bytes that of text.
