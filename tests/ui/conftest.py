@@ -47,7 +47,8 @@ def visit(browser, site):
         page.on("pageerror", lambda error: "/ssis-loops/" in (error.stack or "") and faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", note_request)
-        page.goto(f"{site.url}/{path}", wait_until="commit")
+        # Any sooner, Chromium may ignore a route that the test then adds.
+        page.goto(f"{site.url}/{path}", wait_until="domcontentloaded")
         return page
 
     yield open_page
