@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform, get_args
 
 from airflow_ssis_provider.dataflow.formulas import Formula, compile_formula
-from airflow_ssis_provider.dataflow.locales import check_casts, find_locale
+from airflow_ssis_provider.dataflow.locales import check_casts
 from airflow_ssis_provider.dataflow.schema import (
     AggregateFunction,
     Column,
@@ -29,6 +29,7 @@ from airflow_ssis_provider.engine.context import CompileContext
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError
 from airflow_ssis_provider.expressions import WSTR, Symbols
+from airflow_ssis_provider.expressions.locales import find_locale
 from airflow_ssis_provider.expressions.parser import parse
 from airflow_ssis_provider.expressions.types import I4
 from airflow_ssis_provider.model.settings import AnyComputed, Expr, Template

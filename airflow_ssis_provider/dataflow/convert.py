@@ -25,12 +25,13 @@ from airflow_ssis_provider.dataflow.arrays import (
     true_rows,
 )
 from airflow_ssis_provider.dataflow.lazy import pa, pc
-from airflow_ssis_provider.dataflow.locales import ISO_AFTER_COMMAS, exact_cast, flow_cast, has_point, respelling
+from airflow_ssis_provider.dataflow.locales import exact_cast, flow_cast
 from airflow_ssis_provider.dataflow.schema import has_no_scale, real_type
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import WSTR, DataType, dates
 from airflow_ssis_provider.expressions.casts import Converter, chained, offset_carrier
 from airflow_ssis_provider.expressions.errors import show
+from airflow_ssis_provider.expressions.locales import ISO_AFTER_COMMAS, has_point, respelling
 from airflow_ssis_provider.expressions.types import (
     DATES,
     DECIMALS,

@@ -21,7 +21,6 @@ from airflow_ssis_provider.dataflow.base import (
     Input,
 )
 from airflow_ssis_provider.dataflow.flow_run import FlowRun
-from airflow_ssis_provider.dataflow.locales import ISO, ISO_AFTER_COMMAS, find_locale, has_point
 from airflow_ssis_provider.dataflow.schema import Schema, listed
 from airflow_ssis_provider.dataflow.stage import Port, PreparedComponent, Stage
 from airflow_ssis_provider.engine.context import CompileContext, Wired
@@ -29,6 +28,7 @@ from airflow_ssis_provider.engine.effects import Effect, Reach
 from airflow_ssis_provider.engine.files import FILES
 from airflow_ssis_provider.engine.run import Run
 from airflow_ssis_provider.exceptions import DefinitionError, ExpressionError, StepError, UnknownNameError
+from airflow_ssis_provider.expressions.locales import ISO, ISO_AFTER_COMMAS, find_locale, has_point
 
 log = logging.getLogger(__name__)
 MAX_COMPONENTS = 250  # a batch passes down a chain of them by nested calls

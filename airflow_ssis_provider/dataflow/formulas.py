@@ -52,7 +52,7 @@ class Formula:
 @dataclass(frozen=True)
 class _ColumnSymbols:
     schema: Schema
-    ssis_rules = False  # the compiler reads this from the variables' scope only
+    ssis_rules, locale = False, "en-US"  # the compiler reads these from the variables' scope only
 
     def find(self, name: str) -> Symbol | None:
         # SSIS writes Source.Name where two sources have the name.

@@ -24,6 +24,7 @@ from airflow_ssis_provider.expressions import (
     compile_expression,
     infer_variable_type,
 )
+from airflow_ssis_provider.expressions.locales import is_american, require_one_meaning
 from airflow_ssis_provider.expressions.pieces import history_key, pieces
 from airflow_ssis_provider.model.nodes import Event, Loop, Node, SequenceNode, Transaction, child_path
 from airflow_ssis_provider.model.settings import Expr, Template
@@ -69,7 +70,7 @@ class CompileContext:
         self.title = f"{node.kind} {self.path!r}" if parent else "the package"
         own = system_variables(node, self.path, event) | dict(node.variables)
         self.ssis_rules: bool = bool(parent and parent.ssis_rules) if node.ssis_rules is None else node.ssis_rules
-        self.scope: Scope = Scope(own, self.path, parent.scope if parent else None, self.ssis_rules)
+        self.scope: Scope = Scope(own, self.path, parent.scope if parent else None, self.ssis_rules, node.locale)
         self.handlers: dict[Event, Executable] = {}
         self.transaction: CompileContext | None = self._transaction_owner()
         self.loop: CompileContext | None = (
@@ -170,9 +171,13 @@ class CompileContext:
             variable = self.variable(name)
             key, coerce, rules = self._claim(variable.symbol, control), variable.type.coerce, variable.ssis_rules
             self.resets.update([key] if control else ())
+            locale = self.scope.locale
+            local_type = None if is_american(locale) else variable.type.data_type
 
             def write(values: Values, value: Any) -> None:
                 try:
+                    if local_type and isinstance(value, str):
+                        require_one_meaning(value, local_type, locale)
                     values.set(key, coerce(value, rules))
                 except ExpressionError as error:
                     error.where = f"variable {shorten(variable.symbol.name)!r}"

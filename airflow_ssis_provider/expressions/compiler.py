@@ -10,10 +10,11 @@ from typing import Any
 
 from airflow_ssis_provider.exceptions import ExpressionError, UnknownNameError
 from airflow_ssis_provider.expressions import closures, dates, nodes, operators
-from airflow_ssis_provider.expressions.casts import cast_function, offset_carrier, unchanged
+from airflow_ssis_provider.expressions.casts import offset_carrier, unchanged
 from airflow_ssis_provider.expressions.closures import Closure, Code
 from airflow_ssis_provider.expressions.errors import ErrorLocation, did_you_mean
 from airflow_ssis_provider.expressions.functions import BuiltinParameter, check_count, find_function
+from airflow_ssis_provider.expressions.locales import local_cast
 from airflow_ssis_provider.expressions.numbers import require_whole
 from airflow_ssis_provider.expressions.parser import MAX_NESTING, parse
 from airflow_ssis_provider.expressions.symbols import Assignment, Expression, Symbol, Symbols
@@ -55,7 +56,7 @@ def compile_expression(
     expect: DataType | None = None,
     cast_to: DataType | None = None,
     columns: Symbols | None = None,
-    casts: Casts = cast_function,
+    casts: Casts | None = None,
 ) -> Expression:
     """
     Parse and type-check an expression, once, for any number of runs.
@@ -92,8 +93,8 @@ def compile_assignment(text: str, symbols: Symbols) -> Assignment:
 
 
 class _Compiler:
-    def __init__(self, text: str, symbols: Symbols, columns: Symbols | None, casts: Casts = cast_function) -> None:
-        self._casts = casts
+    def __init__(self, text: str, symbols: Symbols, columns: Symbols | None, casts: Casts | None = None) -> None:
+        self._casts = casts or partial(local_cast, locale=symbols.locale)
         self._parts: dict[nodes.SyntaxNode, Code] = {}
         self._text = text
         self._symbols = symbols

@@ -64,6 +64,10 @@ class Symbols(Protocol):
     def ssis_rules(self) -> bool:
         """Whether, as in SSIS, a variable cannot hold NULL and only DT_DBTIMESTAMPOFFSET has an offset."""
 
+    @property
+    def locale(self) -> str:
+        """In which casts write and read numbers and dates."""
+
     def find(self, name: str) -> Symbol | None:
         """Look up a name without its ``@`` and brackets. May raise an ExpressionError, which the compiler places."""
 

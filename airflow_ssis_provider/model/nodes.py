@@ -95,6 +95,7 @@ class Node:
     :param setup: it is one of Airflow's setups; a teardown is known by its ``join``
     :param outside_source: for a trigger rule, it has a source outside its container too, which has succeeded
     :param ssis_rules: where Python and SQL differ from SSIS, as on NULL, it follows SSIS; by default, as its container
+    :param locale: in which its expressions write and read numbers and dates; by default, its container's
     """
 
     name: str
@@ -111,6 +112,7 @@ class Node:
     fail_package: bool = False
     quiet: bool = False  # it is only plumbing, so it raises no events
     ssis_rules: bool | None = None
+    locale: str | None = None
     transaction: Transaction = Transaction.JOIN
     handlers: Mapping[Event, SequenceNode] = field(default_factory=dict)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import date
@@ -16,8 +15,8 @@ from airflow_ssis_provider.expressions import (
     infer_variable_type,
     variable_type,
 )
+from airflow_ssis_provider.expressions.locales import require_clear_day
 
-_DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/](\d\d?)[-/]")
 _READ_ONLY_NAMESPACES = ("System::", "$Package::", "$Project::", "Input::")
 
 
@@ -58,9 +57,8 @@ class Variable:
 
     def from_user(self, value: Any) -> Any:
         """Coerce what someone has typed, who may write the day first."""
-        found = isinstance(value, str) and _DAY_AND_MONTH.match(value)
-        if isinstance(fitted := self.coerce(value), date) and found and int(found[1]) != int(found[2]) <= 12:
-            raise ExpressionError(f"{value!r} could start with the day or the month; write the year first")
+        if isinstance(fitted := self.coerce(value), date) and isinstance(value, str):
+            require_clear_day(value)
         return fitted
 
 
@@ -80,9 +78,15 @@ class Scope:
     """
 
     def __init__(
-        self, variables: Mapping[str, Any], path: str = "", parent: Scope | None = None, ssis_rules: bool = False
+        self,
+        variables: Mapping[str, Any],
+        path: str = "",
+        parent: Scope | None = None,
+        ssis_rules: bool = False,
+        locale: str | None = None,
     ) -> None:
         self.ssis_rules = ssis_rules
+        self.locale: str = locale or (parent.locale if parent and ssis_rules else "en-US")
         self.path = path
         self.parent = parent
         self.by_key: dict[str, Variable] = parent.by_key if parent else {}

@@ -13,7 +13,7 @@ from airflow_ssis_provider.readers.package import Package
 
 def variable_for(package: Package, name: str) -> Variable:
     """Find the parameter, or else the variable of the package itself, that a name means."""
-    scope = Scope(package.root.variables, ssis_rules=bool(package.root.ssis_rules))
+    scope = Scope(package.root.variables, ssis_rules=bool(package.root.ssis_rules), locale=package.root.locale)
     parameter = package.parameters.get(name)
     try:
         found = scope.lookup(parameter.variable if parameter else name.strip("@[]"))

@@ -131,3 +131,9 @@ def test_transactions_error_counts_and_property_paths(tmp_path, database):
     </Tasks></Container>"""
     assert "zero" in p.run(biml(tmp_path, tasks), "failure")["error"]
     assert database.query("select * from t") == []
+
+
+@pytest.mark.parametrize("stated", ['Language="Lcid1031"', 'LocaleId="1031"'])
+def test_expressions_follow_the_language(tmp_path, stated):
+    tasks = f'<Container Name="c" {stated}><Tasks>{note("n", text="(DT_WSTR,9)0.5")}</Tasks></Container>'
+    assert p.run(biml(tmp_path, tasks))["log"] == "0,5"

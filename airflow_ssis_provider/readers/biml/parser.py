@@ -189,6 +189,8 @@ class _PackageParser:
             name = _RENAMED.get(key, key)
             value = variable_name(element, text) if key.endswith("VariableName") else text
             found.properties[name] = _VALUES.get(name, {}).get(value, value)
+        if (locale := found.properties.get("LocaleID") or element.get("Language", "")).startswith("Lcid"):
+            found.properties["LocaleID"] = locale.removeprefix("Lcid")
         if read := _DETAILS.get(found.kind):
             read(found, element)
 

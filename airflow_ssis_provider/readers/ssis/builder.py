@@ -47,7 +47,7 @@ from airflow_ssis_provider.readers.ssis.connections import Connections
 from airflow_ssis_provider.readers.ssis.notes import notes
 from airflow_ssis_provider.readers.ssis.objects import Document, DtsExecutable, Kind
 from airflow_ssis_provider.readers.ssis.retain import retain_connections
-from airflow_ssis_provider.readers.ssis.settings import common_settings, differences, is_disabled
+from airflow_ssis_provider.readers.ssis.settings import common_settings, differences, is_disabled, locale_of
 from airflow_ssis_provider.readers.ssis.start import BODY, starting_with
 from airflow_ssis_provider.readers.ssis.table import open_to_tables, table_configuration
 from airflow_ssis_provider.readers.ssis.task import TaskReader
@@ -177,6 +177,8 @@ class PackageBuilder:
             self._pass_over(source, where.place)
             return Step(**base, action=Missing("it is disabled"), disabled=True)
         base["variables"] = declarations(source) | (more or {})
+        with self._reporting(source, where.place, settled=given is not None):
+            base["locale"] = locale_of(source)
         if self._quick and given is None and (step := _plain_step(where.reader(source), base)):
             return step
         task = where.reader(source)
@@ -419,7 +421,7 @@ def _as_sequence(node: Node) -> SequenceNode:
     if isinstance(node, SequenceNode):
         return node
     inner = replace(node, variables={}, handlers={})
-    kept = {name: getattr(node, name) for name in ("name", "label", "variables", "handlers", "ssis_rules")}
+    kept = {name: getattr(node, name) for name in ("name", "label", "variables", "handlers", "ssis_rules", "locale")}
     return SequenceNode(**kept, children=(inner,))
 
 

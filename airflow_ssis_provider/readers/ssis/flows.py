@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from airflow_ssis_provider.dataflow import Aggregate, Column, DataFlow
 from airflow_ssis_provider.dataflow.base import ERROR, OUTPUT, Component
-from airflow_ssis_provider.dataflow.locales import BY_LCID, ISO
 from airflow_ssis_provider.exceptions import ExpressionError
 from airflow_ssis_provider.expressions import DataType
+from airflow_ssis_provider.expressions.locales import BY_LCID, ISO
 from airflow_ssis_provider.expressions.types import KINDS, PARAMETERS, encoding
 from airflow_ssis_provider.model.settings import Expr
 from airflow_ssis_provider.readers.package import Unsupported
@@ -125,7 +125,8 @@ def in_marker_order(parameters: Sequence[tuple[str, str]]) -> list[str]:
 def locale_name(lcid: str) -> str | None:
     """Return None where the locale is inherited. In one that is not known, only unambiguous text is read."""
     number = whole_number(lcid, "the locale")
-    return BY_LCID.get(number, ISO) if number > 0 else None
+    # A language with no country, such as 9, stands for its first country, 1033.
+    return BY_LCID.get(number, BY_LCID.get(number + 1024, ISO) if number < 1024 else ISO) if number > 0 else None
 
 
 def column_type(kind: str, length: int, precision: int, scale: int, code_page: int) -> DataType:

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_ssis_provider.model.nodes import Status, Transaction
-from airflow_ssis_provider.readers.ssis.objects import DtsExecutable
+from airflow_ssis_provider.readers.package import Unsupported
+from airflow_ssis_provider.readers.ssis.flows import locale_name
+from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, Kind
 from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 _RESULTS = {"-1": None, "0": Status.SUCCESS, "1": Status.FAILURE, "2": Status.COMPLETION}
 _TRANSACTIONS = {"0": Transaction.NONE, "1": Transaction.JOIN, "2": Transaction.WHOLE}
 _SERIALIZABLE = "1048576"
-_ENGLISH = ("-1", "0", "9", "127", "1033")
 
 # These identify, describe or tune, or they are read elsewhere.
 PASSED_OVER = """
@@ -36,6 +37,13 @@ def common_settings(task: TaskReader) -> dict[str, Any]:
     }
 
 
+def locale_of(source: DtsExecutable) -> str | None:
+    """A child package does not take its caller's locale."""
+    if "LocaleID" in source.expressions:
+        raise Unsupported("Expression on LocaleID", "an expression on its LocaleID is not supported")
+    return locale_name(source.properties.get("LocaleID", "")) or ("en-US" if source.kind == Kind.PACKAGE else None)
+
+
 def is_disabled(source: DtsExecutable) -> bool:
     return source.flag("Disable") and "Disable" not in source.expressions
 
@@ -44,8 +52,6 @@ def differences(package: DtsExecutable) -> Iterator[str]:
     """Say where a package runs otherwise here, in ways that no override could mend."""
     if package.flag("SaveCheckpoints"):
         yield "no checkpoint file is kept: clearing the failed tasks resumes a run, and a new run starts from the top"
-    if (locale := package.properties.get("LocaleID", "-1")) not in _ENGLISH:
-        yield f"its LocaleID is {locale}, but expressions convert dates and numbers as under English (United States)"
     if any(part.properties.get("TransactionOption") == "2" for part in package.walk()):
         level = "Serializable" if package.properties.get("ISOLevel", _SERIALIZABLE) == _SERIALIZABLE else "its own"
         yield f"transactions run at the database's default isolation level, not at {level}"

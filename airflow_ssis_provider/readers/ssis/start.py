@@ -26,6 +26,7 @@ def starting_with(steps: list[Step], package: SequenceNode) -> SequenceNode:
             children=(body,),
             quiet=True,
             ssis_rules=True,
+            locale=package.locale,
         )
     taken = {child.name for child in package.children}
     named = [replace(step, name=identifier(step.name, taken)) for step in steps]

@@ -7,8 +7,6 @@ import re
 from functools import cache
 from typing import Any
 
-from airflow_ssis_provider.dataflow.lazy import load_extra
-
 _LAST_TWO_DIGIT_YEAR = 2049  # Windows's default
 _SINCE = dt.date(2010, 1, 1)  # a file may be older than its country's currency
 _AMOUNT = re.compile(r"\((?P<owed>.*)\)|(?P<after>.*\d)\s*-|[-\u2212]\s*(?P<before>.*)")
@@ -45,12 +43,16 @@ def with_month_number(text: str, locale: str) -> str:
 
 
 def _find(locale: str) -> Any:
-    return load_extra("babel").Locale.parse("_".join(re.split("[-_]", locale)[:2]) if locale != "iv" else "en_001")
+    from babel import Locale  # few runs need it, and it is slow to import
+
+    return Locale.parse("_".join(re.split("[-_]", locale)[:2]) if locale != "iv" else "en_001")
 
 
 @cache
 def _currency(locale: str) -> re.Pattern[str]:
-    numbers, own = load_extra("babel.numbers"), _find(locale)
+    from babel import numbers
+
+    own = _find(locale)
     codes = numbers.get_territory_currencies(own.territory, _SINCE, dt.date.max)
     signs = {*codes, *(numbers.get_currency_symbol(code, own) for code in codes)} or {"¤"}
     signs |= {"¥"} if "\uffe5" in signs else set()
