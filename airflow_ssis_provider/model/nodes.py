@@ -39,6 +39,24 @@ class Transaction(StrEnum):
     ITERATION = "iteration"
 
 
+class Isolation(StrEnum):
+    """The levels of SQL Server, as its SQL spells them and in the order in which it numbers them."""
+
+    READ_UNCOMMITTED = "READ UNCOMMITTED"
+    READ_COMMITTED = "READ COMMITTED"
+    REPEATABLE_READ = "REPEATABLE READ"
+    SERIALIZABLE = "SERIALIZABLE"
+    SNAPSHOT = "SNAPSHOT"
+
+    @property
+    def locks_reads(self) -> bool:
+        return self in (Isolation.REPEATABLE_READ, Isolation.SERIALIZABLE)
+
+    @property
+    def repeats_reads(self) -> bool:
+        return self.locks_reads or self is Isolation.SNAPSHOT
+
+
 class Mode(StrEnum):
     MAPPED = "mapped"
     TASKS = "tasks"
@@ -96,6 +114,7 @@ class Node:
     :param outside_source: for a trigger rule, it has a source outside its container too, which has succeeded
     :param ssis_rules: where Python and SQL differ from SSIS, as on NULL, it follows SSIS; by default, as its container
     :param locale: in which its expressions write and read numbers and dates; by default, its container's
+    :param isolation: of a transaction that it starts; by default, the database's own
     """
 
     name: str
@@ -114,6 +133,7 @@ class Node:
     ssis_rules: bool | None = None
     locale: str | None = None
     transaction: Transaction = Transaction.JOIN
+    isolation: Isolation | None = None
     handlers: Mapping[Event, SequenceNode] = field(default_factory=dict)
 
     @property

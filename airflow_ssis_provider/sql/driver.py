@@ -9,8 +9,10 @@ from contextlib import closing
 from os import PathLike, fsdecode
 from typing import Any, ClassVar
 
+from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.dates import is_clock
 from airflow_ssis_provider.expressions.verbatim import Verbatim, text_of, write_json
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.statement import Statement, Style
 
@@ -34,6 +36,7 @@ class DatabaseDriver:
     declares_cursors = False  # it streams through a server-side cursor, which needs a query and a transaction
     quick_writes = False  # ``write`` can be used
     pipelines = False  # and ``send_all``
+    locks_reads = False  # it can keep others from changing what a transaction has read, and so needs no snapshot
     rounds_values = False  # the server may send fewer digits than it has
     adapters: ClassVar[Adapters] = {dt.datetime: plain_datetime}
 
@@ -136,6 +139,17 @@ class DatabaseDriver:
 
     def begin(self) -> None:
         self.connector.set_autocommit(self.connection, False)
+
+    def begin_at(self, level: Isolation) -> None:
+        """Begin at one of SQL Server's levels, or at what stands for it here."""
+        if level.repeats_reads:
+            raise StepError(
+                f"the package asks for a transaction at the level {level}, which this database is not known to have; "
+                "set the IsolationLevel of the container that starts it to ReadCommitted",
+                permanent=True,
+                fatal=True,
+            )
+        self.begin()
 
     def end(self, commit: bool) -> None:
         (self.connection.commit if commit else self.connection.rollback)()

@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 from airflow_ssis_provider.exceptions import SsisError, StepError
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.connector import Connector
 from airflow_ssis_provider.sql.driver import DatabaseDriver
 from airflow_ssis_provider.sql.rows import Rows
@@ -239,7 +240,7 @@ class Session:
         if self._stops.pending and not self._shielded():
             raise self._stops.pending
 
-    def begin(self, *, optional: bool = False) -> None:
+    def begin(self, *, optional: bool = False, isolation: Isolation | None = None) -> None:
         """Open the transaction, or a savepoint in it. ``commit`` or ``rollback`` ends the innermost."""
         with self.guard():
             if self.depth or self.left_open:
@@ -251,6 +252,8 @@ class Session:
                     permanent=True,
                     fatal=True,
                 )
+            elif isolation:
+                self.driver.begin_at(isolation)
             else:
                 self.driver.begin()
         self.depth += 1

@@ -1,6 +1,7 @@
 """Where one database would give a wrong count or value, and say nothing."""
 
 import datetime as dt
+from decimal import Decimal
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -162,6 +163,24 @@ def mysql_client(request, make_database, monkeypatch):
     else:
         monkeypatch.setenv("AIRFLOW_CONN_TARGET", f"{database.uri}{'?&'['?' in database.uri]}client={request.param}")
     return request.param
+
+
+@pytest.mark.parametrize("ssis_rules", [False, True])
+def test_mysql_dates_that_do_not_exist_are_not_null(mysql_client, ssis_rules):
+    sql = (
+        "create temporary table z (d date, m datetime, s timestamp null, h date, n date, r date);"
+        "insert into z values (0, 0, 0, '2024-00-10', null, '2024-02-29'); select * from z"
+    )
+    action = ExecuteSQL(conn_id="target", sql=sql, result_set="full", results={0: "rows"})
+    run = run_package(package(step("sql", action), variables={"rows": object}, ssis_rules=ssis_rules))
+    zero = "0000-00-00 00:00:00"
+    assert [*map(str, variables(run)["rows"][0])] == ["0000-00-00", zero, zero, "2024-00-10", "None", "2024-02-29"]
+
+
+def test_mysql_computes_exactly_with_a_decimal(mysql_client):
+    settings = {"parameters": ["v"], "result_set": "single_row", "results": {0: "v"}}
+    found = execute("select ? + 1", {"v": Decimal("12345678901234567890.1")}, **settings)
+    assert found["v"] == Decimal("12345678901234567891.1")
 
 
 UPSERT = "on duplicate key update v = values(v)"

@@ -7,13 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_ssis_provider.model.nodes import Status, Transaction
+from airflow_ssis_provider.model.nodes import Isolation, Status, Transaction
 from airflow_ssis_provider.runtime.connector import HookConnector
 from airflow_ssis_provider.sql.tables import find_table
+from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.engine.databases.test_pool import INSERT, each, open_session, sql
 from tests.sql.test_script import sent
 from tests.steps.sql.test_execute import attempt, execute
-from tests.support import run_package
+from tests.support import package, run_package, step
 
 TYPES = ["NUMBER", "CLOB", "NCLOB", "BLOB", "LONG", "LONG_RAW", "TIMESTAMP", "TIMESTAMP_TZ", "TIMESTAMP_LTZ"]
 ORACLEDB = SimpleNamespace(**{f"DB_TYPE_{name}": name for name in TYPES})
@@ -237,3 +238,15 @@ def test_a_pasted_value_begins_no_comment(server):
     execute("delete from t where a = 1-? and b like '-%s'", {"n": -1}, parameters=["n"])
     assert server.sent[-1] % tuple(server.bound[0]) == "delete from t where a = 1- -1 and b like '-%s'"
     assert "PARSE_JSON" in attempt("select ?", {"n": [1]}, parameters=["n"]).outcome.cause.message
+
+
+@on(Oracle, Snowflake)
+def test_a_strict_level_is_set_or_refused(server):
+    write = step("write", ExecuteSQL(conn_id="target", sql="delete from t"))
+    cause = run_package(package(write, transaction=Transaction.WHOLE, isolation=Isolation.SERIALIZABLE)).outcome.cause
+    if isinstance(server, Oracle):
+        assert cause is None
+        assert server.sent[-3:] == ["SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", "delete from t", "commit()"]
+    else:
+        assert "ReadCommitted" in cause.message
+        assert "delete from t" not in server.sent

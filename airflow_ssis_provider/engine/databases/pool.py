@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -12,13 +13,15 @@ from airflow_ssis_provider.engine.effects import Effect
 from airflow_ssis_provider.engine.notes import Note
 from airflow_ssis_provider.engine.outcome import Outcome
 from airflow_ssis_provider.exceptions import StepError
-from airflow_ssis_provider.model.nodes import Loop, SequenceNode, Status, Step, Transaction
+from airflow_ssis_provider.model.nodes import Isolation, Loop, SequenceNode, Status, Step, Transaction
 from airflow_ssis_provider.sql.dialects import open_driver
 from airflow_ssis_provider.sql.session import Session, name_of
 
 if TYPE_CHECKING:
     from airflow_ssis_provider.engine.context import CompileContext
     from airflow_ssis_provider.engine.run import Run
+
+log = logging.getLogger(__name__)
 
 MAX_IDLE = 8
 
@@ -86,7 +89,7 @@ class Databases:
                 raise StepError(f"an earlier step has left its own transaction open on {session.name!r}")
             if (ledger := self._run.ledger) and self._is_marked(transaction.owner):
                 ledger.covers(session, transaction.owner)
-            session.begin()
+            session.begin(isolation=_isolation(transaction.owner, session))
             transaction.target, transaction.session = target, session
         return session
 
@@ -275,6 +278,22 @@ class Databases:
 def has_lost_sessions(notes: dict[str, Any]) -> bool:
     """Say whether a stored position depends on what steps had left in connections, and so cannot be resumed."""
     return any(any(held.values()) for held in _SESSIONS.of_all(notes).values())
+
+
+def note_writes_elsewhere(step: CompileContext) -> None:
+    """Mark the nodes around a step if it may commit rows outside their transaction."""
+    for owner in step.outward():
+        apart = step.databases and step.transaction is not owner and step.effects & Effect.CHANGES
+        owner.writes_elsewhere |= bool(apart or step.effects & Effect.UNKNOWN)
+
+
+def _isolation(owner: CompileContext, session: Session) -> Isolation | None:
+    """A snapshot cannot stand in for SQL Server's locks where it would hide rows that the package itself has stored."""
+    level = owner.node.isolation
+    if level and level.locks_reads and owner.writes_elsewhere and not session.driver.locks_reads:
+        log.warning("%s runs at READ COMMITTED, not %s, to see what its steps commit elsewhere", owner.title, level)
+        return Isolation.READ_COMMITTED
+    return level
 
 
 def check_transaction(owner: CompileContext) -> None:

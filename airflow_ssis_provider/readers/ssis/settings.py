@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from airflow_ssis_provider.model.nodes import Status, Transaction
+from airflow_ssis_provider.model.nodes import Isolation, Status, Transaction
 from airflow_ssis_provider.readers.package import Unsupported
 from airflow_ssis_provider.readers.ssis.flows import locale_name
 from airflow_ssis_provider.readers.ssis.objects import DtsExecutable, Kind
@@ -13,7 +13,15 @@ from airflow_ssis_provider.readers.ssis.task import TaskReader
 
 _RESULTS = {"-1": None, "0": Status.SUCCESS, "1": Status.FAILURE, "2": Status.COMPLETION}
 _TRANSACTIONS = {"0": Transaction.NONE, "1": Transaction.JOIN, "2": Transaction.WHOLE}
-_SERIALIZABLE = "1048576"
+# By the numbers and the names of .NET, the default first. SQL Server has no level as weak as Chaos.
+_ISOLATIONS = {
+    **dict.fromkeys(("1048576", "Serializable"), Isolation.SERIALIZABLE),
+    **dict.fromkeys(("16777216", "Snapshot"), Isolation.SNAPSHOT),
+    **dict.fromkeys(("65536", "RepeatableRead"), Isolation.REPEATABLE_READ),
+    **dict.fromkeys(("4096", "ReadCommitted"), Isolation.READ_COMMITTED),
+    **dict.fromkeys(("256", "ReadUncommitted", "16", "Chaos"), Isolation.READ_UNCOMMITTED),
+    **dict.fromkeys(("-1", "Unspecified"), None),
+}
 
 # These identify, describe or tune, or they are read elsewhere.
 PASSED_OVER = """
@@ -27,13 +35,17 @@ PASSED_OVER = """
 
 
 def common_settings(task: TaskReader) -> dict[str, Any]:
+    transaction = task.choice("TransactionOption", _TRANSACTIONS, "1")
+    if transaction is Transaction.WHOLE and {"ISOLevel", "IsolationLevel"} & task.expressions.keys():
+        raise task.unsupported("expression on IsolationLevel", "an expression on its IsolationLevel is not supported")
     task.ignore(*PASSED_OVER)
     return {
         "disabled": task.setting("Disable", False),
         "fail_parent": task.setting("FailParentOnFailure", False),
         "fail_package": task.setting("FailPackageOnFailure", False),
         "force_result": task.choice("ForceExecutionResult", _RESULTS | {"None": None}),
-        "transaction": task.choice("TransactionOption", _TRANSACTIONS, "1"),
+        "transaction": transaction,
+        "isolation": task.choice("ISOLevel", _ISOLATIONS) if transaction is Transaction.WHOLE else None,
     }
 
 
@@ -52,6 +64,3 @@ def differences(package: DtsExecutable) -> Iterator[str]:
     """Say where a package runs otherwise here, in ways that no override could mend."""
     if package.flag("SaveCheckpoints"):
         yield "no checkpoint file is kept: clearing the failed tasks resumes a run, and a new run starts from the top"
-    if any(part.properties.get("TransactionOption") == "2" for part in package.walk()):
-        level = "Serializable" if package.properties.get("ISOLevel", _SERIALIZABLE) == _SERIALIZABLE else "its own"
-        yield f"transactions run at the database's default isolation level, not at {level}"

@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.types import I8, MAX_PRECISION, R4
 from airflow_ssis_provider.expressions.verbatim import verbatim, write_json
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, timestamp
@@ -233,6 +234,9 @@ class DuckDbDriver(AutocommitDriver):
             if "transaction is aborted" not in str(error):
                 raise
             return "aborted"
+
+    def begin_at(self, level: Isolation) -> None:
+        self.begin()  # its only level is a snapshot
 
     def end(self, commit: bool) -> None:
         if commit or self.in_transaction():  # a commit that fails has rolled back

@@ -15,6 +15,7 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.dates import as_clock, is_clock
 from airflow_ssis_provider.expressions.types import INSTANT, R4, DataType
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.calls import CallPart, Outputs, ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
 from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, time_of_day, timestamp
@@ -112,7 +113,7 @@ def _keep_zero_dates(connection: Any) -> None:
 class MySQLdb(AutocommitDriver):
     """mysqlclient."""
 
-    several_results = rounds_values = True
+    several_results = rounds_values = locks_reads = True
     adapters: ClassVar[Adapters] = {**AutocommitDriver.adapters, dt.timedelta: time_text, UUID: str}
     _zone: SessionZone | None = None
 
@@ -172,6 +173,12 @@ class MySQLdb(AutocommitDriver):
     def _summary(self, cursor: Any) -> str:
         return self.connection.info() or ""
 
+    def begin_at(self, level: Isolation) -> None:
+        """Its REPEATABLE READ is a snapshot. The setting lasts for one transaction."""
+        name = "SERIALIZABLE" if level.locks_reads else "REPEATABLE READ" if level.repeats_reads else level
+        self.command(f"SET TRANSACTION ISOLATION LEVEL {name}")
+        self.begin()
+
     def kept_changes(self) -> bool:
         with closing(self.cursor()) as cursor:
             cursor.execute("SHOW WARNINGS")
@@ -218,12 +225,18 @@ class MySQLConnector(MySQLdb):
     style = Style.ESCAPED  # it takes any %s for a marker, and does not know %%
 
     def set_up(self) -> None:
+        from airflow_ssis_provider.sql.dialects.mysql_converter import Converter
+
         if not self.ssis_rules:  # it drops the server's summary, but can ask at login for an update's matched rows
             if hasattr(self.connection, "client_flags"):
                 self.connection.client_flags = [_FOUND_ROWS]
             else:  # an older release
                 self.connection.set_client_flags([_FOUND_ROWS])
             self.connection.reconnect()
+        if hasattr(self.connection, "converter_class"):
+            self.connection.converter_class = Converter
+        else:  # an older release
+            self.connection.set_converter_class(Converter)
         super().set_up()
 
     def _rows_found(self, cursor: Any, upsert: bool) -> int:

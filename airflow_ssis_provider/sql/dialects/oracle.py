@@ -14,6 +14,7 @@ from uuid import UUID
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.types import R4
 from airflow_ssis_provider.expressions.verbatim import write_json
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.columns import DECIMAL, timestamp
 from airflow_ssis_provider.sql.dialect import Dialect, Table, TableName
 from airflow_ssis_provider.sql.driver import Adapters, DatabaseDriver, plain_datetime
@@ -109,6 +110,12 @@ class OracleDriver(DatabaseDriver):
     def begin(self) -> None:
         self.connection.autocommit = False
         self._began = self._transaction_id()
+
+    def begin_at(self, level: Isolation) -> None:
+        self.connection.autocommit = False
+        if level.repeats_reads:
+            self.command("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")  # a snapshot
+        self.begin()
 
     def end(self, commit: bool) -> None:
         (self.connection.commit if commit else self.connection.rollback)()

@@ -18,6 +18,7 @@ from uuid import UUID
 
 from airflow_ssis_provider.expressions.types import INSTANT, TEMPORALS, WSTR, DataType
 from airflow_ssis_provider.expressions.verbatim import read_json, verbatim
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.bulk import Array, csv_of
 from airflow_ssis_provider.sql.calls import CallPart, Outputs
 from airflow_ssis_provider.sql.catalog import foreign_keys, information_schema
@@ -176,6 +177,10 @@ class PostgresDriver(AutocommitDriver):
         _keep_alive(self.connection)
         status = self.connection.info.parameter_status
         self._by_base[dt.datetime] = lambda value: bound_moment(value, lambda: status("TimeZone"))
+
+    def begin_at(self, level: Isolation) -> None:
+        """Under SERIALIZABLE, any two transactions that overlap would conflict over the table of commit markers."""
+        self.command(f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if level.repeats_reads else level}")
 
     def in_transaction(self) -> bool:
         return bool(self.connection.info.transaction_status != _IDLE)

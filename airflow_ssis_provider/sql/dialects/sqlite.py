@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
 from airflow_ssis_provider.exceptions import StepError
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.calls import ProcedureCall
 from airflow_ssis_provider.sql.catalog import foreign_keys
 from airflow_ssis_provider.sql.columns import STANDARD_TYPES, TableColumn, declared_column
@@ -47,6 +48,7 @@ def _number(value: Decimal) -> int | float | str:
 
 class Sqlite3(AutocommitDriver):
     style = Style.QMARK
+    locks_reads = True
     opening = "BEGIN IMMEDIATE"  # a read lock that has to become a write lock fails without waiting
     adapters: ClassVar[Adapters] = {
         **AutocommitDriver.adapters,
@@ -115,6 +117,9 @@ class Sqlite3(AutocommitDriver):
         # sqlite3 counts only for statements that begin with their verb.
         hidden = statement.verb == "WITH" and Trait.QUERY not in statement.traits
         return int(self.command("SELECT changes()") if hidden else cursor.rowcount)
+
+    def begin_at(self, level: Isolation) -> None:
+        self.begin()  # which keeps out every other writer
 
     def end(self, commit: bool) -> None:
         if commit or self.in_transaction():  # some errors roll back by themselves

@@ -10,7 +10,7 @@ import pytest
 
 from airflow_ssis_provider.dataflow import DatabaseCommand, DatabaseDestination, DatabaseSource, RecordsetDestination
 from airflow_ssis_provider.expressions.dates import as_clock
-from airflow_ssis_provider.model.nodes import SequenceNode, Transaction
+from airflow_ssis_provider.model.nodes import Isolation, SequenceNode, Transaction
 from airflow_ssis_provider.sql.dialects import sql_server
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from tests.dataflow.helpers import failure, rows_of, source, succeed
@@ -313,3 +313,15 @@ def test_an_error_that_ends_the_transaction_fails_the_flow(database, tmp_path):
     command = DatabaseCommand(conn_id="target", sql=sql, parameters=["i"], on_error="ignore")
     assert "rolled back" in failure(source(tmp_path, "i\n1\nx\n2\n"), command)
     assert database.query("select * from b") == []
+
+
+def test_an_isolation_level_lasts_for_its_transaction(database):
+    def level(name, *after):
+        sql = "select transaction_isolation_level from sys.dm_exec_sessions where session_id = @@spid"
+        return step(name, ExecuteSQL(conn_id="target", sql=sql, result_set="single_row", results={0: name}), after)
+
+    inside = (level("during"),)
+    strict = SequenceNode(name="all", children=inside, transaction=Transaction.WHOLE, isolation=Isolation.SERIALIZABLE)
+    found = variables(run_package(package(strict, level("later", "all"), variables={"during": 0, "later": 0})))
+    snapshots_only = "Babelfish" in database.query("select @@version")[0][0]
+    assert (found["during"], found["later"]) == (5 if snapshots_only else 4, 2)

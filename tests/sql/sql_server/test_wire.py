@@ -2,13 +2,14 @@
 
 import datetime as dt
 import json
+import re
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
 
 from airflow_ssis_provider.dataflow import RecordsetDestination
-from airflow_ssis_provider.model.nodes import SequenceNode, Status, Transaction
+from airflow_ssis_provider.model.nodes import Isolation, SequenceNode, Status, Transaction
 from airflow_ssis_provider.sql.dialects import dialect_of
 from airflow_ssis_provider.steps.sql.execute import ExecuteSQL
 from dev.servers.tds import Count, Drop, Error, Message, Result
@@ -248,3 +249,22 @@ def test_another_database_behind_odbc_gets_its_sql_unchanged(server):
     server.on("DELETE", Count(4))
     assert execute("DELETE FROM t WHERE a = ?", {"a": 1, "n": 0}, parameters=["a"], row_count="n")["n"] == 4
     assert [each.text for each in server.requests] == ["DELETE FROM t WHERE a = @P1"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize(("version", "level"), [("Microsoft SQL Server", "SERIALIZABLE"), ("Babelfish", "SNAPSHOT")])
+def test_an_isolation_level_is_set_for_the_transaction_and_then_restored(server, version, level, fails):
+    server.on("@@VERSION", Result([" nvarchar"], [(version,)]))
+    server.on("dm_exec_sessions", Result([" int"], [(1,)]))
+    server.on("DELETE", DUPLICATE if fails else counted(1))
+    write = step("write", ExecuteSQL(conn_id="target", sql="DELETE FROM t"))
+    run = run_package(package(write, transaction=Transaction.WHOLE, isolation=Isolation.SERIALIZABLE))
+    assert bool(run.outcome.cause) == fails
+    words = r"ISOLATION LEVEL [A-Z ]+|^BEGIN TRANSACTION|DELETE|BEGIN COMMIT|> 0 ROLLBACK"
+    assert [word for request in server.requests for word in re.findall(words, request.text)] == [
+        f"ISOLATION LEVEL {level}",
+        "BEGIN TRANSACTION",
+        "DELETE",
+        "> 0 ROLLBACK" if fails else "BEGIN COMMIT",
+        "ISOLATION LEVEL READ UNCOMMITTED",
+    ]

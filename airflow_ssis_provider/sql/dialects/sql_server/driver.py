@@ -5,11 +5,12 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 from airflow_ssis_provider.exceptions import StepError
 from airflow_ssis_provider.expressions.verbatim import PreciseMoment, read_moment, verbatim, write_json
+from airflow_ssis_provider.model.nodes import Isolation
 from airflow_ssis_provider.sql.dialects.sql_server.batch import COUNT, tokenize_tsql
 from airflow_ssis_provider.sql.dialects.sql_server.parameters import (
     VARIABLE_TYPES,
@@ -24,6 +25,8 @@ from airflow_ssis_provider.sql.statement import Statement, Style, Trait
 
 TIME_TEXT = "ssis_time_"  # begins the name of a column in which we select a time as text, to get all its digits
 _VALUES = "#ssis_values"
+_LEVEL_NOW = "SELECT transaction_isolation_level FROM sys.dm_exec_sessions WHERE session_id = @@SPID"
+_LEVELS = dict(enumerate(Isolation, 1))
 _COLUMNS = (
     "SELECT name, TYPE_NAME(system_type_id), precision, scale, is_identity, default_object_id, "
     "CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int) FROM {}sys.columns WHERE object_id = OBJECT_ID(@name)"
@@ -99,6 +102,7 @@ class TsqlDriver(AutocommitDriver):
     def set_up(self) -> None:
         self._adapters[PreciseMoment] = None
         self._ours = False  # ``begin`` has opened the transaction
+        self._level_before: Isolation | None = None  # to be restored, as a level outlasts its transaction
         self._scoped = False  # the last insert had parameters, and so a scope of its own
         self.variants: Sequence[int] = ()  # where ``reader`` may put a StepError for a sql_variant that it cannot read
         self._types: dict[tuple[str, ...], dict[str, str]] = {}
@@ -211,12 +215,25 @@ class TsqlDriver(AutocommitDriver):
         super().begin()
         self._ours = True
 
+    @cached_property
+    def locks_reads(self) -> bool:  # type: ignore[override]
+        return "Babelfish" not in str(self.command("SELECT @@VERSION"))
+
+    def begin_at(self, level: Isolation) -> None:
+        level = Isolation.SNAPSHOT if level.locks_reads and not self.locks_reads else level
+        before = self.command(f"{_LEVEL_NOW}; SET TRANSACTION ISOLATION LEVEL {level}")
+        self._level_before = _LEVELS.get(before, Isolation.READ_COMMITTED)
+        self.begin()
+
     def end(self, commit: bool) -> None:
         """A step's own BEGIN TRANSACTION nests, and then a COMMIT would only count down."""
         unbalanced = "RAISERROR('the SQL has left a transaction of its own open, or has ended ours', 16, 1)"
         committing = f"IF @@TRANCOUNT = 2 BEGIN COMMIT TRANSACTION; COMMIT TRANSACTION END ELSE {unbalanced}"
         self.command(committing if commit else "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION")
         self._ours = False
+        if level := self._level_before:
+            self._level_before = None
+            self.command(f"SET TRANSACTION ISOLATION LEVEL {level}")
 
     def in_transaction(self) -> bool:
         return bool(self.command("SELECT @@TRANCOUNT") > self._ours)
