@@ -291,7 +291,7 @@ def _isolation(owner: CompileContext, session: Session) -> Isolation | None:
     """A snapshot cannot stand in for SQL Server's locks where it would hide rows that the package itself has stored."""
     level = owner.node.isolation
     if level and level.locks_reads and owner.writes_elsewhere and not session.driver.locks_reads:
-        log.warning("%s runs at READ COMMITTED, not %s, to see what its steps commit elsewhere", owner.title, level)
+        log.warning("%s asks for READ COMMITTED, not %s, as its steps may commit elsewhere", owner.title, level)
         return Isolation.READ_COMMITTED
     return level
 

@@ -125,8 +125,9 @@ def in_marker_order(parameters: Sequence[tuple[str, str]]) -> list[str]:
 def locale_name(lcid: str) -> str | None:
     """Return None where the locale is inherited. In one that is not known, only unambiguous text is read."""
     number = whole_number(lcid, "the locale")
-    # A language with no country, such as 9, stands for its first country, 1033.
-    return BY_LCID.get(number, BY_LCID.get(number + 1024, ISO) if number < 1024 else ISO) if number > 0 else None
+    if 0 < number < 1024 and number not in BY_LCID:
+        number += 1024  # a language with no country, such as 9, stands for its first country, 1033
+    return BY_LCID.get(number, ISO) if number > 0 else None
 
 
 def column_type(kind: str, length: int, precision: int, scale: int, code_page: int) -> DataType:
