@@ -270,7 +270,7 @@ def test_text_becomes_the_columns_type_or_is_redirected(database, either_load, t
         "6,,20240304 10:00,0,",
         "7,,3/4/2024,,",
     ]
-    read = source(tmp_path, "\n".join(["i,s,d,f,u", *lines]))
+    read = source(tmp_path, "\n".join(["i,s,d,f,u", *lines]), locale="en-US")
     rejects = RecordsetDestination(variable="errors", input="load.error", columns=["i"])
     assert len(variables(succeed(read, load(on_error="redirect"), rejects))["errors"]) == 8
     assert database.query("select i, d, f, u from b order by i") == [
